@@ -1,0 +1,1 @@
+"""NJW spectral clustering."""
