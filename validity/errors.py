@@ -1,0 +1,13 @@
+"""The one exception that means "the request is wrong", as opposed to "kscout is"."""
+
+
+class InputError(ValueError):
+    """Bad data or settings. The message names the cause and the remedy.
+
+    `private` holds cell values. It is left out of `str(error)`, which may reach a Prefect
+    server, and is shown only on the user's own terminal.
+    """
+
+    def __init__(self, message: str, private: str = "") -> None:
+        super().__init__(message)
+        self.private = private

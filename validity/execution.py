@@ -1,0 +1,50 @@
+"""What the numerics need to know about where Dask runs them. None of it changes a result."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import dask
+import psutil
+from threadpoolctl import ThreadpoolController
+
+# Kernels, partials and transfers need the rest.
+_MEMORY_SHARE = 0.35
+
+
+def active_client() -> Any:
+    """The Dask client in use, or None."""
+    if "distributed" not in sys.modules:  # slow to import, and no client exists without it
+        return None
+    try:
+        return sys.modules["distributed"].get_client()
+    except ValueError:
+        return None
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    """Whether so much data may stay in the workers' memory between passes."""
+    total = psutil.virtual_memory().total
+    if client := active_client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        total = sum(worker["memory_limit"] or total for worker in workers)
+    return bool(n_bytes <= _MEMORY_SHARE * total)
+
+
+@contextmanager
+def dask_owns_the_cores() -> Iterator[None]:
+    """Hold BLAS to one thread, as workers do: its own threads would fight Dask's."""
+    chosen = "distributed" in sys.modules or dask.config.get("scheduler", None)
+    # Left to choose, Dask would import distributed to look for a client.
+    with (
+        _thread_pools().limit(limits=1),
+        dask.config.set({} if chosen else {"scheduler": "threads"}),
+    ):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()

@@ -1,0 +1,115 @@
+"""What an index is: a plan of passes over labelled data that ends in a score per candidate."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.dataset import Block, Dataset, Pass
+from prefect_kscout.validity.settings import Settings
+
+if TYPE_CHECKING:
+    from prefect_kscout.validity.candidates import Candidate
+
+Status = Literal["exact", "estimate", "lower_bound", "upper_bound", "undefined"]
+
+
+@dataclass(frozen=True)
+class Score:
+    """One index's value for one candidate, and how far to trust it."""
+
+    value: float
+    status: Status = "exact"
+    error: float | None = None  # the standard error of an estimate
+    reason: str = ""  # why it is undefined
+    log: float | None = None  # for a value that may overflow
+
+    @classmethod
+    def undefined(cls, reason: str) -> "Score":
+        return cls(np.nan, "undefined", reason=reason)
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """What every index may use. Lists have one entry per candidate; no cluster is empty."""
+
+    data: Dataset  # its blocks carry every candidate's labels
+    settings: Settings
+    counts: list[int]
+    sizes: list[Array]  # rows per cluster
+    masses: list[Floats]  # weight per cluster
+    centroids: list[Floats]  # weighted means, in the working space
+    candidates: "Sequence[Candidate] | None" = None  # None for labels made elsewhere
+    sample: Block | None = None  # uniform and labelled; all the rows if they are few
+    sample_rows: Array | None = None  # its ascending row numbers
+    sample_size: int | None = None  # a score function's request for an estimate
+    exact: bool = False  # no estimates at all
+    shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
+
+    def must_be_exact(self, name: str) -> bool:
+        return self.exact or self.settings.rule == name
+
+
+Plan = Generator[Any, Any, list[Score]]
+
+
+@dataclass(frozen=True)
+class Index:
+    """A validity index.
+
+    `plan(scoring)` yields a Pass, or a tuple of them, is sent the total or totals, and returns a
+    Score per candidate. The passes that all indices yield at one step share one read of the data.
+    `pick(counts, scores)` returns the best candidate's position, or None; by default it goes by
+    `higher_is_better`. `check(n_rows, n_columns, settings)` refuses what would cost too much.
+    """
+
+    name: str
+    higher_is_better: bool
+    plan: Callable[[Scoring], Plan]
+    pick: Callable[[Sequence[int], Sequence[Score]], int | None] | None = None
+    check: Callable[[int, int, Settings], None] | None = None
+
+    @classmethod
+    def reduction(
+        cls,
+        name: str,
+        *,
+        higher_is_better: bool,
+        partial: Callable[[Block, Array, Floats], Any],
+        merge: Callable[[Any, Any], Any],
+        finalize: Callable[[Any], float | Score],
+    ) -> "Index":
+        """Declare a one-pass index by what it does for a single candidate.
+
+        `partial(block, labels, centroids)` sees one block, `merge` is associative, and
+        `finalize` turns the total into the score.
+        """
+
+        def partials(block: Block, centroids: list[Floats]) -> list[Any]:
+            assert block.labels is not None
+            return [partial(block, *each) for each in zip(block.labels, centroids, strict=True)]
+
+        def merges(a: list[Any], b: list[Any]) -> list[Any]:
+            return [merge(*pair) for pair in zip(a, b, strict=True)]
+
+        def plan(scoring: Scoring) -> Plan:
+            totals = yield Pass(partials, merges, (scoring.centroids,))
+            return [_as_score(finalize(total)) for total in totals]
+
+        return cls(name, higher_is_better, plan)
+
+    def best(self, counts: Sequence[int], scores: Sequence[Score]) -> int | None:
+        """The position of this index's own choice; among equals, the first."""
+        if self.pick:
+            return self.pick(counts, scores)
+        defined = [i for i, score in enumerate(scores) if score.status != "undefined"]
+        sign = 1 if self.higher_is_better else -1
+        return max(defined, key=lambda i: sign * scores[i].value, default=None)
+
+
+def _as_score(value: float | Score) -> Score:
+    if isinstance(value, Score):
+        return value
+    return Score.undefined("not a number") if np.isnan(value) else Score(float(value))

@@ -1,0 +1,123 @@
+"""Runs the plans of many indices side by side, one read of the data per step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from prefect_kscout.validity.candidates import Candidate
+from prefect_kscout.validity.dataset import Block, Dataset, Pass
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.execution import dask_owns_the_cores
+from prefect_kscout.validity.indices.base import Index, Score, Scoring
+from prefect_kscout.validity.indices.centroids import cluster_bounds, summing
+from prefect_kscout.validity.inputs import matrix_rows
+from prefect_kscout.validity.intake import as_dataset
+from prefect_kscout.validity.progress import report
+from prefect_kscout.validity.sample import sample_rows, sample_size
+from prefect_kscout.validity.settings import Settings, check_whole
+
+
+def prepare(
+    data: Dataset,
+    settings: Settings,
+    candidates: Sequence[Candidate] | None = None,
+    size: int | None = None,
+) -> Scoring:
+    """Find what every index may use, in one pass over labelled data."""
+    counts = [each.c for each in candidates] if candidates else data.reduce(Pass(_count, max))[0]
+    # Not the rows that the candidates were fitted on, which would flatter them.
+    rows = sample_rows(data.n_rows, size or sample_size(data.n_columns), [settings.random_state, 1])
+    (sizes, masses, sums), sample = data.reduce(summing(counts), data.taking(rows))
+    cuts = cluster_bounds(counts)[1:-1]
+    return Scoring(
+        data=data,
+        settings=settings,
+        counts=counts,
+        sizes=np.split(sizes.astype(np.int64), cuts),
+        masses=np.split(masses, cuts),
+        centroids=np.split(sums / masses[:, None], cuts),
+        candidates=candidates,
+        sample=sample,
+        sample_rows=rows,
+        sample_size=size,
+        exact=settings.exact,
+    )
+
+
+def evaluate(indices: Sequence[Index], scoring: Scoring) -> dict[str, list[Score]]:
+    """Return every index's score for every candidate."""
+    plans = {index.name: index.plan(scoring) for index in indices}
+    scores: dict[str, list[Score]] = {}
+    replies: dict[str, Any] = dict.fromkeys(plans)
+    totals: dict[Pass, Any] = {}
+    step = 0
+    while replies:
+        report("scoring", 1 - 0.45 * 0.5**step)
+        step += 1
+        asked = {}
+        for name, reply in replies.items():
+            try:
+                asked[name] = plans[name].send(reply)
+            except StopIteration as done:
+                scores[name] = done.value
+        wanted = (each for ask in asked.values() for each in _passes(ask))
+        if fresh := [each for each in dict.fromkeys(wanted) if each not in totals]:
+            totals.update(zip(fresh, scoring.data.reduce(*fresh), strict=True))
+        replies = {
+            name: totals[ask] if isinstance(ask, Pass) else tuple(totals[each] for each in ask)
+            for name, ask in asked.items()
+        }
+    return {name: scores[name] for name in plans}
+
+
+@dask_owns_the_cores()
+def score_labelling(
+    indices: Sequence[Index],
+    X: Any,
+    labels: Any,
+    settings: Settings,
+    sample_weight: Any = None,
+    size: int | None = None,
+    block_rows: int | None = None,
+) -> dict[str, Score]:
+    """Score one clustering that was made elsewhere."""
+    rows = matrix_rows(X)
+    for index in indices:
+        if index.check:
+            index.check(len(rows), rows.n_columns, settings)
+    data = as_dataset(rows, sample_weight, settings.metric, labels, block_rows)
+    scores = evaluate(indices, prepare(data, settings, size=size))
+    return {name: score for name, (score,) in scores.items()}
+
+
+def score_one(
+    index: Index,
+    X: Any,
+    labels: Any,
+    *,
+    sample_weight: Any = None,
+    sample_size: int | None = None,
+    block_rows: int | None = None,
+    **options: Any,
+) -> Score:
+    """Back a public score function: exact unless given `sample_size`, and never undefined.
+
+    `options` are fields of Settings.
+    """
+    if sample_size is not None:
+        sample_size = check_whole("sample_size", sample_size, 2, 2**62)
+    settings = Settings(exact=sample_size is None, **options)
+    scores = score_labelling([index], X, labels, settings, sample_weight, sample_size, block_rows)
+    if (score := scores[index.name]).status == "undefined":
+        raise InputError(f"The {index.name} index is undefined here: {score.reason}.")
+    return score
+
+
+def _passes(ask: Pass | Sequence[Pass]) -> Sequence[Pass]:
+    return [ask] if isinstance(ask, Pass) else ask
+
+
+def _count(block: Block) -> list[int]:
+    assert block.labels is not None
+    return [int(block.labels.max()) + 1]

@@ -1,0 +1,60 @@
+"""The one way in which kscout compiles a kernel."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.core import event
+
+from prefect_kscout.validity.arrays import ready
+
+__all__ = ["kernel", "ready"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(*, fast: bool = False, inline: bool = False) -> Callable[[F], F]: ...
+def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False) -> Any:
+    """Compile a serial kernel that releases the GIL: Dask owns all parallelism.
+
+    `fast` lets sums be reordered and fused, but keeps infinities and NaN meaningful.
+    """
+
+    def compile_lazily(function: F) -> F:
+        options: dict[str, Any] = {
+            "nogil": True,
+            "error_model": "numpy",
+            "fastmath": {"reassoc", "contract"} if fast else False,
+            "forceinline": inline,
+            "no_cfunc_wrapper": True,
+        }
+        try:
+            return cast(F, numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # nowhere to write a cache: a read-only install must still run
+            return cast(F, numba.njit(**options)(function))
+
+    return compile_lazily if function is None else compile_lazily(function)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the one slow start. Loading a cached kernel raises no event."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        module = compiling.data["dispatcher"].py_func.__module__ or ""
+        if not self.said and module.startswith("prefect_kscout."):
+            self.said = True
+            logging.getLogger("prefect_kscout").warning(
+                "kscout is compiling its kernels for this machine. Later runs reuse them."
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
