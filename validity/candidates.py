@@ -60,11 +60,14 @@ class Model:
     origin: Floats
     metric: str
 
-    def predict(self, X: Array) -> Array:
-        if X.shape[1] != len(self.origin):
+    def check_width(self, n_columns: int) -> None:
+        if n_columns != len(self.origin):
             raise InputError(
-                f"X has {X.shape[1]} columns, but the clusters were found in {len(self.origin)}."
+                f"X has {n_columns} columns, but the clusters were found in {len(self.origin)}."
             )
+
+    def predict(self, X: Array) -> Array:
+        self.check_width(X.shape[1])
         if not len(X):
             return np.empty(0, np.int32)
         check_values(X, self.metric)

@@ -3,14 +3,14 @@
 Clusters of all candidates lie end to end in one array; `bounds` says where each candidate begins.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats, ready
 from prefect_kscout.validity.dataset import Block, Pass, add
-from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
 from prefect_kscout.validity.jit import kernel
 
 
@@ -43,6 +43,21 @@ def spread(scoring: Scoring) -> Pass:
     args = np.vstack(scoring.centroids), cluster_bounds(scoring.counts)
     shared: Pass = scoring.shared.setdefault("spread", Pass(_spreads, _merge_spreads, args))
     return shared
+
+
+def centroid_index(
+    name: str, finalize: Callable[[Floats, Floats, Spread], Score], *, higher_is_better: bool
+) -> Index:
+    """An index that is `finalize(masses, centroids, spread)` for two clusters or more."""
+
+    def plan(scoring: Scoring) -> Plan:
+        spreads = yield spread(scoring)
+        return [
+            finalize(masses, *rest) if len(masses) > 1 else Score.undefined("there is one cluster")
+            for masses, *rest in zip(scoring.masses, scoring.centroids, spreads, strict=True)
+        ]
+
+    return Index(name, higher_is_better, plan)
 
 
 def centroid_gaps(centroids: Floats) -> Floats:

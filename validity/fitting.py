@@ -1,0 +1,55 @@
+"""The first stage of a selection: fit a candidate for every count and judge them on the sample."""
+
+import time
+from dataclasses import dataclass, replace
+
+from prefect_kscout.validity.candidates import Candidate
+from prefect_kscout.validity.dataset import Dataset
+from prefect_kscout.validity.execution import dask_owns_the_cores
+from prefect_kscout.validity.external import external_fitter
+from prefect_kscout.validity.kmeans.refine import refine
+from prefect_kscout.validity.packing import pack, unpack
+from prefect_kscout.validity.progress import report
+from prefect_kscout.validity.rule import Search, search
+from prefect_kscout.validity.sample import draw_sample
+from prefect_kscout.validity.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """All that scoring needs from the fit, and so all that a resumed run needs."""
+
+    search: Search
+    sample_rows: int
+    distinct_rows: int
+    seconds: float
+
+    def to_bytes(self) -> bytes:
+        candidates = [vars(each) for each in self.search.candidates]
+        return pack({**vars(self), "search": {**vars(self.search), "candidates": candidates}})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Fitted":
+        fields = unpack(data)
+        found = fields.pop("search")
+        found["candidates"] = [Candidate(**each) for each in found["candidates"]]
+        return cls(Search(**found), **fields)
+
+
+@dask_owns_the_cores()
+def fit(data: Dataset, settings: Settings) -> Fitted:
+    """Seek candidates on a sample, then refine the K-means ones on every row."""
+    began = time.perf_counter()
+    report("sampling", 0.05)
+    sample = draw_sample(data, settings.random_state)
+    report("fitting candidates", 0.1)
+    found = search(sample, settings, external_fitter(data, sample, settings))
+    if not sample.complete:
+        own = [each for each in found.candidates if each.algorithm == "kmeans"]
+        moved = dict(zip(own, refine(data, sample, [each.prototypes for each in own]), strict=True))
+        candidates = [
+            replace(each, prototypes=moved[each]) if each in moved else each
+            for each in found.candidates
+        ]
+        found = replace(found, candidates=candidates)
+    return Fitted(found, sample.n_rows, len(sample.X), time.perf_counter() - began)

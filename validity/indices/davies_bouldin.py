@@ -1,0 +1,31 @@
+"""Davies-Bouldin: the mean over clusters a of max over b of (s(a) + s(b)) / d(A, B).
+
+s is a cluster's mean distance to its centroid, and A and B are centroids. Lower is better. One
+linear pass. Undefined where two centroids coincide.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Floats
+from prefect_kscout.validity.indices.base import Index, Score
+from prefect_kscout.validity.indices.centroids import Spread, centroid_gaps, centroid_index
+from prefect_kscout.validity.indices.driver import score_one
+
+
+def _finalize(masses: Floats, centroids: Floats, spread: Spread) -> Score:
+    gaps, widths = centroid_gaps(centroids), spread.total / masses
+    if gaps.min() == 0:
+        return Score.undefined("two clusters have the same centroid")
+    return Score(float((np.add.outer(widths, widths) / gaps).max(axis=1).mean()))
+
+
+DAVIES_BOULDIN: Index = centroid_index("davies_bouldin", _finalize, higher_is_better=False)
+
+
+def davies_bouldin_score(
+    X: Any, labels: Any, *, metric: str = "euclidean", sample_weight: Any = None
+) -> float:
+    """The Davies-Bouldin index of X (rows, columns) under labels (rows,)."""
+    return score_one(DAVIES_BOULDIN, X, labels, metric=metric, sample_weight=sample_weight).value

@@ -1,0 +1,27 @@
+"""Xie-Beni, crisp: W / (n x the least squared distance between centroids). Lower is better.
+
+W is the inertia and n the total weight. One linear pass. Undefined where two centroids coincide.
+"""
+
+from typing import Any
+
+from prefect_kscout.validity.arrays import Floats
+from prefect_kscout.validity.indices.base import Index, Score
+from prefect_kscout.validity.indices.centroids import Spread, centroid_gaps, centroid_index
+from prefect_kscout.validity.indices.driver import score_one
+
+
+def _finalize(masses: Floats, centroids: Floats, spread: Spread) -> Score:
+    if (gap := centroid_gaps(centroids).min()) == 0:
+        return Score.undefined("two clusters have the same centroid")
+    return Score(float(spread.squares.sum() / masses.sum() / gap**2))
+
+
+XIE_BENI: Index = centroid_index("xie_beni", _finalize, higher_is_better=False)
+
+
+def xie_beni_score(
+    X: Any, labels: Any, *, metric: str = "euclidean", sample_weight: Any = None
+) -> float:
+    """The crisp Xie-Beni index of X (rows, columns) under labels (rows,)."""
+    return score_one(XIE_BENI, X, labels, metric=metric, sample_weight=sample_weight).value
