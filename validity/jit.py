@@ -40,7 +40,7 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
     return compile_lazily if function is None else compile_lazily(function)
 
 
-class _CompileNotice(event.Listener):
+class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Explains the one slow start. Loading a cached kernel raises no event."""
 
     said = False

@@ -7,6 +7,7 @@ standard deviation of log W* times sqrt(1 + 1 / repeats).
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def _one_standard_error(counts: Sequence[int], scores: Sequence[Score]) -> int |
     # Where two algorithms compete, each count is represented by its larger gap.
     best = {counts[i]: i for i in sorted(defined, key=lambda i: scores[i].value)}
     path = [best[c] for c in sorted(best)]
-    for i, following in zip(path, path[1:], strict=False):
+    for i, following in pairwise(path):
         margin = (scores[following].error or 0.0) * np.sqrt(REPEATS - 1) * np.sqrt(1 + 1 / REPEATS)
         if scores[i].value >= scores[following].value - margin:
             return i
