@@ -1,0 +1,41 @@
+"""Time kscout beside its peers, on the same cores and in the same run.
+
+    uv run --group peers python benchmarks/speed [SECTION ...] [--only TEXT] [--scratch DIR]
+
+Run nothing else meanwhile. Every section prints a Markdown table.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import in_memory
+import on_a_cluster
+import small_jobs
+
+SECTIONS = {
+    "sweep": in_memory.sweep,
+    "quality": in_memory.quality,
+    "neighbors": in_memory.neighbors,
+    "indices": in_memory.indices,
+    "embeddings": in_memory.embeddings,
+    "dask-ml": on_a_cluster.against_dask_ml,
+    "workers": on_a_cluster.workers,
+    "out-of-core": on_a_cluster.out_of_core,
+    "traffic": on_a_cluster.traffic,
+    "small": small_jobs.small,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sections", nargs="*", help=f"from {', '.join(SECTIONS)}; default: all")
+    parser.add_argument("--only", default="", help="only the data sets whose name holds this text")
+    parser.add_argument("--scratch", help="where to write data, up to 8 GB")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"unknown sections: {', '.join(unknown)}")
+    for name in options.sections or SECTIONS:
+        print(f"\n## {name}\n", flush=True)
+        with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+            options.folder = Path(folder)
+            SECTIONS[name](options)

@@ -1,0 +1,125 @@
+"""On clusters of worker processes with one thread each, BLAS included."""
+
+import json
+import subprocess
+import time
+from contextlib import contextmanager
+
+import dask.array as da
+import numpy as np
+import psutil
+import pyarrow.dataset
+from distributed import Client, LocalCluster, get_task_stream
+from shapes import Shape
+from small_jobs import KSCOUT, prefect_server
+from timing import header, row, timed
+
+from prefect_kscout import validity
+
+
+@contextmanager
+def cluster(workers=2, **options):
+    """A client whose workers have loaded every kernel."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, **loopback, **options) as local,
+        Client(local) as client,
+    ):
+        validity.select(_chunked(Shape(300_000, 8), 4))
+        yield client
+
+
+def against_dask_ml(_):
+    from dask_ml.cluster import KMeans
+
+    header("Data", "kscout, s", "dask-ml's K-means sweep, s", "Faster by")
+    shape = Shape(200_000, 8)
+    with cluster():
+        X = _chunked(shape, 2).persist()
+        KMeans(3, random_state=0).fit(X)
+        ours = timed(lambda: validity.select(X).labels.compute()).seconds
+        theirs = timed(lambda: [KMeans(c, random_state=0).fit(X) for c in shape.counts]).seconds
+    row(shape, ours, theirs, f"{theirs / ours:.1f}x")
+
+
+def workers(options):
+    header("Interface", "Data", "Workers", "Seconds", "Faster by", "Each worker busy")
+    shape, seconds = Shape(5_000_000, 8), []
+    for count in (1, 2):
+        with cluster(count):
+            X = _chunked(shape, 20).persist()
+            seconds.append(timed(lambda X=X: validity.select(X), budget=30).seconds)
+        row("`select`", shape, count, seconds[-1], f"{seconds[0] / seconds[-1]:.2f}x", "")
+    source = shape.write(options.folder / "data")
+    with prefect_server(options.folder) as environment, cluster() as client:
+        with get_task_stream() as stream:
+            took, _, _ = _run(client, source, environment=environment)
+        busy = dict.fromkeys(client.nthreads(), 0.0)
+        for task in stream.data:
+            busy[task["worker"]] += sum(span["stop"] - span["start"] for span in task["startstops"])
+        row(
+            "Flow, from Parquet", shape, 2, took, "", ", ".join(f"{s:.1f} s" for s in busy.values())
+        )
+
+
+def out_of_core(options):
+    """`kscout run --out` on workers that are limited to 1.5 GB each."""
+    header("Data", "Seconds", "c", "Labels written", "Client, MB", "Workers lost")
+    for rows in (10_000_000, 100_000_000):
+        shape = Shape(rows, 8)
+        source, out = shape.write(options.folder / str(rows)), options.folder / f"out-{rows}"
+        with cluster(memory_limit="1.5GB") as client:
+            before = set(client.nthreads())
+            took, megabytes, result = _run(client, source, "--no-prefect", "--out", out)
+            lost = len(before - set(client.nthreads()))
+        written = pyarrow.dataset.dataset(out / "labels").count_rows()
+        row(shape, took, result["n_clusters"], f"{written:,}", megabytes, lost)
+
+
+def traffic(_):
+    """Tasks run and bytes moved between workers, with 50,000 rows to a chunk."""
+    header("Chunks", "Data", "Tasks", "Moved, MB", "Seconds")
+    for chunks in (10, 100, 1000):
+        shape = Shape(50_000 * chunks, 8)
+        with cluster() as client:
+            before = _counters(client)
+            took = timed(validity.select, _chunked(shape, chunks), budget=1e-9).seconds
+            tasks, moved = _counters(client) - before
+        row(chunks, shape, f"{tasks:,}", moved / 1e6, took)
+
+
+def _counters(client):
+    def read(dask_worker):
+        return dask_worker.state.executed_count, dask_worker.transfer_outgoing_bytes_total
+
+    return np.sum(list(client.run(read).values()), axis=0)
+
+
+def _chunked(shape, chunks):
+    rows = shape.rows // chunks
+    return da.map_blocks(
+        lambda block_id: shape.make(rows, block_id[0])[0],
+        chunks=((rows,) * chunks, (shape.columns,)),
+        dtype=float,
+    )
+
+
+def _run(client, *arguments, environment=None):
+    """The command line's seconds, peak megabytes and result."""
+    command = [
+        *KSCOUT,
+        "run",
+        *map(str, arguments),
+        "--json",
+        "--scheduler",
+        client.scheduler.address,
+    ]
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+        while True:
+            peak = max(peak, process.memory_info().rss)
+            try:
+                output, _ = process.communicate(timeout=0.1)
+            except subprocess.TimeoutExpired:
+                continue
+            return time.perf_counter() - began, peak / 1e6, json.loads(output)
