@@ -1,0 +1,140 @@
+"""Dunn's index: the least distance between two clusters over the greatest diameter of one.
+
+Higher is better. With A and B the centroids of clusters a and b:
+
+    linkage           distance between a and b            diameter   of a
+    single            the closest pair                    complete   the farthest pair
+    complete          the farthest pair                   average    the mean over distinct pairs
+    average           the mean over all pairs             centroid   2 x the mean distance to A
+    centroid          d(A, B)
+    average_centroid  the mean of d(x, B) over a and d(x, A) over b
+
+Undefined for one cluster, or when every cluster is a single point. Past a work budget, least and
+greatest distances become bounds and means over pairs become estimates.
+"""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from itertools import islice
+from typing import Any
+
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.indices import dunn_centroids, dunn_extremes, dunn_means
+from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
+from prefect_kscout.validity.indices.driver import score_one
+from prefect_kscout.validity.pairs.budget import affordable, check_exact
+from prefect_kscout.validity.pairs.measure import Measure, Measuring
+from prefect_kscout.validity.settings import Settings
+
+# A part that serves both the linkage and the diameter runs once.
+_Part = Callable[[Scoring, bool], Measuring]
+_LINKAGES: dict[str, _Part] = {
+    "single": dunn_extremes.single_and_complete,
+    "complete": dunn_centroids.complete_linkage,
+    "average": dunn_means.averages,
+    "centroid": dunn_centroids.centroid_linkage,
+    "average_centroid": dunn_centroids.average_centroid_linkage,
+}
+_DIAMETERS: dict[str, _Part] = {
+    "complete": dunn_extremes.single_and_complete,
+    "average": dunn_means.averages,
+    "centroid": dunn_centroids.centroid_diameter,
+}
+
+# For the linkages that hold a table of all pairs of clusters.
+_MAX_TABLED_CLUSTERS = 4096
+# Beyond this many columns, a search for extreme pairs may have to visit them all.
+_PRUNABLE_COLUMNS = 16
+# A bound that rests on an estimate is moved outward by so many standard errors.
+_SAFETY = 3.0
+
+
+def dunn_score(
+    X: Any,
+    labels: Any,
+    linkage: str = "single",
+    diameter: str = "complete",
+    *,
+    metric: str = "euclidean",
+    sample_weight: Any = None,
+    sample_size: int | None = None,
+    random_state: int = 0,
+) -> float:
+    """Dunn's index of X (rows, columns) under labels (rows,), exact unless given `sample_size`."""
+    return score_one(
+        DUNN,
+        X,
+        labels,
+        linkage=linkage,
+        diameter=diameter,
+        metric=metric,
+        sample_weight=sample_weight,
+        sample_size=sample_size,
+        random_state=random_state,
+    ).value
+
+
+def _plan(scoring: Scoring) -> Plan:
+    linkage, diameter = scoring.settings.linkage, scoring.settings.diameter
+    if linkage not in ("single", "centroid") and max(scoring.counts) > _MAX_TABLED_CLUSTERS:
+        raise InputError(
+            f"{linkage} linkage compares all pairs of {max(scoring.counts):,} clusters; the limit "
+            f"is {_MAX_TABLED_CLUSTERS:,} clusters. Use single or centroid linkage."
+        )
+    exact = scoring.must_be_exact("dunn") or affordable(scoring)
+    parts = dict.fromkeys([_LINKAGES[linkage], _DIAMETERS[diameter]])
+    found = yield from _side_by_side([part(scoring, exact) for part in parts])
+    return [
+        _ratio(*pair) if count > 1 else Score.undefined("there is only one cluster")
+        for count, *pair in zip(
+            scoring.counts, found[0]["linkage"], found[-1]["diameter"], strict=True
+        )
+    ]
+
+
+def _side_by_side(parts: Sequence[Measuring]) -> Generator[Any, Any, list[Any]]:
+    """Run the parts so that their passes share reads of the data."""
+    found: list[Any] = [None] * len(parts)
+    replies: dict[int, Any] = dict.fromkeys(range(len(parts)))
+    while True:
+        asked = {}
+        for i, reply in replies.items():
+            try:
+                asked[i] = parts[i].send(reply)
+            except StopIteration as done:
+                found[i] = done.value
+        if not asked:
+            return found
+        totals = iter((yield tuple(each for passes in asked.values() for each in passes)))
+        replies = {i: tuple(islice(totals, len(passes))) for i, passes in asked.items()}
+
+
+def _ratio(gap: Measure, width: Measure) -> Score:
+    if width.value == 0:
+        return Score.undefined("every cluster is a single point, so the greatest diameter is zero")
+    value = gap.value / width.value
+    low, high = gap.low / width.high, gap.high / width.low
+    sampled = gap.error is not None or width.error is not None
+    error = math.hypot(gap.error or 0, value * (width.error or 0)) / width.value
+    if low == high:
+        return Score(value, "estimate", error) if sampled else Score(value)
+    if value == high:
+        return Score(value + _SAFETY * error, "upper_bound")
+    if value == low:
+        return Score(max(value - _SAFETY * error, 0.0), "lower_bound")
+    # One bound over another is neither: two such errors reach either end of what is possible.
+    return Score(value, "estimate", max(value - low, high - value) / 1.96)
+
+
+def _check(n_rows: int, n_columns: int, settings: Settings) -> None:
+    used = {settings.linkage, settings.diameter}
+    if (settings.exact or settings.rule == "dunn") and used & {"single", "complete", "average"}:
+        check_exact(
+            f"Dunn index ({settings.linkage} / {settings.diameter})",
+            n_rows,
+            n_columns,
+            quadratic="average" in used or n_columns > _PRUNABLE_COLUMNS,
+        )
+
+
+DUNN = Index("dunn", True, _plan, check=_check)

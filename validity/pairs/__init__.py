@@ -1,0 +1,1 @@
+"""Sums, least and greatest of the distances between rows, one small tile at a time."""

@@ -1,0 +1,88 @@
+"""One pass that outlines every cluster with planes and balls, whatever made the labels.
+
+Between two clusters stands the plane that bisects their centres. A row's margin is its signed
+distance to that plane, so two rows on either side are at least the sum of their margins apart.
+The clusters of the finest candidate serve as cells, whose balls cover any cluster piece by piece.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.dataset import Block, Pass
+from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.indices.centroids import cluster_bounds
+from prefect_kscout.validity.jit import kernel
+from prefect_kscout.validity.pairs.tiles import Columns
+
+_MAX_TABLE = 2**21
+
+
+class Outline(NamedTuple):
+    """The clusters of one candidate."""
+
+    centers: Floats
+    floors: Floats  # [a, b]: the least of |x - centre b|^2 - |x - centre a|^2 over the x in a
+    cells: Floats  # the cells' centres
+    radii: Floats  # [a, g]: the radius of the part of a in cell g; minus infinity if it has none
+
+
+def can_outline(scoring: Scoring) -> bool:
+    return sum(scoring.counts) * max(scoring.counts) <= _MAX_TABLE
+
+
+def outlining(scoring: Scoring) -> Pass:
+    """The pass whose total is an Outline per candidate."""
+    centers = list(scoring.centroids)
+    convex = [False] * len(centers)
+    for j, candidate in enumerate(scoring.candidates or ()):
+        if candidate.has_centers:  # then the planes are the very borders
+            centers[j], convex[j] = candidate.prototypes[candidate.cluster_of.argsort()], True
+    finest = max(range(len(centers)), key=lambda j: (convex[j], scoring.counts[j]))
+    return Pass(_outlines, _merge, (centers, finest))
+
+
+def _outlines(block: Block, centers: list[Floats], finest: int) -> list[Outline]:
+    bounds = cluster_bounds([len(each) for each in centers])
+    floors = np.full((bounds[-1], np.diff(bounds).max()), np.inf)
+    squares = np.full((bounds[-1], len(centers[finest])), -1.0)
+    for first, tile in Columns(np.vstack(centers)).tiles(block.X):
+        _extend(tile, first, block.labels, bounds, finest, floors, squares)
+    radii = np.where(squares < 0, -np.inf, np.sqrt(np.abs(squares)))
+    return [
+        Outline(own, floors[start:stop, : len(own)], centers[finest], radii[start:stop])
+        for own, start, stop in zip(centers, bounds[:-1], bounds[1:], strict=True)
+    ]
+
+
+def _merge(left: list[Outline], right: list[Outline]) -> list[Outline]:
+    return [
+        a._replace(floors=np.minimum(a.floors, b.floors), radii=np.maximum(a.radii, b.radii))
+        for a, b in zip(left, right, strict=True)
+    ]
+
+
+@kernel
+def _extend(
+    tile: Floats,
+    first: int,
+    labels: Array,
+    bounds: Array,
+    finest: int,
+    floors: Floats,
+    squares: Floats,
+) -> None:
+    for candidate in range(labels.shape[0]):
+        start = np.uint64(bounds[candidate])
+        count = np.uint64(bounds[candidate + 1]) - start
+        for i in range(tile.shape[0]):
+            row = np.uint64(first + i)
+            slot = start + np.uint64(labels[candidate, row])
+            own = tile[i, slot]
+            for other in range(count):
+                floors[slot, other] = min(floors[slot, other], tile[i, start + other] - own)
+            cell = np.uint64(labels[finest, row])
+            squares[slot, cell] = max(
+                squares[slot, cell], tile[i, np.uint64(bounds[finest]) + cell]
+            )
