@@ -1,0 +1,5 @@
+"""Exact nearest neighbours. Equal distances rank by lower row number."""
+
+from prefect_kscout.validity.neighbors.search import knn, query
+
+__all__ = ["knn", "query"]

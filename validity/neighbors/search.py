@@ -1,0 +1,230 @@
+"""The exact search of one tree, on one thread.
+
+Queries that lie near each other walk the tree together, one to a vector lane. At a leaf, a
+float32 product under a rigorous error bound rules out nearly all rows; float64 ranks the rest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.jit import kernel
+from prefect_kscout.validity.neighbors.instructions import (
+    QUAD,
+    TILE,
+    at_most,
+    lowest_bit,
+    screen,
+    squared_distance,
+    store_narrowed,
+)
+from prefect_kscout.validity.neighbors.tree import Tree, aligned, build_tree, tolerance
+from prefect_kscout.validity.simd import LANES, add_squared_gap, if_less, load, splat, store
+
+NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
+_BATCH = 2**17  # queries whose rows and results stay in the cache
+
+
+class Nearest(NamedTuple):
+    """The best rows so far for each query, nearest first: two arrays of (queries, k)."""
+
+    distances: Floats
+    ids: Array
+
+    @classmethod
+    def empty(cls, n: int, k: int, within: Floats | float = np.inf) -> "Nearest":
+        """Places for rows that are no farther than `within`."""
+        return cls(np.full((n, k), np.reshape(within, (-1, 1))), np.full((n, k), NOBODY))
+
+
+def knn(X: Floats, k: int) -> Nearest:
+    """Distances to, and numbers of, the k nearest other rows of each row."""
+    check_enough_rows(len(X), k)
+    tree = build_tree(X, k)
+    place = np.empty(len(X), np.int64)
+    place[tree.ids] = np.arange(len(X))
+    found = search_own(tree, slice(None), k)
+    return Nearest(found.distances.take(place, axis=0), found.ids.take(place, axis=0))
+
+
+def query(points: Floats, queries: Floats, k: int) -> Nearest:
+    """Distances to, and numbers of, the k nearest `points` of each query."""
+    if not 0 < k <= len(points):
+        raise InputError(f"There are no {k} nearest among {len(points):,} points.")
+    found = Nearest.empty(len(queries), k)
+    improve(found, build_tree(points, k), queries)
+    return found
+
+
+def check_enough_rows(n_rows: int, k: int) -> None:
+    if not 0 < k < n_rows:
+        raise InputError(
+            f"n_neighbors is {k}, but each of the {n_rows:,} rows has only {n_rows - 1:,} others. "
+            "Lower n_neighbors or give more rows."
+        )
+
+
+def search_own(tree: Tree, rows: slice, k: int) -> Nearest:
+    """The nearest other rows for a stretch of the tree's own."""
+    queries = tree.X[rows]
+    found = Nearest.empty(len(queries), k)
+    _run(found, tree, queries, tree.ids[rows], np.arange(len(queries)), tree.homes[rows])
+    return found
+
+
+def improve(found: Nearest, tree: Tree, queries: Floats, own: Array | None = None) -> None:
+    """Let the tree's rows compete for the places in `found`; no query takes its `own` id."""
+    queries = ready(queries)
+    own = np.full(len(queries), NOBODY) if own is None else ready(own, np.int64)
+    rank = np.zeros(len(tree.stop), np.min_scalar_type(len(tree.stop)))  # 16 bits sort by radix
+    leaves = tree.splits.leaves()
+    rank[leaves] = np.arange(len(leaves))
+    for first in range(0, len(queries), _BATCH):
+        homes = tree.splits.leaf_of(queries[first : first + _BATCH])
+        order = np.argsort(rank[homes], kind="stable")
+        _run(found, tree, queries, own, order + first, homes[order])
+
+
+def _run(
+    found: Nearest, tree: Tree, queries: Floats, own: Array, order: Array, homes: Array
+) -> None:
+    d, splits = queries.shape[1], tree.splits
+    floats = aligned((d + 2 + splits.depth + 2, LANES), np.float64)
+    narrow = aligned((d + 1, LANES), np.float32)
+    _search(
+        *found,
+        *(queries, own, order, homes),
+        *(tree.X, tree.ids, splits.start, tree.stop, splits.child),
+        *(tree.low, tree.high, tree.center, tree.radius, tree.first_tile, tree.tiles),
+        *(floats[:d], floats[d], floats[d + 1], floats[d + 2 :], narrow[:d], narrow[d]),
+        *(np.zeros(splits.depth + 2, np.int64), np.zeros(LANES + QUAD, np.int64), tolerance(d)),
+    )
+
+
+@kernel
+def _search(
+    distances: Floats,
+    neighbors: Array,
+    queries: Floats,
+    own: Array,
+    order: Array,
+    homes: Array,
+    X: Floats,
+    ids: Array,
+    start: Array,
+    stop: Array,
+    child: Array,
+    low: Floats,
+    high: Floats,
+    center: Floats,
+    radius: Floats,
+    first_tile: Array,
+    tiles: Array,
+    group: Floats,  # (columns, LANES): the queries under way
+    reach: Floats,  # the squared distance within which each still takes rows
+    to_center: Floats,
+    gaps: Floats,  # for each node on the stack, the queries' squared distances to its box
+    shifted: Array,  # the group, as the leaf's tiles see it
+    limits: Array,
+    stack: Array,
+    active: Array,
+    slack: float,
+) -> None:
+    d, last = X.shape[1], distances.shape[1] - 1
+    u = np.uint64  # an unsigned index is not checked for wrapping round
+    for first in range(0, order.shape[0], LANES):
+        width = LANES if first + LANES < order.shape[0] else order.shape[0] - first
+        store(reach, 0, splat(-1.0))
+        for lane in range(width):
+            q = u(order[u(first + lane)])
+            reach[lane] = distances[q, u(last)] * distances[q, u(last)] * (1.0 + slack)
+            for j in range(d):
+                group[j, lane] = queries[q, j]
+        store(gaps, 0, splat(0.0))
+        stack[0], top, settled = 0, 1, 0
+
+        while top:
+            # Each query sees its own leaf first, which gives it a short reach for the walk.
+            at_home = settled < width
+            if at_home:
+                node, lanes = homes[u(first + settled)], 0
+                while settled < width and homes[u(first + settled)] == node:
+                    lanes |= 1 << settled
+                    settled += 1
+            else:
+                top -= 1
+                node, lanes = stack[u(top)], at_most(load(gaps, top * LANES), load(reach, 0))
+                if not lanes:
+                    continue
+
+            left = child[u(node)]
+            if left:
+                for side in range(2):
+                    total = splat(0.0)
+                    for j in range(d):
+                        x = load(group, j * LANES)
+                        lo, hi = splat(low[u(left + side), j]), splat(high[u(left + side), j])
+                        inside = if_less(lo, x, x, lo)
+                        total = add_squared_gap(total, x, if_less(inside, hi, inside, hi))
+                    store(gaps, (top + side) * LANES, total)
+                    stack[u(top + side)] = left + side
+                leader = u(lowest_bit(lanes))
+                if gaps[u(top), leader] < gaps[u(top + 1), leader]:  # the nearer goes on top
+                    store(gaps, (top + 1) * LANES, load(gaps, top * LANES))
+                    store(gaps, top * LANES, total)
+                    stack[u(top)], stack[u(top + 1)] = left + 1, left
+                top += 2
+                continue
+
+            scale, total = 1.0 / radius[u(node)], splat(0.0)
+            for j in range(d):
+                x, middle = load(group, j * LANES), splat(center[u(node), j])
+                store_narrowed(shifted, j * LANES, x, middle, splat(scale))
+                total = add_squared_gap(total, x, middle)
+            store(to_center, 0, total)
+            count = 0
+            while lanes:
+                lane = lowest_bit(lanes)
+                lanes &= lanes - 1
+                near = to_center[u(lane)] = to_center[u(lane)] * (1.0 - slack)
+                limits[u(lane)] = (reach[u(lane)] - near) * scale * scale + 1e-30
+                touch = np.sqrt(reach[u(lane)]) + radius[u(node)]
+                active[u(count)] = lane
+                count += (near <= touch * touch) & (at_home | (homes[u(first + lane)] != node))
+
+            for at in range(0, count, QUAD):
+                quad = active[u(at)], active[u(at + 1)], active[u(at + 2)], active[u(at + 3)]
+                real = -1 if count - at >= QUAD else (1 << (TILE * (count - at))) - 1
+                tile, end = first_tile[u(node)], stop[u(node)]
+                for base in range(start[u(node)], end, TILE):
+                    hits = screen(tiles, tile, shifted, limits, quad, d) & real
+                    tile += 1
+                    while hits:
+                        bit = lowest_bit(hits)
+                        hits &= hits - 1
+                        lane, row = active[u(at + bit // TILE)], base + bit % TILE
+                        query = order[u(first + lane)]
+                        q = u(query)
+                        if row >= end or ids[u(row)] == own[q]:
+                            continue
+                        name, distance = ids[u(row)], np.sqrt(
+                            squared_distance(queries, query, X, row, d)
+                        )
+                        place = last
+                        while place >= 0:
+                            rival = distances[q, u(place)]
+                            if rival <= distance and (
+                                rival < distance or neighbors[q, u(place)] < name
+                            ):
+                                break
+                            if place < last:
+                                distances[q, u(place + 1)] = rival
+                                neighbors[q, u(place + 1)] = neighbors[q, u(place)]
+                            place -= 1
+                        if place < last:
+                            distances[q, u(place + 1)], neighbors[q, u(place + 1)] = distance, name
+                            worst = distances[q, u(last)]
+                            reach[u(lane)] = worst = worst * worst * (1.0 + slack)
+                            limits[u(lane)] = (worst - to_center[u(lane)]) * scale * scale + 1e-30
