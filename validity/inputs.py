@@ -90,6 +90,18 @@ def matrix_rows(X: Any) -> Rows:
     return Rows(*_pieces(X, _numbers), X.shape[1], itemsize, columns)
 
 
+def named_columns(X: Any, columns: Sequence[str] | None) -> Any:
+    """These columns of X, in this order, if both have names."""
+    arrow = hasattr(X, "column_names")
+    names = {str(name): name for name in (X.column_names if arrow else getattr(X, "columns", ()))}
+    if not columns or not names or list(names) == list(columns):
+        return X
+    if missing := [name for name in columns if name not in names]:
+        raise InputError(f"X lacks the columns {missing}.")
+    wanted = [names[name] for name in columns]
+    return X.select(wanted) if arrow else X[wanted]
+
+
 def vector_rows(values: Any, name: str, n_rows: int) -> Rows:
     """Read one value per row, of any type and in any chunking."""
     if isinstance(values, list | tuple):

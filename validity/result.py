@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.arrays import Array, Floats
 from prefect_kscout.validity.candidates import Model
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.inputs import map_rows, matrix_rows
+from prefect_kscout.validity.inputs import map_rows, matrix_rows, named_columns
 from prefect_kscout.validity.packing import pack, unpack
 
 if TYPE_CHECKING:
@@ -53,12 +52,7 @@ class Selection:
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X: lazy for Dask input. Named columns may be in any order."""
-        if self.columns and (names := _column_names(X)) and list(names) != self.columns:
-            if missing := [name for name in self.columns if name not in names]:
-                raise InputError(f"X lacks the columns {missing}.")
-            wanted = [names[name] for name in self.columns]
-            X = X.select(wanted) if hasattr(X, "column_names") else X[wanted]
-        rows = matrix_rows(X)
+        rows = matrix_rows(named_columns(X, self.columns))
         self.model.check_width(rows.n_columns)
         return map_rows(rows, self.model.predict)
 
@@ -111,7 +105,3 @@ def strict_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [strict_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _column_names(X: Any) -> dict[str, Any]:
-    return {str(name): name for name in getattr(X, "column_names", getattr(X, "columns", ()))}
