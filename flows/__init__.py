@@ -1,0 +1,23 @@
+"""The Prefect flows and their results, imported on first use so that `kscout --help` is quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from prefect_kscout.flows.definitions import predict_clusters, score_clusters, select_clusters
+    from prefect_kscout.tasks.results import Choice, Prediction, Scores
+
+__all__ = [
+    "Choice",
+    "Prediction",
+    "Scores",
+    "predict_clusters",
+    "score_clusters",
+    "select_clusters",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.definitions"), name)

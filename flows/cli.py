@@ -1,0 +1,106 @@
+"""The `kscout` command. Anything slow to import is imported by the command that needs it."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from prefect_kscout.flows.arguments import build_parser
+from prefect_kscout.tasks.failures import describe
+from prefect_kscout.tasks.job import build_job
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.progress import report
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+BLOCKS = ("cluster", "credentials")
+FLOWS = {"run": "select_clusters", "score": "score_clusters", "predict": "predict_clusters"}
+SERVING = ("cron", "timezone", "on_event", "name")
+
+Options = dict[str, Any]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    options = vars(parser.parse_args(argv))
+    if options.pop("version", False):
+        print(f"kscout {version('prefect-kscout')}")
+        return 0
+    if not (command := options.pop("command")):
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
+    os.environ.setdefault("DO_NOT_TRACK", "1")  # read by Prefect's client as it is imported
+    verbose = options.pop("verbose", False)
+    try:
+        if command == "serve":
+            _serve(options)
+        else:
+            _run(command, options, verbose)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if verbose:
+            raise
+        print(f"kscout: {describe(error)}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    return 0
+
+
+def _run(command: str, options: Options, verbose: bool) -> None:
+    from prefect_kscout.flows import display
+
+    as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
+    if not verbose:  # the server's copy of the log stays whole
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    with display.progress(bar=not verbose):
+        result = _directly(command, options) if no_prefect else _as_flow(command, options)
+    if as_json:
+        print(json.dumps(result, indent=2, allow_nan=False), flush=True)
+    else:
+        display.show(command, result)
+
+
+def _directly(command: str, options: Options) -> Options:
+    if blocks := [name for name in BLOCKS if name in options]:
+        raise InputError(f"--{blocks[0]} names a Prefect block, so it cannot go with --no-prefect.")
+    job = build_job(**options)
+    from prefect_kscout.flows import pipelines
+
+    if command == "run":
+        run, files = pipelines.select(job)
+        return run.result | {"files": files}
+    return pipelines.score(job)[1] if command == "score" else pipelines.predict(job)
+
+
+def _as_flow(command: str, options: Options) -> Options:
+    _preflight(options)
+    report("starting Prefect", 0.01)
+    from prefect_kscout import flows
+
+    flow: Any = getattr(flows, FLOWS[command])
+    return dict(flow(**options).details)
+
+
+def _serve(options: Options) -> None:
+    if "cron" not in options and not options.get("on_event"):
+        raise InputError("Say when to run: give --cron, --on-event or both.")
+    if "cron" in options and "source" not in options:
+        raise InputError("A schedule needs DATA to run on.")
+    _preflight({name: value for name, value in options.items() if name not in SERVING})
+    from prefect_kscout.flows.serving import serve_selection
+
+    serve_selection(**options)
+
+
+def _preflight(options: Options) -> None:
+    """Raise whatever InputError can be known before a server starts."""
+    job = build_job(**{"source": ""} | {k: v for k, v in options.items() if k not in BLOCKS})
+    from prefect_kscout.tasks import cluster, steps
+
+    if "source" in options and "credentials" not in options:  # those are on the server
+        steps.plan_job(job)
+    with cluster.connect(job.cluster):
+        pass

@@ -1,0 +1,124 @@
+"""The three flows. Their parameters are flat, so that a trigger can set one and leave the rest."""
+
+from pathlib import Path
+
+from prefect_kscout.flows import pipelines
+from prefect_kscout.flows.base import discreet_flow
+from prefect_kscout.tasks.orchestration import as_task, make_job
+from prefect_kscout.tasks.publishing import publish_prediction, publish_run, publish_scores
+from prefect_kscout.tasks.results import Choice, Prediction, Scores
+
+Url = str | Path
+Names = list[str] | str | None
+
+
+@discreet_flow
+def select_clusters(
+    source: Url,
+    clusters: str | list[int] | None = None,
+    algorithm: str = "kmeans",
+    rule: str = "auto",
+    indices: Names = None,
+    n_neighbors: int = 10,
+    linkage: str = "single",
+    diameter: str = "complete",
+    sigma: float | None = None,
+    metric: str = "euclidean",
+    exact: bool = False,
+    random_state: int = 0,
+    columns: Names = None,
+    exclude: Names = None,
+    id: Names = None,
+    weight: str | None = None,
+    filter: str | None = None,
+    scale: str = "auto",
+    pca: int | None = None,
+    out: Url | None = None,
+    cache: Url | None = None,
+    resume: bool = True,
+    scheduler: str | None = None,
+    cluster: str | None = None,
+    credentials: str | None = None,
+) -> Choice:
+    """Find how many clusters a table has.
+
+    Args:
+        source: A file, a folder or a glob, as a path or an fsspec URL.
+        clusters: The counts to try, such as "2:20". By default 2 to 20, widened if need be.
+        algorithm: kmeans, spectral, auto (both compete) or dask-ml.
+        rule: auto, which may answer 1, or the name of the index that decides.
+        indices: The indices to compute.
+        n_neighbors: NNI's neighbours per row.
+        linkage: How Dunn measures between clusters.
+        diameter: How Dunn measures within one.
+        sigma: The width of spectral clustering's dense Gaussian kernel.
+        metric: euclidean or cosine.
+        exact: Forbid estimated indices.
+        random_state: The seed.
+        columns: The features. By default, the numeric columns.
+        exclude: Columns to leave out.
+        id: Columns to carry into the labels.
+        weight: A column of row weights.
+        filter: The rows to use, such as "year >= 2024".
+        scale: auto, none or standard.
+        pca: Reduce to so many principal components first.
+        out: The folder for result.json, the labels, the model and report.html.
+        cache: Where finished stages are kept. By default ~/.cache/kscout.
+        resume: Skip the stages that an earlier run on the same data finished.
+        scheduler: The address of a running Dask scheduler. By default, local threads.
+        cluster: The name of a DaskCluster block.
+        credentials: The name of a StorageCredentials block.
+    """
+    job = make_job(**locals())
+    run, files = pipelines.select(job, as_task)
+    return publish_run(run, files)
+
+
+@discreet_flow
+def score_clusters(
+    source: Url,
+    labels: str,
+    indices: Names = None,
+    n_neighbors: int = 10,
+    linkage: str = "single",
+    diameter: str = "complete",
+    metric: str = "euclidean",
+    exact: bool = False,
+    random_state: int = 0,
+    columns: Names = None,
+    exclude: Names = None,
+    id: Names = None,
+    weight: str | None = None,
+    filter: str | None = None,
+    scale: str = "auto",
+    pca: int | None = None,
+    scheduler: str | None = None,
+    cluster: str | None = None,
+    credentials: str | None = None,
+) -> Scores:
+    """Compute every index for the clustering in the column `labels`.
+
+    The other parameters are those of `select_clusters`.
+    """
+    job = make_job(**locals())
+    scores, details = pipelines.score(job, as_task)
+    return publish_scores(scores, details)
+
+
+@discreet_flow
+def predict_clusters(
+    run: Url,
+    source: Url,
+    out: Url,
+    id: Names = None,
+    filter: str | None = None,
+    scheduler: str | None = None,
+    cluster: str | None = None,
+    credentials: str | None = None,
+) -> Prediction:
+    """Label the rows of `source` with the model in the folder `run`, and write them to `out`.
+
+    The other parameters are those of `select_clusters`.
+    """
+    job = make_job(**locals())
+    return publish_prediction(pipelines.predict(job, as_task))

@@ -1,0 +1,131 @@
+"""The terminal: a progress bar and notices on stderr, the result on stdout."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from prefect_kscout.tasks.failures import printable
+from prefect_kscout.validity.progress import watch
+from prefect_kscout.validity.report import document as doc
+from prefect_kscout.validity.report import scores, views
+from prefect_kscout.validity.report.wording import counted, index_title, number
+
+Result = dict[str, Any]
+
+
+class _Notices(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__(logging.WARNING)
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.print(record.getMessage(), style="dim", soft_wrap=True)
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def progress(bar: bool) -> Iterator[None]:
+    console = _console(stderr=True)
+    log, notices = logging.getLogger("prefect_kscout"), _Notices(console)
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    shown = bar and console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=not shown) as display:
+        task = display.add_task("starting", total=1.0)
+        log.addHandler(notices)
+        log.propagate = False
+        try:
+            with watch(lambda stage, done: display.update(task, description=stage, completed=done)):
+                yield
+        finally:
+            log.removeHandler(notices)
+            log.propagate = True
+
+
+def show(command: str, result: Result) -> None:
+    outline = {"run": _choice, "score": _label_scores, "predict": _prediction}[command]
+    console = _console()
+    if not console.is_terminal:
+        console.width = 100
+    for block in outline(result):
+        for part in _rendered(block):
+            console.print(part, soft_wrap=False)
+
+
+def _choice(result: Result) -> Iterator[doc.Block]:
+    title, *why = scores.answer(result, views._subtitle(result))
+    if result["scores"]:
+        yield _curves(result)
+    yield title
+    yield from why
+    yield from views._notes(result)
+    if comparison := result["comparison"]:
+        yield doc.Facts({"Previous run": counted(comparison["previous_n_clusters"], "cluster")})
+    if result["resumed"]:
+        yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
+    for kind, address in result["files"].items():
+        yield doc.Facts({kind.capitalize(): address})
+
+
+def _curves(result: Result) -> doc.Table:
+    """The report's table of scores, narrowed for a terminal and ending in each index's pick."""
+    table = scores._all_scores(result)
+    picks = [str(result["picks"].get(name) or "none") for name in result["directions"]]
+    rows = [*table.cells(), [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
+    one_algorithm = len({row["algorithm"] for row in result["scores"]}) == 1
+    kept = slice(int(one_algorithm), -1)  # the last column is the inertia
+    return doc.Table(table.header[kept], [row[kept] for row in rows], table.align[kept])
+
+
+def _label_scores(result: Result) -> Iterator[doc.Block]:
+    rows = [
+        [
+            index_title(row["index"]),
+            "" if row["value"] is None else number(row["value"], 6),
+            row["reason"] or row["status"].replace("_", " "),
+        ]
+        for row in result["indices"]
+    ]
+    yield doc.Title("Cluster validity scores", views._subtitle(result))
+    yield doc.Table(["Index", "Value", "Status"], rows, "lrl")
+    yield from views._notes(result)
+
+
+def _prediction(result: Result) -> Iterator[doc.Block]:
+    yield doc.Title(f"Labelled {counted(result['n_rows'], 'row')}", result["source"])
+    yield from views._notes(result)
+    yield doc.Facts({"Labels": result["labels"]})
+
+
+def _rendered(block: doc.Block) -> Iterable[Text | Table]:
+    match block:
+        case doc.Title(text, subtitle):
+            return [Text.assemble(_text(text, "bold green"), "  ", _text(subtitle, "dim"))]
+        case doc.Paragraph(text):
+            return [_text(text)]
+        case doc.Facts(items):
+            return [_text("; ".join(f"{name}: {value}" for name, value in items.items()))]
+        case doc.Bullets(items, alert):
+            return [_text(f"Warning: {x}", "yellow") if alert else _text(x, "dim") for x in items]
+        case doc.Table(header, _, align):
+            table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=0)
+            for name, side in zip(header, align, strict=True):
+                justify: Any = "right" if side == "r" else "left"
+                table.add_column(_text(name.replace("-", "- ")), justify=justify, overflow="fold")
+            for row in block.cells():
+                table.add_row(*(_text(cell.text, "bold" * cell.strong) for cell in row))
+            return [table]
+    return []
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,77 @@
+"""The Prefect servers that we start when none is configured: on loopback, without telemetry."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect import get_client
+from prefect import settings as names
+from prefect.settings import get_current_settings, temporary_settings
+
+STARTUP_SECONDS = 180  # a first start migrates a fresh database, and may lack bytecode
+USUAL_PORT = 4200
+
+
+@contextmanager
+def embedded_server() -> Iterator[None]:
+    """Let Prefect start its temporary server in the block, unless the user has a server."""
+    ours = {
+        names.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
+        names.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: STARTUP_SECONDS,
+        names.PREFECT_SERVER_ANALYTICS_ENABLED: False,
+        names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False,
+    }
+    with temporary_settings({} if get_current_settings().api.url else ours):
+        yield
+
+
+@contextmanager
+def scheduling_server() -> Iterator[str]:
+    """The API URL of the user's server, or of a full one that lives as long as the block.
+
+    The temporary server will not do here: it has no scheduler and no UI.
+    """
+    if url := get_current_settings().api.url:
+        yield url
+        return
+    port = _free_port()
+    url = f"http://127.0.0.1:{port}/api"
+    command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    variables = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_SERVER_UI_API_URL": url}
+    # In a session of its own, so that Ctrl-C leaves it up while the runner pauses its schedule.
+    with subprocess.Popen(
+        [sys.executable, "-m", *command],
+        env=os.environ | variables,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as server:
+        try:
+            with temporary_settings({names.PREFECT_API_URL: url}):
+                _wait_until_up(server)
+                yield url
+        finally:
+            server.terminate()
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", USUAL_PORT))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _wait_until_up(server: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + STARTUP_SECONDS
+    with get_client(sync_client=True) as client:
+        while client.api_healthcheck() is not None:
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise ConnectionError(
+                    "The Prefect server did not start; try `prefect server start`."
+                )
+            time.sleep(0.2)

@@ -1,0 +1,66 @@
+"""`kscout serve`: a schedule or a trigger with no work pool."""
+
+import json
+import os
+import sys
+from typing import Any
+
+from prefect import serve
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.events import DeploymentEventTrigger
+from prefect.types.entrypoint import EntrypointType
+
+from prefect_kscout.flows.definitions import select_clusters
+from prefect_kscout.flows.server import scheduling_server
+from prefect_kscout.tasks.job import SECRET_URLS, short_name, without_secrets
+from prefect_kscout.tasks.reading import redact
+from prefect_kscout.validity.errors import InputError
+
+# Rendered as text whatever the payload holds. A value that failed the flow's schema would make
+# no run at all; this way a bad payload makes a failed run that says what is wrong.
+SOURCE_OF_EVENT = "{{ event.payload.source }}"
+
+
+def serve_selection(
+    cron: str | None = None,
+    timezone: str | None = None,
+    on_event: str | None = None,
+    name: str | None = None,
+    **parameters: Any,
+) -> None:
+    """Run `select_clusters` with these parameters whenever it is due, until interrupted."""
+    schedules = [_schedule(cron, timezone)] if cron is not None else []
+    triggers: list[Any] = []
+    if on_event:
+        triggers = [
+            DeploymentEventTrigger(expect={on_event}, parameters={"source": SOURCE_OF_EVENT})
+        ]
+    shown = without_secrets(parameters)
+    whole = {shown[key]: url for key, url in parameters.items() if shown[key] is not url}
+    os.environ[SECRET_URLS] = json.dumps(whole)  # inherited by the process of each run
+    name = short_name(name or shown.get("source") or str(on_event))
+
+    with scheduling_server() as api_url:
+        deployment: Any = select_clusters.to_deployment(
+            name,
+            schedules=schedules,
+            triggers=triggers,
+            parameters=shown,
+            concurrency_limit=1,  # each run compares itself with the one before
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        print(
+            f"Serving {select_clusters.name}/{name} through {redact(api_url)}. Ctrl-C stops it.",
+            file=sys.stderr,
+        )
+        serve(deployment, print_starting_message=False)
+
+
+def _schedule(cron: str, timezone: str | None) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValueError:
+        raise InputError(
+            f"Cannot schedule {cron!r} in the time zone {timezone or 'UTC'!r}. Give a cron "
+            'expression such as "0 6 * * *", and a zone such as Europe/Paris.'
+        ) from None

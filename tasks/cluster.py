@@ -1,0 +1,108 @@
+"""The Dask cluster of one run: this process's threads, a user's scheduler, or one that we start."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any
+
+from prefect_kscout.validity.errors import InputError
+
+PACKAGE = "prefect-kscout"
+CONNECT_SECONDS = 10
+# LocalCluster would otherwise serve its dashboard on every interface.
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where to compute. The fields are those of the `DaskCluster` block."""
+
+    address: str | None = None
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    cluster_class: str | None = None
+    cluster_kwargs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    adapt_kwargs: Mapping[str, Any] | None = None
+    worker_timeout: float = 30
+
+
+@contextmanager
+def connect(cluster: Cluster | None) -> Iterator[None]:
+    """Send the Dask work of the block to `cluster`; None keeps the active client, or threads.
+
+    A cluster started here is closed however the block ends. A user's own keeps running, and
+    closing our client releases everything that we held on it.
+    """
+    with ExitStack() as stack:
+        if cluster is not None:
+            if cluster.cluster_class:
+                client = _start(cluster, cluster.cluster_class, stack)
+            else:
+                client = stack.enter_context(_attach(cluster))
+            _check_workers(client, cluster.worker_timeout)
+        yield
+
+
+def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> Any:
+    from distributed import Client, LocalCluster
+
+    try:
+        cluster_class = resolve_name(class_name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import the cluster class {class_name!r} ({error}). "
+            "Install its package where the flow runs, or correct the block."
+        ) from None
+    defaults = LOOPBACK if cluster_class is LocalCluster else {}
+    started = stack.enter_context(cluster_class(**{**defaults, **cluster.cluster_kwargs}))
+    if cluster.adapt_kwargs:
+        started.adapt(**cluster.adapt_kwargs)
+    return stack.enter_context(Client(started))
+
+
+def _attach(cluster: Cluster) -> Any:
+    from distributed import Client, Security
+
+    security = None  # Dask's own configuration applies
+    if cluster.tls_ca_file or cluster.tls_cert:
+        security = Security(
+            tls_ca_file=cluster.tls_ca_file,
+            tls_client_cert=cluster.tls_cert,
+            tls_client_key=cluster.tls_key,
+            require_encryption=True,
+        )
+    try:
+        return Client(cluster.address, security=security, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot reach the Dask scheduler at {cluster.address} ({error}). Check the address "
+            "and that the scheduler runs, or leave it out to compute on this machine."
+        ) from None
+
+
+def _check_workers(client: Any, timeout: float) -> None:
+    """Wait for a worker, then refuse a cluster that could not unpickle our graphs."""
+    demand = client.submit(int, pure=False)  # an adaptive cluster starts no worker without work
+    try:
+        client.wait_for_workers(1, timeout=timeout)
+    except TimeoutError:
+        raise InputError(
+            f"The Dask scheduler at {client.scheduler.address} had no worker after {timeout:g} s. "
+            "Start one, or raise worker_timeout in a DaskCluster block."
+        ) from None
+    finally:
+        demand.cancel()
+    ours = version(PACKAGE)
+    found = client.run(version, PACKAGE, on_error="return")
+    try:
+        found["the scheduler"] = client.run_on_scheduler(version, PACKAGE)
+    except ImportError:
+        found["the scheduler"] = None
+    if lacking := sorted(name for name, theirs in found.items() if theirs != ours):
+        raise InputError(
+            f"{PACKAGE} {ours} is not installed on {len(lacking)} of the Dask cluster's processes "
+            f"({', '.join(lacking[:3])}). Install that version on the scheduler and every worker."
+        )

@@ -1,0 +1,68 @@
+"""Which failures are worth a retry, and what of a failure may be shown."""
+
+import errno
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect_kscout.tasks.reading import redact
+from prefect_kscout.validity.errors import InputError
+
+# Storage and cluster clients share no base class, but they do share words.
+_TRANSIENT_WORDS = ("Connection", "Timeout", "CommClosed")
+
+
+class StepError(RuntimeError):
+    """A failure that is not the input's fault and that a retry would not cure."""
+
+
+def is_transient(error: BaseException) -> bool:
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    busy = getattr(error, "errno", None) in (errno.EBUSY, errno.EIO)
+    return busy or any(word in names for word in _TRANSIENT_WORDS)
+
+
+def describe(error: BaseException) -> str:
+    """One line without secrets, for the user's own terminal."""
+    if isinstance(error, InputError | StepError):
+        text = f"{error} {getattr(error, 'private', '')}".strip()
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return printable(redact(text))
+
+
+def printable(text: str) -> str:
+    """Without control characters, so that a name in a file cannot command the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+@contextmanager
+def safe_failures() -> Iterator[None]:
+    """Let only an error that the Prefect server may see leave the block.
+
+    Prefect logs a failure with all its causes, and a library's message may quote a URL's
+    secrets or a row. The frames are kept: they show code, not values.
+    """
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.startswith("prefect."):  # a timeout or a pause: Prefect's own
+            raise
+        raise _public(error).with_traceback(error.__traceback__) from None
+
+
+def _public(error: Exception) -> Exception:
+    if isinstance(error, InputError):
+        return InputError(redact(str(error)), error.private)
+    if isinstance(error, StepError) or type(error) is ConnectionError:
+        return type(error)(redact(str(error)))
+    if is_transient(error):
+        return ConnectionError(describe(error))
+    if isinstance(error, OSError | MemoryError) or type(error).__name__ == "KilledWorker":
+        return StepError(describe(error))
+    logging.getLogger("prefect_kscout").error(describe(error))  # to this process's stderr only
+    return StepError(
+        f"{type(error).__name__}. Its message might quote data, so it is only in the output "
+        "of the process that ran the flow."
+    )

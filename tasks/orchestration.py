@@ -1,0 +1,69 @@
+"""The steps as Prefect tasks."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task
+from prefect.blocks.core import Block
+from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
+
+from prefect_kscout.tasks import steps
+from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
+from prefect_kscout.tasks.cluster import Cluster
+from prefect_kscout.tasks.failures import is_transient, safe_failures
+from prefect_kscout.tasks.job import Job, Url, build_job
+from prefect_kscout.validity.errors import InputError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+B = TypeVar("B", bound=Block)
+
+RETRY_DELAYS = [2.0, 10.0, 60.0]
+
+
+def as_task(step: Callable[P, R]) -> Task[P, R]:
+    """Prefect neither hashes nor stores what a step handles: it is data, and steps resume
+    through their own store."""
+    return Task(
+        safe_failures()(step),
+        name=step.__name__.replace("_", "-"),
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_DELAYS),
+        retry_delay_seconds=RETRY_DELAYS,
+        retry_condition_fn=lambda task, run, state: is_transient(state.data),
+    )
+
+
+def make_job(
+    source: Url, *, cluster: str | None = None, credentials: str | None = None, **options: Any
+) -> Job:
+    """Check the parameters of `select_clusters`, and load the blocks that they name."""
+    if cluster:
+        block = _load(DaskCluster, cluster)
+        values = {name: getattr(block, name) for name in DaskCluster.model_fields}
+        values["cluster_kwargs"] = block.cluster_kwargs.get_secret_value()
+        options["cluster"] = Cluster(**values)
+    if credentials:
+        storage = _load(StorageCredentials, credentials)
+        options["credentials"] = {storage.protocol: storage.options.get_secret_value()}
+    return build_job(source, identity=deployment.id, **options)
+
+
+def _load(kind: type[B], name: str) -> B:
+    try:
+        return kind.load(name, _sync=True)  # type: ignore
+    except ValueError:
+        raise InputError(
+            f"There is no {kind.__name__} block called {name!r} on this Prefect server. "
+            f"Save one in its UI, or with {kind.__name__}(...).save({name!r})."
+        ) from None
+
+
+plan_job = as_task(steps.plan_job)
+read_table = as_task(steps.read_table)
+fit_candidates = as_task(steps.fit_candidates)
+score_candidates = as_task(steps.score_candidates)
+describe_clusters = as_task(steps.describe_clusters)
+write_run = as_task(steps.write_run)

@@ -1,0 +1,64 @@
+"""What the flows return: small, typed, and free of rows."""
+
+from typing import Any, Self
+
+from prefect import get_client
+from prefect.client.schemas import FlowRun
+from prefect.client.schemas.filters import ArtifactFilter
+from pydantic import BaseModel, Field
+
+RESULT_TYPE = "result"
+
+
+class Result(BaseModel):
+    source: str
+    n_rows: int
+    warnings: list[str]
+    # All that `--json` prints. A centre there may be a row, so it stays in this process.
+    details: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+
+    @classmethod
+    def of_run(cls, flow_run: FlowRun) -> Self:
+        """The result of a run made elsewhere, as by `run_deployment`. It needs only the API."""
+        if not (flow_run.state and flow_run.state.is_completed()):
+            raise RuntimeError(f"The run {flow_run.name} has not completed: {flow_run.state}")
+        wanted = {"flow_run_id": {"any_": [flow_run.id]}, "type": {"any_": [RESULT_TYPE]}}
+        with get_client(sync_client=True) as client:
+            found = client.read_artifacts(artifact_filter=ArtifactFilter.model_validate(wanted))
+        if not found:
+            raise RuntimeError(f"The run {flow_run.name} published no result; see its log.")
+        return cls.model_validate(found[0].data)
+
+
+class Choice(Result):
+    """The result of `select_clusters`."""
+
+    n_clusters: int
+    algorithm: str
+    rule: str
+    clarity: str
+    explanation: str
+    runner_up: int | None
+    picks: dict[str, int | None]
+    estimated_picks: list[str]
+    columns: list[str]
+    cluster_ids: list[int]
+    sizes: list[int]
+    previous_n_clusters: int | None
+    resumed: list[str]  # the stages that an earlier run had finished
+    files: dict[str, str]  # result, labels, model and report, if there was an `out`
+
+
+class Scores(Result):
+    """The result of `score_clusters`. An index that overflows or is undefined is None."""
+
+    columns: list[str]
+    scores: dict[str, float | None]
+    statuses: dict[str, str]  # exact, estimate, a bound, overflow or undefined
+
+
+class Prediction(Result):
+    """The result of `predict_clusters`."""
+
+    n_dropped: int  # rows with missing features, whose cluster is null
+    labels: str  # the Parquet file

@@ -1,0 +1,173 @@
+"""The stages of a run as plain functions. Prefect tasks wrap them; `--no-prefect` calls them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, TypeVar
+
+from prefect_kscout.tasks import reading
+from prefect_kscout.tasks.job import Job
+from prefect_kscout.tasks.progress import share
+from prefect_kscout.tasks.resume import StageStore, stage_key
+from prefect_kscout.validity import runs, selection
+from prefect_kscout.validity.dataset import Dataset
+from prefect_kscout.validity.execution import dask_owns_the_cores
+from prefect_kscout.validity.fitting import Fitted
+from prefect_kscout.validity.indices.base import Score
+from prefect_kscout.validity.intake import as_dataset
+from prefect_kscout.validity.progress import report
+from prefect_kscout.validity.result import Selection
+from prefect_kscout.validity.runs import Run
+
+Stage = TypeVar("Stage", Fitted, Selection)
+
+SELECTING = 0.15, 0.8  # the part of a run's progress that fitting and scoring take
+
+
+# Neither class is a dataclass, since Prefect would search those, file by file, at every task.
+class Plan:
+    """A job that nothing quick can fault, with its file list frozen."""
+
+    def __init__(self, job: Job, table: reading.TablePlan, earlier: Run | None) -> None:
+        self.job, self.table, self.earlier = job, table, earlier
+
+
+class Data:
+    """A plan's table, and what the later stages share."""
+
+    def __init__(self, plan: Plan, table: reading.Table, seconds: float) -> None:
+        self.plan, self.job, self.table, self.seconds = plan, plan.job, table, seconds
+        self.resumed: list[str] = []
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """Built on demand: a run that resumes both stages never needs it."""
+        return as_dataset(self.table.features, self.table.weights, self.job.settings.metric)
+
+    @cached_property
+    def key(self) -> str:
+        # The preprocessing as it turned out, whether chosen afresh or kept from the last run.
+        facts = (
+            self.table.preprocessing.to_dict(),
+            asdict(self.job.table),
+            asdict(self.job.settings),
+        )
+        return stage_key(self.plan.table.source.fingerprint, *facts)
+
+    def context(self) -> dict[str, Any]:
+        """What result.json says about the input and the request."""
+        return {
+            "source": self.plan.table.source.url,
+            "n_rows": self.table.n_rows,
+            "n_dropped": self.table.n_dropped,
+            "columns": list(self.table.preprocessing.columns),
+            "left_out": dict(self.table.left_out),
+            "warnings": list(self.table.warnings),
+            "settings": asdict(self.job.settings) | asdict(self.job.table),
+            "resumed": self.resumed,
+            "timings": {"read": self.seconds},
+        }
+
+
+def plan_job(job: Job) -> Plan:
+    """List the source and refuse whatever its schemas, its first rows or the output rule out."""
+    report("checking the input", 0.01)
+    if job.out:
+        (runs.check_labels_output if job.run else runs.check_output)(*job.out)
+    ours = [place.url for place in (job.out, job.history, job.stages) if place]
+    source = reading.open_source(*job.source, skip=ours)
+    if job.run:
+        saved = runs.load_run(*job.run)
+        return Plan(job, reading.plan_for(source, saved.preprocessing, job.table), saved)
+    previous = runs.previous_run(*job.history) if job.history else None
+    table = reading.plan_table(source, job.table, previous.preprocessing if previous else None)
+    return Plan(job, table, previous)
+
+
+@dask_owns_the_cores()
+def read_table(plan: Plan) -> Data:
+    """Count the usable rows and settle the preprocessing. The rows stay with Dask."""
+    report("reading", 0.03)
+    began = time.perf_counter()
+    table = reading.load_table(plan.table)
+    if not plan.job.run:
+        selection.check_request(*table.features.shape, plan.job.settings)
+    return Data(plan, table, time.perf_counter() - began)
+
+
+def fit_candidates(data: Data) -> Fitted:
+    """Fit a clustering for every count, unless an earlier run did."""
+    return _resumed(data, "fit", Fitted, lambda: selection.fit(data.dataset, data.job.settings))
+
+
+def score_candidates(data: Data, fitted: Fitted) -> Selection:
+    """Compute every index and choose, unless an earlier run did."""
+    settings = data.job.settings
+    return _resumed(
+        data, "score", Selection, lambda: selection.score(data.dataset, fitted, settings)
+    )
+
+
+def describe_clusters(data: Data, chosen: Selection) -> Run:
+    """Profile the clusters in the original units, and compare them with the job's last run."""
+    report("describing the clusters", SELECTING[1])
+    vars(data).pop("dataset", None)  # lets the workers free its blocks
+    return runs.build_run(
+        chosen,
+        data.table.features,
+        data.table.originals,
+        weights=data.table.weights,
+        preprocessing=data.table.preprocessing,
+        context=data.context(),
+        previous=data.plan.earlier,
+    )
+
+
+@dask_owns_the_cores()
+def write_run(data: Data, run: Run) -> dict[str, str]:
+    """Replace the job's output, and return the address of each file."""
+    job = data.job
+    data.plan.table.source.verify()
+    if job.out:
+        report("writing", 0.88)
+        return runs.save_run(run, data.table.label_parts(run.predict_features), *job.out)
+    if job.history:
+        runs.save_run(run, None, *job.history)
+    return {}
+
+
+@dask_owns_the_cores()
+def score_labels(data: Data) -> dict[str, Score]:
+    """Compute every index for the table's own labels."""
+    table = data.table
+    with share(*SELECTING):
+        scores = selection.score_labels(
+            table.features, table.labels, data.job.settings, table.weights
+        )
+    data.plan.table.source.verify()
+    return scores
+
+
+@dask_owns_the_cores()
+def write_predictions(data: Data) -> str:
+    """Label every row with the saved run's model, and return the file's address."""
+    saved, out = data.plan.earlier, data.job.out
+    assert saved and out
+    report("labelling", 0.4)
+    return runs.write_labels(data.table.label_parts(saved.predict_features), *out)
+
+
+@dask_owns_the_cores()
+def _resumed(data: Data, stage: str, kind: type[Stage], compute: Callable[[], Stage]) -> Stage:
+    store = data.job.stages and StageStore(*data.job.stages)
+    name = f"{data.key}.{stage}"
+    if store and (kept := store.get(name)):
+        data.resumed.append(stage)
+        return kind.from_bytes(kept)
+    with share(*SELECTING):
+        result = compute()
+    if store:
+        data.plan.table.source.verify()  # or the key would promise data that was not read
+        store.put(name, result.to_bytes())
+    return result
