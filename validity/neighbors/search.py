@@ -11,6 +11,7 @@ import numpy as np
 from prefect_kscout.validity.arrays import Array, Floats, ready
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.jit import kernel
+from prefect_kscout.validity.neighbors.common import aligned
 from prefect_kscout.validity.neighbors.instructions import (
     QUAD,
     TILE,
@@ -20,7 +21,7 @@ from prefect_kscout.validity.neighbors.instructions import (
     squared_distance,
     store_narrowed,
 )
-from prefect_kscout.validity.neighbors.tree import Tree, aligned, build_tree, tolerance
+from prefect_kscout.validity.neighbors.tree import Tree, build_tree, tolerance
 from prefect_kscout.validity.simd import LANES, add_squared_gap, if_less, load, splat, store
 
 NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
@@ -74,17 +75,28 @@ def search_own(tree: Tree, rows: slice, k: int) -> Nearest:
     return found
 
 
-def improve(found: Nearest, tree: Tree, queries: Floats, own: Array | None = None) -> None:
-    """Let the tree's rows compete for the places in `found`; no query takes its `own` id."""
+def improve(
+    found: Nearest,
+    tree: Tree,
+    queries: Floats,
+    own: Array | None = None,
+    which: Array | None = None,
+) -> None:
+    """Let the tree's rows compete for the places in `found`, of all queries or those in `which`.
+
+    No query takes its `own` id.
+    """
     queries = ready(queries)
     own = np.full(len(queries), NOBODY) if own is None else ready(own, np.int64)
     rank = np.zeros(len(tree.stop), np.min_scalar_type(len(tree.stop)))  # 16 bits sort by radix
     leaves = tree.splits.leaves()
     rank[leaves] = np.arange(len(leaves))
-    for first in range(0, len(queries), _BATCH):
-        homes = tree.splits.leaf_of(queries[first : first + _BATCH])
+    which = np.arange(len(queries)) if which is None else which
+    for first in range(0, len(which), _BATCH):
+        batch = which[first : first + _BATCH]
+        homes = tree.splits.leaf_of(queries.take(batch, axis=0))
         order = np.argsort(rank[homes], kind="stable")
-        _run(found, tree, queries, own, order + first, homes[order])
+        _run(found, tree, queries, own, batch[order], homes[order])
 
 
 def _run(
@@ -209,8 +221,9 @@ def _search(
                         q = u(query)
                         if row >= end or ids[u(row)] == own[q]:
                             continue
-                        name, distance = ids[u(row)], np.sqrt(
-                            squared_distance(queries, query, X, row, d)
+                        name, distance = (
+                            ids[u(row)],
+                            np.sqrt(squared_distance(queries, query, X, row, d)),
                         )
                         place = last
                         while place >= 0:

@@ -6,6 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats, ready
 from prefect_kscout.validity.jit import kernel
+from prefect_kscout.validity.neighbors.common import aligned
 from prefect_kscout.validity.neighbors.instructions import TILE
 
 # Above this many columns no single one separates clusters, so splits are oblique.
@@ -71,11 +72,13 @@ def split(X: Floats, leaf_rows: int) -> Splits:
     return Splits(order, start, stop, child, axis, cut[:count].copy(), normal, depth)
 
 
-def build_tree(X: Floats, k: int, first_id: int = 0) -> Tree:
+def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = None) -> Tree:
     """Index the rows of X for searches of up to k neighbours. Row i is called `first_id + i`."""
     X = ready(X)
     d = X.shape[1]
     leaf_rows = max(int(np.clip(24 * d, 64, 384)), 2 * k)
+    if n_queries:  # few queries do not repay a deep tree
+        leaf_rows = max(leaf_rows, min(8 * len(X) // n_queries, 1024))
     splits = split(X, leaf_rows)
     X = X.take(splits.order, axis=0)
     sizes, leaves = splits.stop - splits.start, splits.leaves()
@@ -88,14 +91,6 @@ def build_tree(X: Floats, k: int, first_id: int = 0) -> Tree:
     _describe(X, splits.start, stop, splits.child, *bounds, first_tile, tiles, tolerance(d))
     homes = np.repeat(leaves, sizes[leaves])
     return Tree(splits, X, splits.order + first_id, homes, stop, *bounds, first_tile, tiles)
-
-
-def aligned(shape: tuple[int, ...], dtype: type) -> Array:
-    """Zeros that begin on a cache line: a vector load across two lines costs double."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    skip = -memory.ctypes.data % 64
-    return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
 @kernel(fast=True, inline=True)

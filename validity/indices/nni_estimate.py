@@ -1,0 +1,129 @@
+"""NNI from the exact neighbours of sampled rows: an estimate where it can be trusted, else a bound.
+
+Each row counts for the inverse of its chance of being drawn. The standard error comes from each
+row's influence on the sum, both through its own crossing edges and through its cluster's median.
+"""
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.indices.base import Plan, Score, Scoring, Status
+from prefect_kscout.validity.indices.nni_sampling import Design
+from prefect_kscout.validity.neighbors.common import compact
+from prefect_kscout.validity.neighbors.cost import query_seconds
+from prefect_kscout.validity.neighbors.stream import searching
+from prefect_kscout.validity.sample import sample_rows
+
+_LEAST_ROWS = 20  # effective rows with a crossing edge, below which errors are far from normal
+_MOST_ERROR = 0.25  # relative, likewise
+_SURE = 5.0  # standard errors by which a bound lowers each median
+
+
+def as_score(
+    log: float, status: Status = "exact", relative_error: float | None = None, reason: str = ""
+) -> Score:
+    with np.errstate(over="ignore"):
+        value = float(np.exp(log))
+    error = None if relative_error is None else value * relative_error
+    return Score(value, status, error, reason, float(log))
+
+
+def estimated_scores(scoring: Scoring) -> Plan:
+    """One pass chooses the rows and one searches for their neighbours."""
+    data, k, sample = scoring.data, scoring.settings.n_neighbors, scoring.sample
+    rows = sample_rows(data.n_rows, 1024 + k, [scoring.settings.random_state, 3])
+    if sample is None or len(sample.X) < len(rows):
+        sample = yield data.taking(rows)
+    design = Design(scoring, sample, scoring.sample_size or _affordable_rows(scoring))
+    chosen, complete = design.settle((yield design.surveying()))
+    X = ready(chosen.columns.T)
+    distances, crossing = yield searching(X, chosen.rows, chosen.labels, design.reach.tight(X), k)
+    edges = _Sampled(distances, chosen.chance)
+    return [
+        edges.score(
+            chosen.labels[j], crossing[..., j // 8] & (128 >> j % 8) > 0, complete[j] or c == 1
+        )
+        for j, c in enumerate(scoring.counts)
+    ]
+
+
+def _affordable_rows(scoring: Scoring) -> int:
+    """As many rows as can be searched in every block for about the cost of indexing the blocks."""
+    data, blocks = scoring.data, len(scoring.data.offsets) - 1
+    seconds = max(0.15, 1e-7 * data.n_rows * (1 + data.n_columns / 16))
+    each = query_seconds(data.n_rows // blocks, data.n_columns, scoring.settings.n_neighbors)
+    return int(np.clip(seconds / (blocks * each), 1024, 8192))
+
+
+class _Sampled:
+    """The sampled rows' edges, which all candidates share."""
+
+    def __init__(self, distances: Floats, chance: Floats) -> None:
+        self.distances, self.weights = distances, 1 / chance
+        self.spread = (
+            1 - chance
+        ) / chance**2  # a row's variance for each unit of squared influence
+        order = np.argsort(distances, axis=None)
+        self.ascending, self.owners = distances.ravel()[order], order // distances.shape[1]
+
+    def score(self, labels: Array, crossing: Array, complete: bool) -> Score:
+        """Score one candidate. It is `complete` if no other row has a crossing edge."""
+        if not crossing.any():
+            reason = "no sampled edge crosses a boundary, but others may"
+            return as_score(-np.inf) if complete else as_score(-np.inf, "lower_bound", None, reason)
+        clusters = np.unique(labels, return_inverse=True)[1]
+        masses = np.bincount(clusters, self.weights)
+        # No share of a cluster's edges has a larger standard error than this.
+        noise = 0.5 * np.sqrt(np.bincount(clusters, self.spread)) / masses
+        shares = 0.5 + np.outer([0, -2, 2, -_SURE], noise)
+        medians, below, above, surely = self._quantiles(clusters, masses, shares)
+
+        exponents = medians[clusters, None] - self.distances
+        top = exponents[crossing].max()
+        penalties = np.exp(exponents - top, where=crossing, out=np.zeros(crossing.shape)).sum(
+            axis=1
+        )
+        totals = np.bincount(clusters, self.weights * penalties)
+        width = np.minimum(4 * noise, 1.0)
+        slopes = np.divide(above - below, width, where=width > 0, out=np.zeros(len(width)))
+        tilt = (
+            np.sign(exponents).mean(axis=1) / 2
+        )  # a row's share of edges below the median, less 1/2
+        influence = penalties - (totals * slopes / masses)[clusters] * tilt
+        error = np.sqrt(self.spread @ influence**2) / totals.sum()
+        # The medians' errors must be small on their own, or a line does not describe exp(delta).
+        wobble = np.sqrt(totals @ ((above - below) / 4) ** 2 / totals.sum())
+        enough = complete or self._effective_rows(exponents, crossing) >= _LEAST_ROWS
+        if enough and max(error, wobble) <= _MOST_ERROR:
+            return as_score(top + np.log(totals.sum()), "estimate", float(error))
+
+        surely = np.where(shares[-1] > 0, surely, 0.0)
+        seen = np.logaddexp.reduce((surely[clusters, None] - self.distances)[crossing])
+        return as_score(seen, "lower_bound", None, "a few edges carry most of the sum")
+
+    def _quantiles(self, clusters: Array, masses: Floats, shares: Floats) -> Floats:
+        """The edge lengths below which lie the given (levels, clusters) shares of the weight."""
+        k = self.distances.shape[1]
+        order = np.argsort(compact(clusters)[self.owners], kind="stable")
+        through = self.weights[self.owners[order]].cumsum() / k
+        ends = k * np.bincount(clusters).cumsum()
+        starts = np.append(0, ends[:-1])
+        targets = through[ends - 1] - (1 - shares) * masses
+        # A target between two edges takes their mean, as the usual median does.
+        sides = (np.searchsorted(through, targets + nudge / k) for nudge in (-0.01, 0.01))
+        low, high = (self.ascending[order[side.clip(starts, ends - 1)]] for side in sides)
+        middle: Floats = (low + high) / 2
+        return middle
+
+    def _effective_rows(self, exponents: Floats, crossing: Array) -> float:
+        """The chance-drawn rows with a crossing edge, discounted for how uneven penalties are.
+
+        All edges judge the unevenness: the few that cross would seldom show the rare heavy ones.
+        """
+        drawn = self.spread > 0
+        if not (seen := self.weights[drawn & crossing.any(axis=1)]).size:
+            return 0.0
+        weights, penalties = self.weights[drawn], exponents[drawn]
+        penalties = np.exp(penalties - penalties.max()).mean(axis=1)
+        evenness = (weights @ penalties) ** 2 / (weights.sum() * (weights @ penalties**2))
+        return float(evenness * seen.sum() ** 2 / (seen @ seen))

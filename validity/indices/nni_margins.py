@@ -1,0 +1,108 @@
+"""Two bounds that show, without a search, that no edge of a row can cross to another cluster.
+
+A row's margin is its least signed distance to the planes midway between its cluster's centre and
+the others. Rows of different clusters are at least the sum of their margins apart, whatever the
+labels. A row's reach is an upper bound on the distance to its k-th neighbour.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.indices.centroids import cluster_bounds
+from prefect_kscout.validity.jit import kernel
+from prefect_kscout.validity.neighbors.search import Nearest, improve
+from prefect_kscout.validity.neighbors.tree import build_tree, split
+
+_ROUNDING = 1 + 1e-9
+_PRODUCTS = 2**15  # held at once, so that they stay in the cache
+_ANCHORS = 512
+
+
+class Margins:
+    """The margins of rows under some of the candidates."""
+
+    def __init__(self, center_sets: Sequence[Floats], which: Array) -> None:
+        sets = [center_sets[j] for j in which]
+        self.which, self.bounds = which, cluster_bounds([len(centers) for centers in sets])
+        self.centers = np.vstack([center_sets[0][:0], *sets])
+        # Half the inverse distances between centres. Two that coincide give a margin of zero.
+        self.scales = np.zeros((len(self.centers), max(map(len, sets), default=0)))
+        for first, centers in zip(self.bounds, sets, strict=False):
+            for i, (row, center) in enumerate(zip(self.scales[first:], centers, strict=False)):
+                apart = np.linalg.norm(centers - center, axis=1) * _ROUNDING
+                np.divide(0.5, apart, out=row[: len(centers)], where=apart > 0)
+                row[i] = 1.0
+
+    def of(self, X: Floats, labels: Array) -> Floats:
+        """Return (chosen candidates, rows), rounded down."""
+        margins = np.empty((len(self.which), len(X)))
+        if not len(self.which):
+            return margins
+        norms = np.einsum("ij,ij->i", self.centers, self.centers)
+        tables = ready(labels, np.int32), *(ready(a, np.int64) for a in (self.which, self.bounds))
+        step, doubled = max(_PRODUCTS // len(norms), 256), -2 * self.centers.T
+        for first in range(0, len(X), step):
+            rows = X[first : first + step]
+            _margins(rows, rows @ doubled, norms, ready(self.scales), *tables, first, margins)
+        return margins
+
+
+class Reach:
+    """Upper bounds on the k-th distance among all rows, from a sample of them."""
+
+    def __init__(self, sample: Floats, k: int) -> None:
+        self.k = k + 1  # one of the sampled rows may be the row itself
+        self.tree = build_tree(sample, self.k)
+        self.cells = split(sample, max(len(sample) // _ANCHORS, 2))
+        leaves = self.cells.leaves()
+        sums = np.add.reduceat(sample[self.cells.order], self.cells.start[leaves])
+        self.anchors = sums / (self.cells.stop - self.cells.start)[leaves, None]
+        self.anchor_of = np.zeros(len(self.cells.child), np.int64)
+        self.anchor_of[leaves] = np.arange(len(leaves))
+        self.radii = self.tight(self.anchors)
+
+    def tight(self, X: Floats) -> Floats:
+        """By a search of the sample."""
+        found = Nearest.empty(len(X), self.k)
+        improve(found, self.tree, X)
+        return found.distances[:, -1] * _ROUNDING
+
+    def quick(self, X: Floats) -> Floats:
+        """By way of a nearby anchor, within whose radius there are enough rows."""
+        anchor = self.anchor_of[self.cells.leaf_of(X)]
+        gaps = self.anchors.take(anchor, axis=0)
+        gaps -= X
+        reach: Floats = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) * _ROUNDING + self.radii[anchor]
+        return reach
+
+
+@kernel
+def _margins(
+    X: Floats,
+    products: Floats,
+    norms: Floats,
+    scales: Floats,
+    labels: Array,
+    which: Array,
+    bounds: Array,
+    first: int,
+    margins: Floats,
+) -> None:
+    """`products` holds -2 x.c for each row and centre, and is spoiled."""
+    u, error = np.uint64, (X.shape[1] + 4) * 2.0**-50
+    for i in range(X.shape[0]):
+        squares = 0.0
+        for j in range(X.shape[1]):
+            squares += X[i, j] * X[i, j]
+        for j in range(products.shape[1]):
+            products[i, j] += norms[j] * (1.0 - error)
+        for c in range(which.shape[0]):
+            own = u(bounds[c] + labels[u(which[c]), u(first + i)])
+            base = products[i, own] + 2.0 * error * (norms[own] + squares)
+            least = products[i, own] = np.inf
+            for other in range(bounds[c + 1] - bounds[c]):
+                margin = (products[i, u(bounds[c] + other)] - base) * scales[own, other]
+                least = margin if margin < least else least
+            margins[c, u(first + i)] = least

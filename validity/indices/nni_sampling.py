@@ -1,0 +1,135 @@
+"""Chooses the rows whose neighbours are searched when NNI is estimated, in one pass.
+
+Each row is drawn with a known chance, which is higher in a small cluster and near a boundary. For
+a candidate whose boundaries look empty the pass also keeps every row that could have a crossing
+edge. If those are few, searching them finds all its crossing edges, or proves that it has none.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.dataset import Block, Pass
+from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.indices.nni_margins import Margins, Reach
+from prefect_kscout.validity.sample import sample_rows
+
+_MAX_CENTERS = 256  # margins cost a distance to each
+_MAX_SUSPECTS = 4096  # for one candidate
+_PROBES = 2048  # sampled rows that shape the design
+_ENOUGH = 400  # rows at a boundary in a uniform sample, past which it needs no help
+_REFINED = 0.1  # the most of a block whose reach is searched for
+
+
+class Chosen(NamedTuple):
+    """Rows, with the last axis of each array running over them."""
+
+    columns: Floats  # X transposed
+    rows: Array
+    labels: Array
+    chance: Floats  # of being drawn
+    drawn: Array
+    excess: Floats  # (quiet candidates, rows): reach less margin
+
+    def subset(self, kept: Array) -> "Chosen":
+        positions = np.flatnonzero(kept)
+        return Chosen(*(field[..., positions] for field in self))
+
+
+class Survey(NamedTuple):
+    """The rows kept so far and, for each quiet candidate, what is known of the others."""
+
+    chosen: Chosen
+    floor: Floats  # no row that was left out has a greater excess
+    clearance: Floats  # the least margin of any row
+
+
+class Design:
+    """How about `size` rows are chosen, worked out from a uniform sample."""
+
+    def __init__(self, scoring: Scoring, sample: Block, size: int) -> None:
+        n, d, k = scoring.data.n_rows, scoring.data.n_columns, scoring.settings.n_neighbors
+        self.seed, self.n_candidates = scoring.settings.random_state, len(scoring.counts)
+        self.reach = Reach(sample.X, k)
+        self.suspects = int(np.clip(size, 1024, _MAX_SUSPECTS))
+
+        centers = list(scoring.centroids)
+        for j, each in enumerate(scoring.candidates or ()):
+            if each.has_centers:  # its boundaries are exactly those of its own centres
+                centers[j] = each.prototypes[np.argsort(each.cluster_of)]
+        usable = np.flatnonzero([1 < c <= _MAX_CENTERS for c in scoring.counts])
+        probes = sample.subset(sample_rows(len(sample.X), min(_PROBES, size + 256), 0))
+        assert probes.labels is not None
+        margins = Margins(centers, usable).of(probes.X, probes.labels)
+        reach = self.reach.tight(probes.X)
+        # The typical k-th distance among all rows. It steers effort, and cannot bias the estimate.
+        spaced = reach[reach > 0] if reach.any() else np.ones(1)
+        self.width = float(np.median(spaced)) * (len(sample.X) / n) ** (1 / d)
+
+        unsafe = (reach - margins >= margins.min(axis=1, keepdims=True)).sum(axis=1)
+        quiet = unsafe <= 2 + 2 * self.suspects * len(reach) / n
+        watched = quiet | ((margins < self.width).mean(axis=1) * size < _ENOUGH)
+        self.margins, self.quiet = Margins(centers, usable[watched]), quiet[watched]
+        self.pull = size / (2 * n * watched.sum() * self._nearness(margins[watched]).mean(axis=1))
+        self.base = size / n / (2 if watched.any() else 1)
+        rates = [size / (4 * len(sizes) * sizes) for sizes in scoring.sizes]
+        self.rates = {j: rate for j, rate in enumerate(rates) if rate.max() > self.base}
+
+    def surveying(self) -> Pass:
+        return Pass(self._survey, partial(_merge, self.suspects))
+
+    def settle(self, survey: Survey) -> tuple[Chosen, Array]:
+        """The rows to search, and the candidates all of whose crossing edges start from them."""
+        chosen, proven = survey.chosen, survey.floor < survey.clearance
+        certain = (chosen.excess >= survey.clearance[:, None])[proven].any(axis=0)
+        complete = np.zeros(self.n_candidates, bool)
+        complete[self.margins.which[self.quiet][proven]] = True
+        chosen = chosen._replace(chance=np.where(certain, 1.0, chosen.chance))
+        return chosen.subset(chosen.drawn | certain), complete
+
+    def _nearness(self, margins: Floats) -> Floats:
+        """Falls slowly, since edges are longer than `width` where rows are sparse."""
+        nearness = np.abs(margins)
+        nearness += self.width
+        return np.reciprocal(nearness, out=nearness)
+
+    def _survey(self, block: Block) -> Survey:
+        assert block.labels is not None
+        margins = self.margins.of(block.X, block.labels)
+        chance = self.base + self.pull @ self._nearness(margins)
+        for j, rate in self.rates.items():
+            np.maximum(chance, rate.take(block.labels[j]), out=chance)
+        drawn = np.random.default_rng([self.seed, 2, block.start]).random(len(chance)) < chance
+
+        margins = margins[self.quiet]
+        reach = np.zeros(len(chance))
+        if len(margins):
+            reach = self.reach.quick(block.X)
+            worst = reach - margins.min(axis=0)
+            doubtful = np.flatnonzero(worst > _cutoff(worst, int(_REFINED * len(worst))))
+            reach[doubtful] = self.reach.tight(block.X[doubtful])
+        rows = np.arange(block.start, block.start + len(chance))
+        chosen = Chosen(block.X.T, rows, block.labels, chance.clip(max=1), drawn, reach - margins)
+        return _trimmed(Survey(chosen, np.zeros(len(margins)), margins.min(axis=1)), self.suspects)
+
+
+def _merge(limit: int, a: Survey, b: Survey) -> Survey:
+    chosen = Chosen(*(np.concatenate(pair, -1) for pair in zip(a.chosen, b.chosen, strict=True)))
+    floor, clearance = np.maximum(a.floor, b.floor), np.minimum(a.clearance, b.clearance)
+    return _trimmed(Survey(chosen, floor, clearance), limit)
+
+
+def _trimmed(survey: Survey, limit: int) -> Survey:
+    """Keep the rows drawn, and the `limit` of greatest excess for each candidate still in hope."""
+    chosen = survey.chosen
+    floor = np.maximum(survey.floor, [_cutoff(excess, limit) for excess in chosen.excess])
+    suspect = (chosen.excess > floor[:, None])[floor < survey.clearance].any(axis=0)
+    return Survey(chosen.subset(chosen.drawn | suspect), floor, survey.clearance)
+
+
+def _cutoff(values: Floats, count: int) -> float:
+    """The least number, from zero up, that at most `count` of the values exceed."""
+    positive = values[values > 0]
+    return float(np.partition(positive, -count - 1)[-count - 1]) if len(positive) > count else 0.0
