@@ -1,0 +1,187 @@
+"""Arrow columns as numbers, including numbers written as text the way people write them."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prefect_kscout.validity.arrays import Array
+
+_MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "nan", "none", "\\n", "-", "?", ".")
+_USUAL_GAPS = ("", "NA", "N/A", "null", "NULL")
+_FLAGS = ("false", "true", "no", "yes")
+_DASHES = "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}"
+_SPACES = " \t\r\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+_GROUP = f"[{_SPACES}'\N{RIGHT SINGLE QUOTATION MARK}]"
+_CURRENCY = "(?:[a-z]{0,2}[$€£¥₹₩₽₺]|usd|eur|gbp|chf|jpy|cad|aud|inr)"
+
+# Each rewrites lower-case text towards a plain number. Python and Arrow both read these patterns.
+_REWRITES = (
+    (f"[{_DASHES}]", "-"),
+    (f"^([-+(]?){_CURRENCY}[{_SPACES}]*", r"\1"),
+    (f"[{_SPACES}]*(?:{_CURRENCY}|%)([-)]?)$", r"\1"),
+    (r"^\(([\d.,].*)\)$", r"-\1"),  # accountants' negatives
+    (r"^([\d.,]+)-$", r"-\1"),
+    (r"^['+]", ""),
+)
+
+
+def _number(point: str, comma: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{comma}|{_GROUP})\d{{3}})+"
+    lakhs = rf"[1-9]\d?(?:{comma}\d\d)+{comma}\d{{3}}" if comma == "," else grouped
+    whole = rf"(?:\d+|{grouped}|{lakhs})"
+    return rf"^-?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)$"
+
+
+_NUMBER = {".": _number(r"\.", ","), ",": _number(",", r"\.")}
+_EITHER = re.compile("|".join(_NUMBER.values()), re.ASCII)
+_COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _REWRITES]
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip(_SPACES).lower() in (*_MISSING, *_DASHES)
+
+
+def is_number(cell: str) -> bool:
+    """Whether one cell is a number under either decimal mark."""
+    cell = cell.strip(_SPACES).lower()
+    if _EITHER.match(cell):
+        return True
+    for pattern, replacement in _COMPILED:
+        cell = pattern.sub(replacement, cell)
+    return bool(_EITHER.match(cell))
+
+
+def plain(column: Any) -> pa.Array:
+    """A column in one chunk, without dictionary, view or extension wrapping."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
+
+
+def kind_of(dtype: pa.DataType) -> str:
+    """One of number, flag, list, text, date or other."""
+    types = pa.types
+    if isinstance(dtype, pa.BaseExtensionType):
+        return kind_of(dtype.storage_type)
+    if types.is_dictionary(dtype):
+        return kind_of(dtype.value_type)
+    if types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype):
+        return "list" if kind_of(dtype.value_type) == "number" else "other"
+    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
+        return "text"
+    if types.is_temporal(dtype):
+        return "date"
+    if types.is_boolean(dtype):
+        return "flag"
+    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_null)
+    return "number" if any(test(dtype) for test in tests) else "other"
+
+
+def present(column: pa.Array) -> Array:
+    """Which cells hold a value."""
+    if kind_of(column.type) == "text":
+        absent = pc.is_in(_tidy(column), pa.array([*_MISSING, *_DASHES, None], column.type))
+    else:
+        absent = pc.is_null(column, nan_is_null=True)
+    return ~mask(absent)
+
+
+def mask(flags: pa.Array) -> Array:
+    """Arrow booleans for NumPy, with null as false."""
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def decimal_mark(text: pa.Array) -> str | None:
+    """The decimal mark that most of the telling cells show: 1,5 tells and 1,250 does not."""
+    return _likelier(_fits(_rewritten(text)))
+
+
+def to_numbers(column: pa.Array, decimal: str = ".") -> Array:
+    """Floats, with NaN for a cell that is missing or no number. float32 stays float32.
+
+    `decimal` settles cells like 1,250 where their neighbours do not. With "?" after it, that mark
+    is taken for a decimal mark, but the other one is not assumed to group thousands.
+    """
+    kind = kind_of(column.type)
+    if kind == "text":
+        try:
+            return to_numbers(_simply_cast(column, decimal))
+        except pa.ArrowInvalid:
+            return _parsed(column, decimal)
+    if kind not in ("number", "flag"):
+        return np.full(len(column), np.nan)
+    if pa.types.is_decimal(column.type):  # the direct cast is not correctly rounded
+        column = column.cast(pa.string())
+    narrow = column.type in (pa.float32(), pa.float16())
+    column = column.cast(pa.float32() if narrow else pa.float64(), safe=False)
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def to_flags(column: pa.Array) -> Array:
+    """Like `to_numbers`, for true and false or yes and no."""
+    if kind_of(column.type) != "text":
+        return to_numbers(column)
+    return to_numbers(pc.index_in(_tidy(column), pa.array(_FLAGS, column.type))) % 2
+
+
+def to_lists(column: pa.Array) -> pa.Array:
+    """Lists, also from text such as [0.1, 0.2], which is how pandas saves them in a CSV file."""
+    if kind_of(column.type) != "text":
+        return column
+    inside = pc.utf8_trim(pc.if_else(present(column), column, None), "[] \n")
+    return pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
+
+
+def _simply_cast(text: pa.Array, decimal: str) -> pa.Array:
+    """The quick way, which most columns can take."""
+    if decimal.startswith(","):
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    text = pc.ascii_trim_whitespace(text)
+    return pc.if_else(pc.is_in(text, pa.array(_USUAL_GAPS, text.type)), None, text).cast(
+        pa.float64()
+    )
+
+
+def _parsed(text: pa.Array, decimal: str) -> Array:
+    distinct = text.dictionary_encode(null_encoding="encode")
+    cells = _rewritten(distinct.dictionary)
+    fits = _fits(cells)
+    decimal = _likelier(fits) or decimal
+    values = np.full(len(cells), np.nan)
+    for mark, other in (".,", ",."):
+        doubtful = f"[{other}]" if decimal == mark + "?" else "[.,]"
+        safe = ~mask(pc.match_substring_regex(cells, doubtful))
+        chosen = fits[mark] & (~fits[other] | safe | (decimal == mark))
+        digits = pc.replace_substring_regex(cells.filter(chosen), f"[{other}]|{_GROUP}", "")
+        values[chosen] = to_numbers(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+    values[mask(pc.match_substring(distinct.dictionary, "%"))] /= 100
+    return np.asarray(values[distinct.indices.to_numpy()])
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    return pc.ascii_lower(pc.utf8_trim(text, _SPACES))
+
+
+def _rewritten(text: pa.Array) -> pa.Array:
+    text = _tidy(text)
+    odd = pc.invert(pc.match_substring_regex(text, r"^-?[\d.,]*$")).fill_null(False)
+    cells = text.filter(odd)
+    for pattern, replacement in _REWRITES:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return pc.replace_with_mask(text, odd, cells)
+
+
+def _fits(cells: pa.Array) -> dict[str, Array]:
+    return {mark: mask(pc.match_substring_regex(cells, form)) for mark, form in _NUMBER.items()}
+
+
+def _likelier(fits: dict[str, Array]) -> str | None:
+    lead = int(fits["."].sum()) - int(fits[","].sum())
+    return "." if lead > 0 else "," if lead < 0 else None

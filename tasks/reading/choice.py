@@ -1,0 +1,103 @@
+"""Which columns are features, decided on the tallies of all their rows."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from prefect_kscout.tasks.reading.cells import is_number
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.survey import Survey
+from prefect_kscout.tasks.reading.tallies import MANY_VALUES, Tally
+from prefect_kscout.validity.errors import InputError
+
+FEW_VALUES = 8
+REASONS = {
+    "text": "text",
+    "date": "dates or times",
+    "identifier": "an identifier",
+    "counter": "an identifier (a running counter)",
+    "code": "a code",
+    "flag": "a flag",
+    "few": "a code with few values",
+    "constant": "constant",
+    "empty": "empty",
+    "partition": "a Hive partition",
+    "ragged": "lists of varying length",
+    "other": "nested or binary values",
+}
+
+
+def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
+    """The candidates to leave out, each with its reason."""
+    kinds = {}
+    for column in candidates:
+        tally = found.tallies[column.name]
+        wordy = column.kind == "flag" or tally.n_unreadable >= tally.n_numbers
+        if wordy and tally.example and not is_number(tally.example[1]):
+            kinds[column.name] = "ragged" if column.kind == "list" else "text"
+            continue
+        check_readable(column, tally)
+        if not tally.n_numbers:
+            kinds[column.name] = "empty"
+        elif found.counters[column.name].is_counter:
+            kinds[column.name] = "counter"
+    tallies = {each: found.tallies[each.name] for each in candidates if each.name not in kinds}
+    # If every column is constant they all stay: identical rows are one cluster.
+    if any(len(tally.values) != 1 for tally in tallies.values()):
+        kinds |= {each.name: "constant" for each in tallies if len(tallies[each].values) == 1}
+    if any(_is_continuous(column, tally) for column, tally in tallies.items()):
+        for column, tally in tallies.items():
+            if column.name not in kinds and _is_code(column, tally):
+                kinds[column.name] = "flag" if len(tally.values) == 2 else "few"
+    return {name: REASONS[kind] for name, kind in kinds.items()}
+
+
+def check_readable(column: Column, tally: Tally) -> None:
+    """Stop at a cell that is neither a number nor missing: to drop it would hide a fault."""
+    if tally.example is None:
+        return
+    where, cell = tally.example
+    remedy = "Correct it, empty the cell to leave the row out, or use --exclude on the column."
+    if column.kind == "list":
+        fault = f"a list whose length is not {column.width}"
+    elif is_number(cell):
+        fault = "an ambiguous number"
+        remedy = (
+            "Its mark could be a decimal mark or a thousands separator. Save the table as "
+            "comma-separated text with decimal points and no thousands separators."
+        )
+    else:
+        fault = "a value that is not a number"
+    more = f" and in {tally.n_unreadable - 1:,} more" if tally.n_unreadable > 1 else ""
+    raise InputError(
+        f"Column {column.name!r} has {fault} in {where}{more}. {remedy}",
+        private=f"The value is {cell!r}.",
+    )
+
+
+def no_features(url: str, left_out: Mapping[str, str]) -> InputError:
+    reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(left_out.items())[:12])
+    return InputError(
+        f"{url} has no numeric column to cluster on. Left out: {reasons or 'nothing'}. "
+        "Add numeric columns, or name some in --columns."
+    )
+
+
+def listed(names: Collection[str], limit: int = 12) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(repr, list(names)[:limit])) + more
+
+
+def _is_whole(tally: Tally) -> bool:
+    return all(value.is_integer() for value in tally.values)
+
+
+def _is_continuous(column: Column, tally: Tally) -> bool:
+    """Small counts are not: a table of nothing else keeps them all."""
+    if column.kind == "list" or len(tally.values) >= MANY_VALUES:
+        return True
+    return len(tally.values) > FEW_VALUES and not _is_whole(tally)
+
+
+def _is_code(column: Column, tally: Tally) -> bool:
+    n_values = len(tally.values)
+    few = n_values <= FEW_VALUES and _is_whole(tally) and tally.n_numbers >= 4 * n_values
+    return column.kind != "list" and (n_values == 2 or few)

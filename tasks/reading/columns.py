@@ -1,0 +1,127 @@
+"""What a column is, as far as its name, its type and its first rows can tell."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prefect_kscout.tasks.reading import cells
+from prefect_kscout.tasks.reading.files import Head
+from prefect_kscout.validity.arrays import Array
+
+NUMERIC = ("number", "flag", "list")
+
+_ID = re.compile(
+    r"^(id|uuid|guid) | (id|ids|uuid|guid|idx|pk) $|^(id|uuid|guid|idx|pk|index|key|#) $"
+    r"|^(row|line|record|serial) ?(no|nr|num|number|index)? $|^(unnamed|level|index level) \d+ $"
+    r"|^(customer|client|user|account|order|item|product|session|row|record|doc)id $"
+)
+_ID_IF_UNIQUE = re.compile(r"(^| )(no|nr|num|number|key|ref|sku|phone|ssn) $")
+_CODE = re.compile(r"(^| )(code|zip|zipcode|postcode) $")
+_TIME = re.compile(r"(^| )(date|datetime|timestamp|ts|at|epoch|day|time) $")
+_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
+_EARLIEST_DATE = 19_000_101  # as yyyymmdd; seconds since 1970 are larger still
+_PLACEHOLDERS = 5
+
+
+class Column(NamedTuple):
+    """`kind` is one of NUMERIC, or unsure, text, date, code, identifier, ragged or other."""
+
+    name: str
+    kind: str
+    width: int = 1
+    decimal: str = "."
+
+    def numbers(self, column: pa.Array) -> Array:
+        """Floats, (rows,) or for a list (rows, width), with NaN for what cannot be read."""
+        if self.kind == "flag":
+            return cells.to_flags(column)
+        if self.kind != "list":
+            return cells.to_numbers(column, self.decimal)
+        lists = cells.to_lists(column)
+        if not hasattr(lists, "flatten"):
+            return np.full((len(column), self.width), np.nan)
+        whole = cells.mask(pc.equal(pc.list_value_length(lists), self.width))
+        values = cells.to_numbers((lists if whole.all() else lists.filter(whole)).flatten())
+        if whole.all():
+            return values.reshape(-1, self.width)
+        X = np.full((len(column), self.width), np.nan, values.dtype)
+        X[whole] = values.reshape(-1, self.width)
+        return X
+
+    def unreadable(self, column: pa.Array, values: Array) -> Array:
+        """Which cells hold something, but not what `numbers` needs."""
+        if self.kind != "list":
+            return np.asarray(cells.present(column) & np.isnan(values))
+        lists = cells.to_lists(column)
+        if not hasattr(lists, "flatten"):
+            return cells.present(column)
+        return ~np.isin(cells.to_numbers(pc.list_value_length(lists).fill_null(0)), (0, self.width))
+
+
+def describe(head: Head) -> dict[str, Column]:
+    """Describe every column of a head."""
+    arrays = {name: cells.plain(head.rows[name]) for name in head.rows.column_names}
+    decimals = _decimal_marks(arrays, head.decimal)
+    return {name: _by_content(name, array, decimals[name]) for name, array in arrays.items()}
+
+
+def by_name(column: Column, head: Head) -> Column:
+    """The same column, or an identifier, code or date if its name says so and its values agree."""
+    if column.name in head.indexes:
+        return column._replace(kind="identifier")
+    array = cells.plain(head.rows[column.name]).drop_null()
+    values = cells.to_numbers(array, column.decimal) if column.kind == "number" else np.empty(0)
+    values = values[np.isfinite(values)]
+    if column.kind in ("list", "ragged", "other", "flag") or (values % 1).any():
+        return column
+    words = " ".join(re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#", column.name))
+    words = words.lower() + " "
+    unique = len(array.unique()) == len(array) >= 20
+    if _ID.search(words) or (unique and _ID_IF_UNIQUE.search(words)):
+        return column._replace(kind="identifier")
+    if len(values) and _CODE.search(words):
+        return column._replace(kind="identifier" if unique else "code")
+    if len(values) and _TIME.search(words) and values.min() >= _EARLIEST_DATE:
+        return column._replace(kind="date")
+    return column
+
+
+def _decimal_marks(arrays: Mapping[str, pa.Array], default: str) -> dict[str, str]:
+    """Each column's own mark; failing that the file's, if all its columns agree."""
+    shown = {
+        name: cells.decimal_mark(array)
+        for name, array in arrays.items()
+        if cells.kind_of(array.type) == "text"
+    }
+    marks = {mark for mark in shown.values() if mark}
+    usual = marks.pop() if len(marks) == 1 else default
+    return {name: shown.get(name) or usual for name in arrays}
+
+
+def _by_content(name: str, array: pa.Array, decimal: str) -> Column:
+    kind = cells.kind_of(array.type)
+    if kind == "text":
+        array = array.filter(cells.present(array))
+        kind = _kind_of_text(array)
+    if kind != "list":
+        return Column(name, kind, decimal=decimal)
+    lengths = set(pc.list_value_length(cells.to_lists(array)).unique().to_pylist()) - {None, 0}
+    lengths = lengths or {getattr(array.type, "list_size", 0)}
+    return Column(name, "list" if len(lengths) == 1 else "ragged", max(lengths))
+
+
+def _kind_of_text(array: pa.Array) -> str:
+    words = array.filter(np.isnan(cells.to_numbers(array)))
+    if 2 * len(words) < len(array) or not len(array):
+        return "number"
+    if not np.isnan(cells.to_flags(array)).any():
+        return "flag"
+    for kind, pattern in (("date", _DATE), ("list", r"^\[[-+\d.eE,\s]*\d[-+\d.eE,\s]*\]$")):
+        if cells.mask(pc.match_substring_regex(array, pattern)).all():
+            return kind
+    # In sorted data, numbers may follow a long run of "unknown". Only all the rows can tell.
+    return "unsure" if len(words) < len(array) or len(words.unique()) <= _PLACEHOLDERS else "text"

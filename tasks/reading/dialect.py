@@ -1,0 +1,72 @@
+"""How a text table is written: its separator, its header and where its data begins.
+
+General sniffers prefer the separator that gives the most columns, which cuts `1,5;2,5` at the
+commas. We know that the cells are numbers, so we take the separator that gives the most of those.
+"""
+
+import csv
+import re
+from typing import NamedTuple
+
+from prefect_kscout.tasks.reading.cells import is_number
+from prefect_kscout.tasks.reading.header import Header, find_header, usual_width
+from prefect_kscout.validity.errors import InputError
+
+WHITESPACE = " "
+_SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # of equals, the one least likely to be content
+_TRIAL_ROWS = 30
+
+
+class Dialect(NamedTuple):
+    separator: str
+    header: Header
+    offset: int  # of the data's first byte
+
+
+def sniff(start: bytes, file: str) -> Dialect:
+    """Work out the dialect from the first whole lines of a file."""
+    try:
+        lines = [line.decode() for line in start.splitlines(keepends=True)]
+    except UnicodeDecodeError:
+        lines = ["\0"]
+    if any("\0" in line for line in lines):
+        raise InputError(
+            f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet, Arrow, xlsx or .npy."
+        )
+    sizes = [len(line.encode()) for line in lines]
+    lines[:1] = [line.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}") for line in lines[:1]]
+    if re.match(r'\s*(\[?\s*\{\s*"|\[\[|<[?!]|<html)', "".join(lines[:3])):
+        raise InputError(f"{file} looks like JSON or markup. Save it as CSV or Parquet.")
+    if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # a hint for Excel
+        lines[0] = "\n"
+    separator = max(_SEPARATORS, key=lambda separator: _merit(lines, separator))
+    rows, starts = _split(lines, separator)
+    header = find_header(rows, file)
+    return Dialect(separator, header, sum(sizes[: starts[header.start]]))
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and the line at which each begins, followed by the number of lines."""
+    if separator == WHITESPACE:
+        lines = [" ".join(line.split()) for line in lines]
+    reader = csv.reader(lines, delimiter=separator)
+    rows, starts = [], [0]
+    for row in reader:
+        rows.append(row)
+        starts.append(reader.line_num)
+    return rows, starts
+
+
+def _merit(lines: list[str], separator: str) -> tuple[float, bool]:
+    """The digits per row that land in numbers, then whether there are several columns."""
+    try:
+        rows = [row for row in _split(lines, separator)[0] if any(row)] or [[]]
+    except csv.Error:
+        return -1.0, False
+    body = rows[max(len(rows) - _TRIAL_ROWS, len(rows) // 2) :]
+    width = usual_width(body)
+    regular = [row for row in body if len(row) == width]
+    if len(regular) < 0.75 * len(body):
+        return 0.0, False
+    numbers = "".join(cell for row in regular for cell in row if is_number(cell))
+    return sum(map(str.isdigit, numbers)) / len(regular), width > 1

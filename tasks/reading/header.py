@@ -1,0 +1,113 @@
+"""Find the column names and the first data row among titles and blank lines."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
+
+from prefect_kscout.tasks.reading.cells import is_missing, is_number
+from prefect_kscout.validity.errors import InputError
+
+Row = Sequence[str]
+_BODY_ROWS = 50
+
+
+class Header(NamedTuple):
+    names: list[str]
+    start: int  # the row at which the data begins
+    indexes: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def find_header(rows: Sequence[Row], file: str) -> Header:
+    """Read the top of a table of text. The last of these rows show what data looks like."""
+    filled = [row for row in rows if any(map(str.strip, row))]
+    if not filled:
+        raise InputError(f"{file} holds no table of numbers.")
+    body = filled[max(len(filled) - _BODY_ROWS, len(filled) // 2) :]
+    width = usual_width(body)
+    body = [row for row in body if len(row) == width]
+    numeric = [j for j in range(width) if _mostly_numbers(row[j] for row in body)]
+    first = next((i for i, row in enumerate(rows) if _is_data(row, width, numeric)), len(rows))
+    at = _names_row(rows[:first], width, numeric)
+    if at is None and first < len(rows) and _is_numbered(rows[first], numeric, body):
+        at = first
+    if at is None:
+        # Rows above the first numbers are data too, if they are nothing but missing values.
+        start = next((i for i in range(first) if _is_gap(rows[i], width, numeric)), first)
+        note = f"no_header: {file} has no header row, so its columns are named x0, x1, ..."
+        return Header([f"x{j}" for j in range(width)], start, (), (note,))
+    cells = [" ".join(cell.split()) for cell in rows[at]]
+    if cells[0].startswith("#") and cells[0] != "#":  # as numpy.savetxt writes it
+        cells[0] = cells[0].lstrip("# ")
+    elif cells[0] == "#" and len(cells) > width:
+        cells = cells[1:]
+    if len(cells) == width - 1:  # a separator ends each row, or R saved its row names
+        cells = ["", *cells] if any(row[-1].strip() for row in body) else [*cells, ""]
+    names = distinct_names([cell or f"x{j}" for j, cell in enumerate(cells)])
+    # pandas and R save an index under an empty name. Fractions there are data all the same.
+    firsts = [row[0].strip("- ") for row in body]
+    is_index = not cells[0] and any(firsts) and (0 not in numeric or all(map(str.isdigit, firsts)))
+    return Header(names, at + 1, (names[0],) if is_index else (), ())
+
+
+def usual_width(rows: Iterable[Row]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Number the repeats: x, x_2, x_3."""
+    taken = set(names)
+    result: dict[str, None] = {}
+    for name in names:
+        if name in result:
+            name = next(new for i in count(2) if (new := f"{name}_{i}") not in taken)
+            taken.add(name)
+        result[name] = None
+    return list(result)
+
+
+def _mostly_numbers(cells: Iterable[str]) -> bool:
+    votes = [is_number(cell) for cell in cells if not is_missing(cell)]
+    return 2 * sum(votes) > len(votes)
+
+
+def _is_word(cell: str) -> bool:
+    return not (is_missing(cell) or is_number(cell))
+
+
+def _is_data(row: Row, width: int, numeric: list[int]) -> bool:
+    if len(row) != width:
+        return False
+    numbers = sum(is_number(row[j]) for j in numeric)
+    return numbers > sum(_is_word(row[j]) for j in numeric)
+
+
+def _is_gap(row: Row, width: int, numeric: list[int]) -> bool:
+    return len(row) == width and any(row[j].strip() and is_missing(row[j]) for j in numeric)
+
+
+def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | None:
+    """Of the rows above the data, the fullest that has words where the data has numbers."""
+    ranks = {}
+    block = 0  # of equals, the first in the last block: titles come earlier, units later
+    for i, row in enumerate(above):
+        n_filled = sum(bool(cell.strip()) for cell in row)
+        block += not n_filled
+        if abs(len(row) - width) > 1 or 2 * n_filled <= len(numeric):
+            continue
+        if not numeric or len(row) != width or any(_is_word(row[j]) for j in numeric):
+            ranks[i] = (min(n_filled, width), block, -i)
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _is_numbered(row: Row, numeric: list[int], body: Sequence[Row]) -> bool:
+    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, or a run of years."""
+    places = [j for j in numeric if is_number(row[j])]
+    if not all(row[j].strip().isdecimal() for j in places):
+        return False
+    run = [int(row[j]) for j in places]
+    if any(b != a + 1 for a, b in pairwise(run)):
+        return False
+    fractional = any(not cells[j].strip("- ").isdecimal() for cells in body for j in places)
+    return len(run) >= 4 or (fractional and (run[0] == 0 or len(run) > 1))

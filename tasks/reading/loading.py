@@ -1,0 +1,192 @@
+"""From a plan to a Table: survey the source, settle its columns, and fit its preprocessing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import dask
+import numpy as np
+import pyarrow as pa
+from dask.delayed import delayed
+
+from prefect_kscout.tasks.reading.choice import REASONS, check_readable, choose, listed, no_features
+from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.options import TableOptions
+from prefect_kscout.tasks.reading.plan import TablePlan, plan_for, request_of
+from prefect_kscout.tasks.reading.reader import Part, Reader, cut_file, grouped
+from prefect_kscout.tasks.reading.source import Source
+from prefect_kscout.tasks.reading.survey import Survey, survey
+from prefect_kscout.tasks.reading.table import Table
+from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.execution import dask_owns_the_cores
+from prefect_kscout.validity.inputs import constant
+from prefect_kscout.validity.preprocessing import Preprocessing
+from prefect_kscout.validity.sample import sample_rows
+from prefect_kscout.validity.scaling import fit_preprocessing, needs_sample
+
+MAX_MISSING = 0.1
+_NO_ROWS = np.empty(0, np.int64)
+
+
+def table_for(
+    source: Source, preprocessing: Preprocessing, options: TableOptions | None = None
+) -> Table:
+    """Read new rows the way a saved model's were read."""
+    return load_table(plan_for(source, preprocessing, options))
+
+
+@dask_owns_the_cores()
+def load_table(plan: TablePlan) -> Table:
+    """Read the source once, or up to three times if rows turn out to be unusable."""
+    parts, warnings = _parts(plan)
+    expected = plan.reader
+    # Most sources lose no row, and then the sample taken on that guess is the right one.
+    guess = [part.n_rows for part in parts]
+    picks = _NO_ROWS if expected.filter else _picks(plan, expected, guess)
+    typed = FORMATS[plan.source.files[0].format].TYPED
+    watched = [*expected.numeric, *plan.unsure]
+    texts = [*plan.identifiers, *(each.name for each in expected.features if each.kind == "number")]
+    found = survey(expected, parts, guess, picks, watched, () if typed else texts)
+    if not found.n_rows:
+        raise InputError(f"No row of {plan.source.url} passes --filter. Check its values.")
+
+    reader, left_out = _settled(plan, found)
+    counted = found
+    if _counts_differ(expected, reader, found):
+        counted, picks = survey(reader, parts, guess, _NO_ROWS), _NO_ROWS
+    lengths = counted.lengths
+    warnings += _dropped(plan, reader, found, counted)
+
+    counters = [name for name, reason in left_out.items() if reason == REASONS["counter"]]
+    identifiers = (*plan.identifiers, *counters)
+    if (preprocessing := plan.fixed) is None:
+        wanted = _picks(plan, reader, lengths)
+        if not len(wanted) or (lengths == guess and np.array_equal(wanted, picks)):
+            sample = _narrowed(found.sample, expected, reader) if len(wanted) else None
+        else:
+            sample = np.vstack(survey(reader, parts, lengths, wanted).sample)
+        preprocessing = _fitted(plan, reader, sample, identifiers, left_out)
+        warnings += preprocessing.warnings
+    narrow = all(found.tallies[column.name].narrow for column in reader.features)
+    return Table(
+        reader,
+        parts,
+        lengths,
+        np.dtype(np.float32 if narrow else np.float64),
+        preprocessing,
+        {name: _id_type(name, plan.schema, found) for name in identifiers},
+        sorted(counted.labels),
+        left_out,
+        found.n_rows - sum(lengths),
+        warnings,
+    )
+
+
+def _parts(plan: TablePlan) -> tuple[list[Part], list[str]]:
+    width = max(plan.reader.width, 2)
+    cuts = plan.cuts
+    if cuts is None:
+        needed = constant(plan.needed)
+        cuts = dask.compute(*(delayed(cut_file)(constant(f), width, needed) for f in plan.files))
+    warnings = list(plan.warnings)
+    extra = {name for names, pieces in cuts if pieces for name in names} - {*plan.schema.names}
+    if extra and not (plan.options.columns or plan.fixed):
+        warnings.append(f"columns_differ: {listed(sorted(extra))} are not in every file: not used.")
+    parts = grouped((piece for _, pieces in cuts for piece in pieces), width)
+    return parts or [Part([])], warnings
+
+
+def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
+    """The usable rows on which to fit the preprocessing, by number, if it needs any."""
+    options = plan.options
+    inputs = {column.name: column.width for column in reader.features}
+    if plan.fixed or not needs_sample(inputs, options.scale, options.pca, options.metric):
+        return _NO_ROWS
+    size = int(np.clip(2**22 // reader.width, 4_096, 32_768))
+    return sample_rows(sum(lengths), size, options.seed)
+
+
+def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
+    """The reader of the final features, and every other column with its reason."""
+    reader = plan.reader
+    order = {name: i for i, name in enumerate([*plan.schema.names, *reader.folders])}
+    left_out = dict(plan.left_out)
+    if not plan.options.columns:
+        candidates = sorted([*reader.features, *plan.unsure], key=lambda each: order[each.name])
+        left_out |= choose(candidates, found)
+        features = tuple(column for column in candidates if column.name not in left_out)
+        if not features:
+            raise no_features(plan.source.url, left_out)
+        reader = replace(reader, features=features)
+    for column in reader.numeric:
+        check_readable(column, found.tallies[column.name])
+    return reader, dict(sorted(left_out.items(), key=lambda item: order[item[0]]))
+
+
+def _counts_differ(expected: Reader, final: Reader, found: Survey) -> bool:
+    """Whether the survey judged rows by columns that would change its count."""
+    changed = set(expected.features) ^ set(final.features)
+    return any(
+        column in final.features or final.drops_zero_rows or found.tallies[column.name].n_missing
+        for column in changed
+    )
+
+
+def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) -> list[str]:
+    """Say which rows are left out, or stop if they are too many to ignore."""
+    n_rows, n_zero = found.n_rows, counted.n_zero
+    n_missing = n_rows - sum(counted.lengths) - n_zero
+    gaps = {column.name: found.tallies[column.name].n_missing for column in reader.numeric}
+    gaps[reader.labels or ""] = found.n_unlabelled
+    worst = sorted(filter(gaps.__getitem__, gaps), key=gaps.__getitem__, reverse=True)[:12]
+    where = ", ".join(f"{name!r} ({gaps[name]:,})" for name in worst)
+    fact = f"{n_missing:,} of {n_rows:,} rows have missing or infinite values, in {where}"
+    if n_missing > MAX_MISSING * n_rows and not plan.predicting:
+        raise InputError(
+            f"{fact}. That is over a tenth. Fill them in, leave the columns out with --exclude, "
+            "or the rows with --filter 'COLUMN is not null'."
+        )
+    if n_zero + n_missing == n_rows and not plan.predicting:
+        raise InputError("Every row is all zeros, which has no direction. Use --metric euclidean.")
+    warnings = [f"rows_dropped: {fact}. They were left out."] if n_missing else []
+    if n_zero:
+        warnings.append(
+            f"zero_rows: {n_zero:,} of {n_rows:,} rows are all zeros and have no direction for "
+            "the cosine metric. They were left out."
+        )
+    return warnings
+
+
+def _narrowed(sample: list[Array], expected: Reader, final: Reader) -> Array:
+    """A sample of the expected columns without those that were left out."""
+    kept = [column in final.numeric for column in expected.numeric]
+    return np.vstack(sample)[:, np.repeat(kept, [column.width for column in expected.numeric])]
+
+
+def _fitted(
+    plan: TablePlan,
+    reader: Reader,
+    sample: Array | None,
+    identifiers: tuple[str, ...],
+    left_out: dict[str, str],
+) -> Preprocessing:
+    options = plan.options
+    inputs = {column.name: column.width for column in reader.features}
+    plain = Preprocessing(
+        inputs, identifiers, left_out, request_of(options), reader.drops_zero_rows
+    )
+    X = None if sample is None else sample[:, : reader.width]
+    weights = sample[:, -1] if sample is not None and reader.weight else None
+    return fit_preprocessing(
+        plain, X, weights, options.scale, options.pca, options.metric, options.seed
+    )
+
+
+def _id_type(name: str, schema: pa.Schema, found: Survey) -> pa.DataType:
+    """One type for an identifier in every file: the one in which it joins back."""
+    dtype = schema.field(name).type if name in schema.names else pa.string()
+    dtype = getattr(dtype, "storage_type", dtype)
+    dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
+    if name in found.integers or (pa.types.is_integer(dtype) and dtype != pa.uint64()):
+        return pa.int64()
+    return pa.string() if dtype in (pa.null(), pa.string_view()) else dtype

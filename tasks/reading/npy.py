@@ -1,0 +1,73 @@
+"""NumPy's .npy, read by byte range. Columns are x0, x1, ...; a wide array is one embedding, x."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy_format
+
+from prefect_kscout.tasks.reading.files import HEAD_ROWS, File, Head, Piece, slices
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.scaling import EMBEDDING_WIDTH
+
+COUNTS_QUICKLY = TYPED = True
+
+
+class _Layout(NamedTuple):
+    n_rows: int
+    width: int
+    dtype: np.dtype[Any]
+    by_column: bool
+    offset: int
+
+
+def head(file: File, wanted: Sequence[str] | None) -> Head:
+    with file.open() as stream:
+        layout = _layout(file, stream)
+        return Head(_rows(stream, layout, 0, min(HEAD_ROWS, layout.n_rows)))
+
+
+def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
+    with file.open() as stream:
+        layout = _layout(file, stream)
+        names = _rows(stream, layout, 0, 0).column_names
+    return names, slices(file, layout.n_rows, max(width, layout.width))
+
+
+def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    with piece.file.open() as stream:
+        layout = _layout(piece.file, stream)
+        stop = piece.first_row + piece.n_rows
+        step = piece.n_rows if layout.by_column else size  # one request a column, not thousands
+        for row in range(piece.first_row, stop, step):
+            rows = _rows(stream, layout, row, min(step, stop - row))
+            yield from rows.select(names).to_batches(size)
+
+
+def _layout(file: File, stream: Any) -> _Layout:
+    major, _ = npy_format.read_magic(stream)
+    header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    shape, by_column, dtype = header(stream)
+    if dtype.kind not in "biuf" or len(shape) not in (1, 2) or 0 in shape[1:]:
+        raise InputError(
+            f"{file.name} holds an array of shape {shape} and dtype {dtype}. "
+            "Save a 2-D array of real numbers, a row for each point."
+        )
+    return _Layout(shape[0], (*shape, 1)[1], dtype, by_column, stream.tell())
+
+
+def _rows(stream: Any, layout: _Layout, first: int, n_rows: int) -> pa.Table:
+    def cells(start: int, count: int) -> Any:
+        stream.seek(layout.offset + start * layout.dtype.itemsize)
+        values = np.frombuffer(stream.read(count * layout.dtype.itemsize), layout.dtype, count)
+        return values.astype(layout.dtype.newbyteorder("="), copy=False)
+
+    width = layout.width
+    if layout.by_column:
+        X = np.array([cells(j * layout.n_rows + first, n_rows) for j in range(width)]).T
+    else:
+        X = cells(first * width, n_rows * width).reshape(n_rows, width)
+    if width >= EMBEDDING_WIDTH:
+        return pa.table({"x": pa.FixedSizeListArray.from_arrays(X.ravel(), width)})
+    return pa.table({f"x{j}": X[:, j] for j in range(width)})

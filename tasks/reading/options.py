@@ -1,0 +1,47 @@
+"""What a user can say about how to read a table."""
+
+from dataclasses import dataclass
+
+from prefect_kscout.validity.errors import InputError
+
+SCALES = ("auto", "none", "standard")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """`columns`, `exclude` and `id` take a sequence of names, or one name."""
+
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    weight: str | None = None
+    labels: str | None = None
+    filter: str | None = None
+    scale: str = "auto"
+    pca: int | None = None
+    metric: str = "euclidean"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for field in ("columns", "exclude", "id"):
+            value = getattr(self, field) or ()
+            names = (value,) if isinstance(value, str) else tuple(dict.fromkeys(value))
+            object.__setattr__(self, field, names)
+        if self.scale not in SCALES:
+            raise InputError(f"--scale is {self.scale!r}. Use one of: {', '.join(SCALES)}.")
+        if self.pca is not None and self.pca < 1:
+            raise InputError(f"--pca is {self.pca}. Give a number of components, 1 or more.")
+        if both := [name for name in self.columns if name in self.reserved]:
+            raise InputError(
+                f"Column {both[0]!r} is both in --columns and {self.reserved[both[0]]}. Choose one."
+            )
+
+    @property
+    def reserved(self) -> dict[str, str]:
+        """The columns that these options keep out of the features, each with its reason."""
+        roles = {self.weight: "the weight", self.labels: "the labels"}
+        return {
+            **dict.fromkeys(self.exclude, "excluded"),
+            **dict.fromkeys(self.id, "an identifier"),
+            **{name: role for name, role in roles.items() if name is not None},
+        }

@@ -1,0 +1,261 @@
+"""Check a request against the source's schema and first rows, before any real work starts."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+import pyarrow as pa
+
+from prefect_kscout.tasks.reading import cells
+from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
+from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name, describe
+from prefect_kscout.tasks.reading.files import File, Head, Piece
+from prefect_kscout.tasks.reading.filters import Filter, parse_filter
+from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.options import TableOptions
+from prefect_kscout.tasks.reading.reader import Reader, cut_file
+from prefect_kscout.tasks.reading.source import Source, for_each
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.preprocessing import Preprocessing
+
+SMALL_BYTES = 2**21  # a source this small has its rows counted at once, whatever its format
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    """How a source will be read. Only all its rows can settle which features stay."""
+
+    source: Source
+    options: TableOptions
+    files: tuple[File, ...]  # those that the filter does not rule out
+    schema: pa.Schema
+    reader: Reader
+    unsure: tuple[Column, ...]  # text so far, but perhaps numbers further down
+    identifiers: tuple[str, ...]
+    left_out: Mapping[str, str]
+    warnings: tuple[str, ...]
+    fixed: Preprocessing | None = None  # an earlier run's, to use as it is
+    predicting: bool = False
+    cuts: list[tuple[list[str], list[Piece]]] | None = None  # where metadata gives them
+
+    @property
+    def shape(self) -> tuple[int | None, int]:
+        """The rows before the filter and missing values, if known cheaply, and the features."""
+        sizes = [piece.n_rows for _, pieces in self.cuts or () for piece in pieces]
+        return None if self.cuts is None else sum(sizes), self.options.pca or self.reader.width or 1
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that every file must have."""
+        names = [*self.reader.names, *self.identifiers]
+        return [name for name in names if name not in self.reader.folders]
+
+
+def plan_table(
+    source: Source, options: TableOptions | None = None, previous: Preprocessing | None = None
+) -> TablePlan:
+    """Plan a run. With `previous`, keep its columns and scaling where they still apply."""
+    options = options or TableOptions()
+    head = _head(source, options.columns, options)
+    plan = _plan(source, options, head)
+    if previous is not None:
+        plan = _continued(plan, head, previous)
+    if options.pca and options.pca > plan.reader.width + len(plan.unsure):
+        raise InputError(
+            f"--pca is {options.pca}, but there are only {plan.reader.width} feature columns."
+        )
+    return _counted(plan)
+
+
+def plan_for(
+    source: Source, preprocessing: Preprocessing, options: TableOptions | None = None
+) -> TablePlan:
+    """Plan to read new rows for a saved model. Of `options`, the filter and the ids count."""
+    options = TableOptions(id=options.id, filter=options.filter) if options else TableOptions()
+    head = _head(source, [*preprocessing.inputs, *preprocessing.identifiers], options)
+    if misfit := _misfit(preprocessing, head, source):
+        raise InputError(f"{source.url} does not fit the model: {misfit}.")
+    plan = _fixed(source, options, head, preprocessing)
+    return _counted(replace(plan, predicting=True))
+
+
+def _head(source: Source, features: Collection[str], options: TableOptions) -> Head:
+    """The first rows there are. If the features are known, other columns need not be read."""
+    wanted = [*features, *options.reserved] if features and not options.filter else None
+    for file in source.files:
+        head = FORMATS[file.format].head(file, wanted)
+        if len(set(names := head.rows.column_names)) < len(names):
+            raise InputError(f"{file.name} has columns of the same name. Rename them.")
+        if len(head.rows):
+            return head
+    raise InputError(f"{source.url} has no data rows.")
+
+
+def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
+    folders = _folder_columns(source, head)
+    columns = describe(head) | {name: Column(name, "partition") for name in folders}
+    _check_names([*options.columns, *options.reserved], columns, source)
+    features, unsure, identifiers = [], [], list(options.id)
+    left_out = {}
+    for name, column in columns.items():
+        if name not in (*options.columns, *options.reserved, *folders):
+            column = by_name(column, head)
+        if name in options.reserved:
+            left_out[name] = options.reserved[name]
+        elif column.kind == "identifier":
+            identifiers.append(name)
+            left_out[name] = REASONS["identifier"]
+        elif options.columns:
+            left_out |= {} if name in options.columns else {name: "not in --columns"}
+        elif column.kind in NUMERIC:
+            features.append(column)
+        elif column.kind == "unsure":
+            unsure.append(column)
+        else:
+            left_out[name] = REASONS[column.kind]
+    features += [_named(columns[name], "--columns") for name in options.columns]
+    if not (features or unsure):
+        raise no_features(source.url, left_out)
+    if empty := [column.name for column in features if not column.width]:
+        raise InputError(
+            f"The list column {empty[0]!r} is empty in the first {len(head.rows):,} rows, so its "
+            "length is unknown. Save it with a fixed size, or leave it out with --exclude."
+        )
+    condition = _filter(options.filter, columns, head, folders)
+    reader = Reader(
+        tuple(features),
+        _weight(columns, options),
+        options.labels,
+        condition,
+        frozenset(folders),
+        drops_zero_rows=options.metric == "cosine" and options.scale != "standard",
+    )
+    files = tuple(
+        file
+        for file in source.files
+        if not (
+            condition and condition.rules_out({key: file.partitions.get(key) for key in folders})
+        )
+    )
+    return TablePlan(
+        source, options, files, head.rows.schema, reader, (*unsure,), (*identifiers,), left_out,
+        head.notes,
+    )  # fmt: skip
+
+
+def _folder_columns(source: Source, head: Head) -> list[str]:
+    keys = dict.fromkeys(key for file in source.files for key in file.partitions)
+    return [key for key in keys if key not in head.rows.column_names]
+
+
+def _check_names(names: Iterable[str], known: Collection[str], source: Source) -> None:
+    for name in names:
+        if name not in known:
+            close = get_close_matches(name, known, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(known)}."
+            raise InputError(f"{source.url} has no column {name!r}. {hint}")
+
+
+def _named(column: Column, option: str) -> Column:
+    """A column that the user wants as numbers."""
+    if column.kind in ("unsure", "partition"):
+        return column._replace(kind="number")
+    if column.kind not in NUMERIC:
+        raise InputError(
+            f"Column {column.name!r} holds {REASONS[column.kind]}, not numbers. "
+            f"Take it out of {option}, or encode it first."
+        )
+    return column
+
+
+def _weight(columns: Mapping[str, Column], options: TableOptions) -> Column | None:
+    for option, name in (("--weight", options.weight), ("--labels", options.labels)):
+        if name is not None and columns[name].kind in ("list", "ragged", "other"):
+            raise InputError(f"{option} needs one value for each row, but {name!r} holds more.")
+    return None if options.weight is None else _named(columns[options.weight], "--weight")
+
+
+def _filter(
+    text: str | None, columns: Mapping[str, Column], head: Head, folders: Collection[str]
+) -> Filter | None:
+    if not (text and text.strip()):
+        return None
+    decimals = {name: each.decimal for name, each in columns.items() if each.kind == "number"}
+    condition = parse_filter(text, columns, decimals)
+    blank = pa.nulls(len(head.rows), pa.string())
+    condition.keeps(  # a trial, for its errors
+        {
+            name: blank if name in folders else cells.plain(head.rows[name])
+            for name in condition.columns
+        }
+    )
+    return condition
+
+
+def _misfit(preprocessing: Preprocessing, head: Head, source: Source) -> str:
+    """Why an earlier run's columns cannot be read from this source, or ""."""
+    columns = describe(head)
+    known = [*columns, *_folder_columns(source, head)]
+    if absent := [name for name in preprocessing.inputs if name not in known]:
+        return f"it lacks {listed(absent)}"
+    for name, width in preprocessing.inputs.items():
+        column = columns.get(name, Column(name, "number"))
+        if column.kind not in (*NUMERIC, "unsure"):
+            return f"{name!r} holds {REASONS[column.kind]}"
+        if column.width != width:
+            return f"{name!r} has {column.width} values a row, not {width}"
+    return ""
+
+
+def _fixed(source: Source, options: TableOptions, head: Head, earlier: Preprocessing) -> TablePlan:
+    taken = {*earlier.inputs, *options.reserved}
+    ids = [name for name in earlier.identifiers if name in head.rows.schema.names]
+    ids = [*options.id, *(name for name in ids if name not in taken)]
+    named = replace(options, columns=tuple(earlier.inputs), id=tuple(ids))
+    plan = _plan(source, named, head)
+    left_out = {
+        name: reason.replace("not in --columns", "not used by the earlier run")
+        for name, reason in plan.left_out.items()
+    }
+    reader = replace(plan.reader, drops_zero_rows=earlier.drops_zero_rows)
+    return replace(plan, reader=reader, left_out=left_out, fixed=earlier)
+
+
+def _continued(fresh: TablePlan, head: Head, previous: Preprocessing) -> TablePlan:
+    options = fresh.options
+    if previous.request != request_of(options):
+        misfit = "the options differ"
+    else:
+        misfit = _misfit(previous, head, fresh.source)
+    if misfit:
+        note = (
+            f"preprocessing_changed: the previous run's columns and scaling were not kept, since "
+            f"{misfit}."
+        )
+        return replace(fresh, warnings=(*fresh.warnings, note))
+    plan = _fixed(fresh.source, options, head, previous)
+    seen = {*previous.inputs, *previous.left_out}
+    warnings = plan.warnings
+    if new := [column.name for column in fresh.reader.features if column.name not in seen]:
+        warnings += (
+            f"new_columns: {listed(new)} were not used, to stay comparable with the previous "
+            "run. Name the features in --columns to include them.",
+        )
+    reasons = {**previous.left_out, **fresh.left_out}
+    left_out = {name: reasons.get(name, reason) for name, reason in plan.left_out.items()}
+    return replace(plan, warnings=warnings, left_out=left_out)
+
+
+def request_of(options: TableOptions) -> str:
+    """The options that shape the preprocessing."""
+    reserved = sorted(options.reserved)
+    return repr((options.columns, reserved, options.scale, options.pca, options.metric))
+
+
+def _counted(plan: TablePlan) -> TablePlan:
+    """Add the files' pieces, if metadata or a glance gives them."""
+    small = sum(file.size or SMALL_BYTES for file in plan.files) < SMALL_BYTES
+    if not (small or FORMATS[plan.source.files[0].format].COUNTS_QUICKLY):
+        return plan
+    width, needed = max(plan.reader.width, 2), plan.needed
+    return replace(plan, cuts=for_each(lambda file: cut_file(file, width, needed), plan.files))

@@ -1,0 +1,145 @@
+"""What a Dask task does: read a part of the source, batch by batch, as rows of numbers."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from prefect_kscout.tasks.reading.cells import plain, present
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.files import PART_CELLS, File, Piece, batch_rows
+from prefect_kscout.tasks.reading.filters import Filter
+from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.errors import InputError
+
+_MAX_PIECES = 256  # in one task, which opens its files one after another
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """The pieces that one task reads."""
+
+    pieces: Sequence[Piece]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(piece.n_rows for piece in self.pieces)
+
+
+class Batch(NamedTuple):
+    file: File
+    rows: Array  # row numbers in the file
+    cells: Mapping[str, pa.Array]
+
+    def where(self, keep: Array) -> "Batch":
+        cells = {name: column.filter(keep) for name, column in self.cells.items()}
+        return Batch(self.file, self.rows[keep], cells)
+
+
+@dataclass(frozen=True, repr=False)
+class Reader:
+    """The columns that make a row, and the conditions under which it is usable."""
+
+    features: tuple[Column, ...]
+    weight: Column | None = None
+    labels: str | None = None
+    filter: Filter | None = None
+    folders: frozenset[str] = frozenset()  # columns that come from Hive folders
+    drops_zero_rows: bool = False
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.features)
+
+    @property
+    def numeric(self) -> tuple[Column, ...]:
+        return (*self.features, self.weight) if self.weight else self.features
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that decide on a row."""
+        labels = () if self.labels is None else (self.labels,)
+        compared = self.filter.columns if self.filter else ()
+        return [*(column.name for column in self.numeric), *labels, *compared]
+
+    def unfiltered(self, part: Part, extra: Iterable[str] = ()) -> Iterator[Batch]:
+        """Every row of a part, with the columns that we need and the `extra` ones."""
+        names = {*self.names, *extra}
+        stored = sorted(names - self.folders)
+        for piece in part.pieces:
+            file, row = piece.file, piece.first_row
+            for batch in FORMATS[file.format].read(piece, stored, batch_rows(self.width)):
+                cells = {name: plain(batch[name]) for name in stored}
+                for name in names & self.folders:
+                    value = pa.scalar(file.partitions.get(name), pa.string())
+                    cells[name] = pa.repeat(value, len(batch))
+                yield Batch(file, np.arange(row, row := row + len(batch)), cells)
+
+    def filtered(self, batch: Batch) -> Batch:
+        return batch.where(self.filter.keeps(batch.cells)) if self.filter else batch
+
+    def batches(self, part: Part, extra: Iterable[str] = ()) -> Iterator[Batch]:
+        """The rows that pass the filter."""
+        return map(self.filtered, self.unfiltered(part, extra))
+
+    def numbers(self, batch: Batch) -> list[Array]:
+        """The values of each of `numeric`."""
+        return [column.numbers(batch.cells[column.name]) for column in self.numeric]
+
+    def usable(self, batch: Batch, numbers: Sequence[Array]) -> Array:
+        """Which rows have every value that they need."""
+        keep = np.ones(len(batch.rows), bool)
+        for values in numbers:
+            keep &= finite_rows(values)
+        if self.labels is not None:
+            keep &= present(batch.cells[self.labels])
+        if self.drops_zero_rows:
+            keep &= ~self.zero_rows(numbers)
+        return keep
+
+    def zero_rows(self, numbers: Sequence[Array]) -> Array:
+        features = numbers[: len(self.features)]
+        return ~np.logical_or.reduce([x != 0 if x.ndim == 1 else x.any(axis=1) for x in features])
+
+    def matrix(self, numbers: Sequence[Array], keep: Array, out: Array) -> Array:
+        """Write the features of the kept rows into the top of `out`, and return those rows."""
+        out = out[: np.count_nonzero(keep)]
+        rows = slice(None) if len(out) == len(keep) else keep
+        start = 0
+        for column, values in zip(self.features, numbers, strict=False):
+            at = start if values.ndim == 1 else slice(start, start + column.width)
+            out[:, at] = values[rows]
+            start += column.width
+        return out
+
+
+def finite_rows(values: Array) -> Array:
+    finite = np.isfinite(values)
+    return np.asarray(finite if values.ndim == 1 else finite.all(axis=1))
+
+
+def cut_file(file: File, width: int, needed: Sequence[str]) -> tuple[list[str], list[Piece]]:
+    """A file's columns and pieces."""
+    names, pieces = FORMATS[file.format].cut(file, width)
+    if pieces and (absent := sorted(set(needed) - set(names))):
+        raise InputError(
+            f"{file.name} has no column {absent[0]!r}, which the first file has. "
+            "Leave out the column with --exclude, or the file with a narrower glob."
+        )
+    return names, pieces
+
+
+def grouped(pieces: Iterable[Piece], width: int) -> list[Part]:
+    """Join consecutive pieces, so that small files do not mean small tasks."""
+    groups: list[list[Piece]] = []
+    cells = 0
+    for piece in pieces:
+        cells += piece.n_rows * width
+        if not groups or cells > PART_CELLS or len(groups[-1]) == _MAX_PIECES:
+            groups.append([])
+            cells = piece.n_rows * width
+        groups[-1].append(piece)
+    return [Part(group) for group in groups]

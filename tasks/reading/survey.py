@@ -1,0 +1,138 @@
+"""One pass over the source: count its usable rows, sample them, and tally its columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+from dask.delayed import delayed
+
+from prefect_kscout.tasks.reading.cells import present
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.reader import Batch, Part, Reader
+from prefect_kscout.tasks.reading.tallies import Counter, Tally, is_plain_integers
+from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.inputs import constant
+
+MAX_LABELS = 100_000
+
+
+@dataclass
+class Survey:
+    """What a pass found. Rows that fail the filter are not counted."""
+
+    lengths: list[int]  # usable rows in each part
+    tallies: dict[str, Tally]
+    counters: dict[str, Counter]
+    integers: set[str]  # columns of text that hold only plain integers
+    n_rows: int = 0
+    n_zero: int = 0
+    n_unlabelled: int = 0
+    labels: set[str] = field(default_factory=set)
+    sample: list[Array] = field(default_factory=list)  # features, then the weight
+
+    def merge(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.lengths + other.lengths,
+            {name: each.merge(other.tallies[name]) for name, each in self.tallies.items()},
+            {name: each.merge(other.counters[name]) for name, each in self.counters.items()},
+            self.integers & other.integers,
+            self.n_rows + other.n_rows,
+            self.n_zero + other.n_zero,
+            self.n_unlabelled + other.n_unlabelled,
+            _few_enough(self.labels | other.labels),
+            self.sample + other.sample,
+        )
+
+
+def survey(
+    reader: Reader,
+    parts: Sequence[Part],
+    lengths: Sequence[int],
+    picks: Array,
+    watched: Sequence[Column] = (),
+    integers: Sequence[str] = (),
+) -> Survey:
+    """Sample the usable rows numbered `picks`, supposing that the parts have these `lengths`.
+
+    The `watched` columns are tallied, and `integers` are checked for being plain integers.
+    """
+    offsets = np.cumsum([0, *lengths])
+    shared = constant((reader, watched, integers))
+    tasks = [
+        delayed(_survey)(shared, constant(part), picks[start:stop] - offset)
+        for part, offset, (start, stop) in zip(
+            parts, offsets, pairwise(np.searchsorted(picks, offsets)), strict=False
+        )
+    ]
+    return reduce(Survey.merge, dask.compute(*tasks))
+
+
+def label_text(column: pa.Array) -> pa.Array:
+    """Labels of any type in one type, which is the same for every file."""
+    return column.cast(pa.string())
+
+
+def _survey(shared: Any, part: Part, picks: Array) -> Survey:
+    reader, watched, integers = shared
+    found = Survey(
+        [0],
+        {column.name: Tally() for column in watched},
+        {column.name: Counter(column.kind == "number") for column in watched},
+        set(integers),
+    )
+    for whole in reader.unfiltered(part, [*found.tallies, *integers]):
+        batch = reader.filtered(whole)
+        numbers = reader.numbers(batch)
+        _watch(found, watched, whole, batch, dict(zip(reader.numeric, numbers, strict=True)))
+        keep = reader.usable(batch, numbers)
+        _check_roles(found, reader, batch, numbers)
+        rows = np.flatnonzero(keep)
+        start, stop = np.searchsorted(picks, [found.lengths[0], found.lengths[0] + len(rows)])
+        if stop > start:
+            chosen = rows[picks[start:stop] - found.lengths[0]]
+            found.sample.append(np.column_stack([values[chosen] for values in numbers]))
+        found.lengths[0] += len(rows)
+        found.n_rows += len(keep)
+    return found
+
+
+def _watch(
+    found: Survey, watched: Sequence[Column], whole: Batch, batch: Batch, known: dict[Column, Array]
+) -> None:
+    for column in watched:
+        values = known[column] if column in known else column.numbers(batch.cells[column.name])
+        found.tallies[column.name].add(column, batch, values)
+        if (counter := found.counters[column.name]).possible:
+            counter.add(values if batch is whole else column.numbers(whole.cells[column.name]))
+    found.integers = {name for name in found.integers if is_plain_integers(batch.cells[name])}
+
+
+def _check_roles(found: Survey, reader: Reader, batch: Batch, numbers: Sequence[Array]) -> None:
+    if reader.weight and (negative := numbers[-1] < 0).any():
+        raise InputError(
+            f"The weight {reader.weight.name!r} is negative in "
+            f"{batch.file.row(int(batch.rows[negative][0]))}. Weights must be 0 or more.",
+            private=f"It is {numbers[-1][negative][0]}.",
+        )
+    if reader.labels is not None:
+        labels = batch.cells[reader.labels]
+        labels = label_text(labels.filter(present(labels)))
+        found.n_unlabelled += len(batch.rows) - len(labels)
+        found.labels = _few_enough(found.labels | set(labels.unique().to_pylist()))
+    if reader.drops_zero_rows:
+        found.n_zero += int(reader.zero_rows(numbers).sum())
+
+
+def _few_enough(labels: set[str]) -> set[str]:
+    if len(labels) > MAX_LABELS:
+        raise InputError(
+            f"The --labels column has over {MAX_LABELS:,} different values. "
+            "Name the column that holds the clusters."
+        )
+    return labels

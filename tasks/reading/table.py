@@ -1,0 +1,160 @@
+"""A source as lazy arrays. Each chunk is read, filtered and preprocessed by one task."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.delayed import Delayed, delayed
+
+from prefect_kscout.tasks.reading.header import distinct_names
+from prefect_kscout.tasks.reading.reader import Part, Reader
+from prefect_kscout.tasks.reading.survey import label_text
+from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.inputs import constant
+from prefect_kscout.validity.preprocessing import Preprocessing
+
+LABEL_COLUMNS = ("cluster", "source_file", "row_number")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """The arrays hold the usable rows, in input order. `label_parts` covers the others too."""
+
+    reader: Reader
+    parts: Sequence[Part]
+    lengths: Sequence[int]
+    dtype: np.dtype[Any]
+    preprocessing: Preprocessing
+    id_types: Mapping[str, pa.DataType]
+    label_names: Sequence[str]
+    left_out: dict[str, str]
+    n_dropped: int
+    warnings: list[str]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.lengths)
+
+    @cached_property
+    def originals(self) -> Any:
+        """The feature columns in their own units."""
+        return self._matrix("originals", Preprocessing(self.preprocessing.inputs))
+
+    @cached_property
+    def features(self) -> Any:
+        """What is clustered."""
+        if self.preprocessing.is_identity:
+            return self.originals
+        return self._matrix("features", self.preprocessing)
+
+    @cached_property
+    def weights(self) -> Any:
+        if self.reader.weight is None:
+            return None
+        return self._array("weights", partial(_weights, self.reader), np.empty(0))
+
+    @cached_property
+    def labels(self) -> Any:
+        """The `--labels` column, as positions in `label_names`."""
+        if self.reader.labels is None:
+            return None
+        read = partial(_labels, self.reader, self.label_names)
+        return self._array("labels", read, np.empty(0, np.int32))
+
+    def label_parts(self, predict: Callable[[Array], Array]) -> list[Delayed]:
+        """Arrow tables with a row for each input row that passes the filter."""
+        label = constant(
+            partial(_labelled, self.reader, self.dtype, self.preprocessing, self.id_types, predict)
+        )
+        return [delayed(_read)(label, constant(part)) for part in self.parts]
+
+    def _matrix(self, name: str, preprocessing: Preprocessing) -> Any:
+        like = preprocessing.transform(np.empty((0, self.reader.width), self.dtype))
+        return self._array(name, partial(_matrix, self.reader, self.dtype, preprocessing), like)
+
+    def _array(self, name: str, read: Callable[[Part], Array], like: Array) -> Any:
+        import dask.array as da
+
+        name = f"read-{name}-{uuid.uuid4().hex}"
+        chunks = [(part, n) for part, n in zip(self.parts, self.lengths, strict=True) if n]
+        chunks = chunks or [(Part([]), 0)]
+        graph = {
+            (name, i, *[0] * (like.ndim - 1)): (partial(read, part),)
+            for i, (part, _) in enumerate(chunks)
+        }
+        shape = (tuple(n for _, n in chunks), *((width,) for width in like.shape[1:]))
+        return da.Array(graph, name, shape, meta=like)
+
+
+def _read(function: Callable[[Part], pa.Table], part: Part) -> pa.Table:
+    return function(part)
+
+
+def _matrix(
+    reader: Reader, dtype: np.dtype[Any], preprocessing: Preprocessing, part: Part
+) -> Array:
+    like = preprocessing.transform(np.empty((0, reader.width), dtype))
+    X = np.empty((part.n_rows, like.shape[1]), like.dtype)
+    n_rows = 0
+    for batch in reader.batches(part):
+        numbers = reader.numbers(batch)
+        keep = reader.usable(batch, numbers)
+        if preprocessing.is_identity:
+            rows = reader.matrix(numbers, keep, X[n_rows:])
+        else:
+            rows = reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype))
+            X[n_rows : n_rows + len(rows)] = preprocessing.transform(rows)
+        n_rows += len(rows)
+    return X if n_rows == len(X) else X[:n_rows].copy()
+
+
+def _weights(reader: Reader, part: Part) -> Array:
+    weights = [np.empty(0)]
+    for batch in reader.batches(part):
+        numbers = reader.numbers(batch)
+        weights.append(numbers[-1][reader.usable(batch, numbers)])
+    return np.concatenate(weights)
+
+
+def _labels(reader: Reader, names: Sequence[str], part: Part) -> Array:
+    known = pa.array(names, pa.string())
+    labels = [np.empty(0, np.int32)]
+    for batch in reader.batches(part):
+        cells = batch.cells[str(reader.labels)].filter(reader.usable(batch, reader.numbers(batch)))
+        labels.append(pc.index_in(label_text(cells), known).to_numpy())
+    return np.concatenate(labels)
+
+
+def _labelled(
+    reader: Reader,
+    dtype: np.dtype[Any],
+    preprocessing: Preprocessing,
+    id_types: Mapping[str, pa.DataType],
+    predict: Callable[[Array], Array],
+    part: Part,
+) -> pa.Table:
+    # Our names come first, so an identifier called "cluster" is the one that is renamed.
+    names = distinct_names([*LABEL_COLUMNS, *id_types])
+    types = [pa.int32(), pa.dictionary(pa.int32(), pa.string()), pa.int64(), *id_types.values()]
+    schema = pa.schema(zip(names, types, strict=True))
+    batches = []
+    for batch in reader.batches(part, id_types):
+        numbers = reader.numbers(batch)
+        keep = reader.usable(batch, numbers)
+        clusters = np.zeros(len(keep), np.int32)
+        if keep.any():
+            rows = reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype))
+            clusters[keep] = predict(preprocessing.transform(rows))
+        columns = [
+            pa.array(clusters, mask=~keep),
+            pa.DictionaryArray.from_arrays(np.zeros(len(keep), np.int32), [batch.file.name]),
+            batch.rows,
+            *(batch.cells[name].cast(id_type) for name, id_type in id_types.items()),
+        ]
+        batches.append(pa.record_batch(columns, schema=schema))
+    return pa.Table.from_batches(batches, schema)

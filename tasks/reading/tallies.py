@@ -1,0 +1,109 @@
+"""What all the rows of a column show. Tallies merge, and do not depend on how rows are split."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prefect_kscout.tasks.reading.cells import kind_of, mask
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.reader import Batch, finite_rows
+from prefect_kscout.validity.arrays import Array
+
+MANY_VALUES = 32  # distinct values are counted up to here
+_FIRST_VALUES = 2_048
+
+
+@dataclass
+class Tally:
+    """Counts over the rows that pass the filter."""
+
+    n_numbers: int = 0
+    n_missing: int = 0  # unreadable and infinite cells included
+    n_unreadable: int = 0
+    example: tuple[str, str] | None = None  # the first unreadable cell: where it is, what it holds
+    values: set[float] = field(default_factory=set)
+    narrow: bool = True  # float32 throughout
+
+    def add(self, column: Column, batch: Batch, values: Array) -> None:
+        finite = finite_rows(values)
+        n_numbers = int(np.count_nonzero(finite))
+        self.n_numbers += n_numbers
+        self.n_missing += len(values) - n_numbers
+        self.narrow &= values.dtype == np.float32
+        if n_numbers < len(values):
+            cells = batch.cells[column.name]
+            unreadable = np.flatnonzero(column.unreadable(cells, values))
+            self.n_unreadable += len(unreadable)
+            if len(unreadable) and not self.example:
+                first = int(unreadable[0])
+                self.example = batch.file.row(int(batch.rows[first])), str(cells[first])[:200]
+            values = values[finite]
+        if values.ndim == 1 and len(self.values) < MANY_VALUES:
+            self.values.update(np.unique(values)[:MANY_VALUES].tolist())
+
+    def merge(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.n_numbers + other.n_numbers,
+            self.n_missing + other.n_missing,
+            self.n_unreadable + other.n_unreadable,
+            self.example or other.example,
+            set(sorted(self.values | other.values)[:MANY_VALUES]),
+            self.narrow and other.narrow,
+        )
+
+
+@dataclass
+class Counter:
+    """Evidence that a column numbers its rows, taken before the filter makes gaps in it."""
+
+    possible: bool = True  # whole numbers, with no repeat in any batch
+    n_rows: int = 0
+    n_steps: int = 0  # rows that are one more than the row before
+    low: float = np.inf
+    high: float = -np.inf
+    first: list[float] = field(default_factory=list)
+
+    def add(self, values: Array) -> None:
+        values = values[np.isfinite(values)]
+        self.possible = all(  # a few rows are enough to rule out most columns
+            not (some % 1).any() and len(np.unique(some)) == len(some)
+            for some in (values[:64], values)
+        )
+        if self.possible and len(values):
+            self.n_rows += len(values)
+            self.n_steps += int(np.count_nonzero(np.diff(values) == 1))
+            self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+            self.first += values[: _FIRST_VALUES - len(self.first)].tolist()
+
+    def merge(self, other: "Counter") -> "Counter":
+        return Counter(
+            self.possible and other.possible,
+            self.n_rows + other.n_rows,
+            self.n_steps + other.n_steps,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            (self.first + other.first)[:_FIRST_VALUES],
+        )
+
+    @property
+    def is_counter(self) -> bool:
+        """Whether it fills its range without a repeat, in any order, or counts up in each file.
+
+        Measurements that dense would have ties, also when they are sorted.
+        """
+        if not self.possible or self.n_rows < 5:
+            return False
+        span = self.high - self.low + 1
+        dense = self.n_rows == span or 20 <= span / 2 <= self.n_rows < span
+        repeats = len(set(self.first)) < len(self.first)
+        return (dense and not repeats) or self.n_steps >= 0.9 * self.n_rows
+
+
+def is_plain_integers(column: pa.Array) -> bool:
+    """Whether text would lose nothing as int64, as 007 would."""
+    if kind_of(column.type) != "text":
+        return False
+    pattern = r"^(0|-?[1-9]\d{0,17})$"
+    return bool(mask(pc.match_substring_regex(column.drop_null(), pattern)).all())

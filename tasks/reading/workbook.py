@@ -1,0 +1,67 @@
+"""Spreadsheets: the first visible sheet that holds a table. A sheet is one piece."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from prefect_kscout.tasks.reading.cells import is_number
+from prefect_kscout.tasks.reading.files import HEAD_ROWS, File, Head, Piece
+from prefect_kscout.tasks.reading.header import find_header
+
+COUNTS_QUICKLY, TYPED = True, False
+
+
+def head(file: File, wanted: Sequence[str] | None) -> Head:
+    sheet = _sheet(file)
+    return sheet._replace(rows=sheet.rows[:HEAD_ROWS])
+
+
+def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
+    rows = _sheet(file).rows
+    return rows.column_names, [Piece(file, 0, len(rows))] if len(rows) else []
+
+
+def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    piece.file.verify()
+    yield from _sheet(piece.file).rows.select(names).to_batches(size)
+
+
+@lru_cache(maxsize=1)  # a sheet cannot be read in part, and each pass would parse all of it again
+def _sheet(file: File) -> Head:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with file.open() as stream:
+        book = CalamineWorkbook.from_filelike(stream)
+        grids = {
+            sheet.name: book.get_sheet_by_name(sheet.name).to_python()
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+        }
+    tables = [name for name, grid in grids.items() if _holds_numbers(grid)]
+    grid = [[_text(cell) for cell in row] for row in grids[tables[0]]] if tables else []
+    header = find_header(grid[:HEAD_ROWS], file.name)
+    rows = [row for row in grid[header.start :] if any(row)]
+    columns = [pa.array([row[j] for row in rows], pa.string()) for j in range(len(header.names))]
+    notes = header.notes
+    if len(tables) > 1:
+        notes += (f"several_sheets: read {tables[0]!r} of {file.name}, and not {tables[1:]}.",)
+    return Head(pa.table(columns, names=header.names), header.indexes, notes)
+
+
+def _holds_numbers(grid: list[list[Any]]) -> bool:
+    """Tell a table from a cover sheet, where a number is the exception."""
+    numeric = [any(is_number(_text(cell)) for cell in row) for row in grid[:HEAD_ROWS] if any(row)]
+    return sum(numeric) >= max(len(numeric) / 4, 2) or numeric == [False, True]
+
+
+def _text(cell: Any) -> str:
+    """A cell as the text that reads back as the same value, whatever the text cells' locale."""
+    if isinstance(cell, float):
+        if cell.is_integer() and abs(cell) < 2**63:
+            return str(int(cell))
+        text = repr(cell)
+        return text + "0" if text[-4:-3] == "." and "e" not in text else text  # 1.250 is ambiguous
+    return cell.isoformat() if isinstance(cell, datetime) else str(cell)
