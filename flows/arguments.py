@@ -4,6 +4,8 @@ when it is given, so every default lives with the flows."""
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any, NoReturn
 
+from prefect_kscout.tasks.reading import redact
+
 DATA_HELP = "a Parquet, CSV, xlsx, Arrow or .npy file, a folder or a glob; a path or an fsspec URL"
 
 
@@ -12,7 +14,7 @@ class Parser(ArgumentParser):
         super().__init__(argument_default=SUPPRESS, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"kscout: {message} (see `{self.prog} --help`)\n")
+        self.exit(2, f"kscout: {redact(message)} (see `{self.prog} --help`)\n")
 
 
 def build_parser() -> Parser:

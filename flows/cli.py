@@ -79,7 +79,9 @@ def _as_flow(command: str, options: Options) -> Options:
     _preflight(options)
     report("starting Prefect", 0.01)
     from prefect_kscout import flows
+    from prefect_kscout.flows.server import check_server
 
+    check_server()
     flow: Any = getattr(flows, FLOWS[command])
     return dict(flow(**options).details)
 
@@ -99,8 +101,11 @@ def _preflight(options: Options) -> None:
     """Raise whatever InputError can be known before a server starts."""
     job = build_job(**{"source": ""} | {k: v for k, v in options.items() if k not in BLOCKS})
     from prefect_kscout.tasks import cluster, steps
+    from prefect_kscout.tasks.reading.plan import SMALL_BYTES
 
     if "source" in options and "credentials" not in options:  # those are on the server
-        steps.plan_job(job)
+        plan = steps.plan_job(job)
+        if sum(file.size or SMALL_BYTES for file in plan.table.files) < SMALL_BYTES:
+            steps.read_table(plan)  # some faults show only in the rows
     with cluster.connect(job.cluster):
         pass

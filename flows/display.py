@@ -55,10 +55,10 @@ def show(command: str, result: Result) -> None:
     outline = {"run": _choice, "score": _label_scores, "predict": _prediction}[command]
     console = _console()
     if not console.is_terminal:
-        console.width = 100
+        console.width = 200
     for block in outline(result):
         for part in _rendered(block):
-            console.print(part, soft_wrap=False)
+            console.print(part, soft_wrap=isinstance(part, Text))
 
 
 def _choice(result: Result) -> Iterator[doc.Block]:
@@ -117,13 +117,17 @@ def _rendered(block: doc.Block) -> Iterable[Text | Table]:
         case doc.Bullets(items, alert):
             return [_text(f"Warning: {x}", "yellow") if alert else _text(x, "dim") for x in items]
         case doc.Table(header, _, align):
-            table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=0)
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
             for name, side in zip(header, align, strict=True):
                 justify: Any = "right" if side == "r" else "left"
-                table.add_column(_text(name.replace("-", "- ")), justify=justify, overflow="fold")
+                table.add_column(
+                    Text(name.replace("-", "-\n").replace(" ", "\n")),
+                    justify=justify,
+                    overflow="fold",
+                )
             for row in block.cells():
                 table.add_row(*(_text(cell.text, "bold" * cell.strong) for cell in row))
-            return [table]
+            return [table, Text()]
     return []
 
 

@@ -1,4 +1,4 @@
-"""The order of the steps, written once. `call` turns a step into a Prefect task, or leaves it be."""
+"""The order of the steps, written once. `call` makes a step a Prefect task, or leaves it be."""
 
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar

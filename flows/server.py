@@ -12,8 +12,21 @@ from prefect import get_client
 from prefect import settings as names
 from prefect.settings import get_current_settings, temporary_settings
 
+from prefect_kscout.tasks.failures import StepError
+
 STARTUP_SECONDS = 180  # a first start migrates a fresh database, and may lack bytecode
 USUAL_PORT = 4200
+
+
+def check_server() -> None:
+    """Fail in plain words if a server is configured but does not answer."""
+    if url := get_current_settings().api.url:
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise StepError(
+                    f"Cannot reach the Prefect server at {url} ({error}). Start it, unset "
+                    "PREFECT_API_URL to use a temporary one, or pass --no-prefect to `kscout run`."
+                )
 
 
 @contextmanager
@@ -36,6 +49,7 @@ def scheduling_server() -> Iterator[str]:
     The temporary server will not do here: it has no scheduler and no UI.
     """
     if url := get_current_settings().api.url:
+        check_server()
         yield url
         return
     port = _free_port()
@@ -71,7 +85,5 @@ def _wait_until_up(server: subprocess.Popen[bytes]) -> None:
     with get_client(sync_client=True) as client:
         while client.api_healthcheck() is not None:
             if server.poll() is not None or time.monotonic() > deadline:
-                raise ConnectionError(
-                    "The Prefect server did not start; try `prefect server start`."
-                )
+                raise StepError("The Prefect server did not start; try `prefect server start`.")
             time.sleep(0.2)

@@ -6,11 +6,10 @@ import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.reading import TableOptions, redact
-from prefect_kscout.tasks.reading.secrets import login
+from prefect_kscout.tasks.reading.secrets import without_login
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.settings import Settings
 
@@ -41,6 +40,7 @@ class Job:
     history: Address | None  # where this job's last run is: `out`, if there is one
     stages: Address | None  # where finished stages are kept; None to keep none
     cluster: Cluster | None = field(repr=False)
+    deployed: bool  # so its runs are one job even when their sources differ
 
 
 def build_job(
@@ -81,6 +81,7 @@ def build_job(
         history=address(out) or remembered,
         stages=kept._replace(url=f"{kept.url}/stages") if resume else None,
         cluster=cluster if scheduler is None else Cluster(scheduler),
+        deployed=identity is not None,
     )
 
 
@@ -112,8 +113,4 @@ def _default_cache() -> Url:
 def _address(given: Url, credentials: dict[str, dict[str, Any]]) -> Address:
     url = os.fspath(given)
     url = json.loads(os.environ.get(SECRET_URLS, "{}")).get(url, url)
-    options = credentials.get(url.partition("://")[0], {})
-    key, secret = login(url)
-    if secret and url.startswith("s3://"):
-        return Address(redact(url), options | {"key": unquote(key), "secret": unquote(secret)})
-    return Address(url, options)
+    return Address(*without_login(url, credentials.get(url.partition("://")[0])))

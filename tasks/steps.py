@@ -12,6 +12,7 @@ from prefect_kscout.tasks.progress import share
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.validity import runs, selection
 from prefect_kscout.validity.dataset import Dataset
+from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.execution import dask_owns_the_cores
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
@@ -62,6 +63,8 @@ class Data:
             "n_rows": self.table.n_rows,
             "n_dropped": self.table.n_dropped,
             "columns": list(self.table.preprocessing.columns),
+            "scaling": self.table.preprocessing.scale,
+            "scaling_note": self.table.preprocessing.note,
             "left_out": dict(self.table.left_out),
             "warnings": list(self.table.warnings),
             "settings": asdict(self.job.settings) | asdict(self.job.table),
@@ -79,9 +82,20 @@ def plan_job(job: Job) -> Plan:
     source = reading.open_source(*job.source, skip=ours)
     if job.run:
         saved = runs.load_run(*job.run)
+        if saved.preprocessing is None:
+            raise InputError(
+                f"The run at {job.run} was saved from an array, so it knows no columns of a file. "
+                "Use load_run(...).predict in Python, or make the run with `kscout run`."
+            )
         return Plan(job, reading.plan_for(source, saved.preprocessing, job.table), saved)
     previous = runs.previous_run(*job.history) if job.history else None
-    table = reading.plan_table(source, job.table, previous.preprocessing if previous else None)
+    # Another source's scaling may be meaningless here, even under the same column names.
+    continues = previous and (job.deployed or previous.result.get("source") == source.url)
+    kept = previous.preprocessing if previous and continues else None
+    table = reading.plan_table(source, job.table, kept)
+    n_rows, n_columns = table.shape
+    if n_rows is not None and not job.table.filter:
+        selection.check_request(n_rows, n_columns, job.settings)
     return Plan(job, table, previous)
 
 
@@ -168,6 +182,5 @@ def _resumed(data: Data, stage: str, kind: type[Stage], compute: Callable[[], St
     with share(*SELECTING):
         result = compute()
     if store:
-        data.plan.table.source.verify()  # or the key would promise data that was not read
         store.put(name, result.to_bytes())
     return result
