@@ -5,86 +5,119 @@ clusters, and a second shortlists the rows likeliest to beat the records. A reco
 do not prove final is a bound, or, if it must be exact, every row that could beat it is searched.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.arrays import Floats
 from prefect_kscout.validity.dataset import Block
 from prefect_kscout.validity.indices.base import Scoring
-from prefect_kscout.validity.indices.centroids import centroid_gaps, cluster_bounds, spread
+from prefect_kscout.validity.indices.centroids import Spread, cluster_bounds, spread
 from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.pairs.budget import affordable_rows, all_rows
 from prefect_kscout.validity.pairs.measure import Measure, Measuring, without_rounding
-from prefect_kscout.validity.pairs.outline import can_outline, outlining
+from prefect_kscout.validity.pairs.outline import Outline, can_outline, outlining
 from prefect_kscout.validity.pairs.scan import scan
 from prefect_kscout.validity.pairs.search import closest_foreign, greatest_diameter
 from prefect_kscout.validity.pairs.sieve import Shortlist, Sieve, sift, sifting
 from prefect_kscout.validity.pairs.tiles import Runs
+from prefect_kscout.validity.pairs.zoom import meeting_places, zooming
+
+
+class _Records(NamedTuple):
+    """For each candidate, the best distances found so far and how far they could still move."""
+
+    low: Floats
+    near: Floats
+    far: Floats
+    high: Floats
 
 
 def single_and_complete(scoring: Scoring, exact: bool) -> Measuring:
     # A side that is not asked for starts with a record that nothing beats.
-    near = np.full(len(scoring.counts), np.inf if scoring.settings.linkage == "single" else 0.0)
-    far = np.full(len(near), 0.0 if scoring.settings.diameter == "complete" else np.inf)
-    near[np.equal(scoring.counts, 1)], far[np.equal(scoring.counts, 1)] = 0.0, np.inf
-    bounds, most = cluster_bounds(scoring.counts), affordable_rows(scoring.data.n_columns)
-    if scoring.data.n_rows <= most:
-        near, far = delayed(_scanned)(
-            all_rows(scoring), *map(constant, (bounds, near, far))
-        ).compute()
-        return _measures(near, near, far, far)
+    several = np.greater(scoring.counts, 1)
+    near = np.where(several & (scoring.settings.linkage == "single"), np.inf, 0.0)
+    far = np.where(several & (scoring.settings.diameter == "complete"), 0.0, np.inf)
+    if scoring.data.n_rows <= affordable_rows(scoring.data.n_columns):
+        job = constant((scoring.counts, near, far))
+        near, far = delayed(_scanned)(all_rows(scoring), job).compute()
+        return _measures(_Records(near, near, far, far))
 
+    records, outlines = yield from _first_records(scoring, near, far)
+    if outlines:
+        sieves = list(map(Sieve.of, outlines, records.near, records.far))
+        (lists,) = yield (sifting(sieves, _shortlist_length(scoring), len(scoring.data.values)),)
+        inner, outer = lists[::2], lists[1::2]
+        near, far = np.transpose(list(map(_search, inner, outer, records.near, records.far)))
+        low = np.clip([each.limit for each in inner], 0, near)
+        high = np.maximum(far, np.minimum([-each.limit for each in outer], records.high))
+        records = _Records(low, near, far, high)
+    return _measures(_settled(scoring, records, outlines) if exact else records)
+
+
+def _first_records(
+    scoring: Scoring, near: Floats, far: Floats
+) -> Generator[Any, Any, tuple[_Records, list[Outline]]]:
+    """What a sample and one pass give. Too many clusters get no outlines."""
     assert scoring.sample is not None
-    few = scoring.sample.subset(slice(None, None, 4 * len(scoring.sample.X) // most + 1))
-    near, far = _scanned(few, bounds, near, far)
-    spreads, *outlines = yield spread(scoring), *([outlining(scoring)] * can_outline(scoring))
-    spreads = list(map(without_rounding, spreads, scoring.centroids))
+    stride = 4 * len(scoring.sample.X) // affordable_rows(scoring.data.n_columns) + 1
+    few = scoring.sample.subset(slice(None, None, stride))
+    near, far = _scanned(few, (scoring.counts, near, far))
+    candidates = scoring.candidates
+    curved = [j for j in np.flatnonzero(near) if not (candidates and candidates[j].has_centers)]
+    places = meeting_places(few, curved)
+    passes = spread(scoring), zooming(places, _shortlist_length(scoring))
+    spreads, zooms, *outlines = yield passes + (outlining(scoring),) * can_outline(scoring)
+
+    for j, rows in zip(places, zooms, strict=True):
+        near[j] = closest_foreign(rows.X, rows.labels, near[j])
     # Rare rows escape a sample, but not the sums over all rows.
+    spreads = list(map(without_rounding, spreads, scoring.centroids))
+    for j, each in enumerate(spreads):
+        near[j] = min(
+            near[j], _some_foreign_distance(scoring.centroids[j], each, scoring.masses[j])
+        )
     radii = np.array([each.radius.max() for each in spreads])
     far = np.maximum(far, radii)
-    if not outlines:
-        near = np.minimum(near, np.linalg.norm(scoring.data.high - scoring.data.low))
-        if not exact:
-            return _measures(np.zeros(len(near)), near, far, np.maximum(far, 2 * radii))
-        rows = all_rows(scoring)
-        jobs = [delayed(_search_all)(rows, j, near[j], far[j]) for j in range(len(near))]
-        near, far = np.transpose(dask.compute(*jobs))
-        return _measures(near, near, far, far)
+    records = _Records(np.zeros(len(near)), near, far, np.maximum(far, 2 * radii))
+    return records, outlines[0] if outlines else []
 
-    for j, (centroids, masses) in enumerate(zip(scoring.centroids, scoring.masses, strict=True)):
-        scatters = spreads[j].squares / masses
-        mean_squares = centroid_gaps(centroids) ** 2 + scatters + scatters[:, None]
-        near[j] = min(near[j], np.sqrt(mean_squares.min()))
-    sieves = list(map(Sieve.of, outlines[0], near, far))
-    (lists,) = yield (sifting(sieves, _shortlist_length(scoring)),)
-    near, far = np.transpose(list(map(_search_lists, lists[::2], lists[1::2], near, far)))
-    low = np.clip([each.limit for each in lists[::2]], 0, near)
-    high = np.maximum(far, np.minimum([-each.limit for each in lists[1::2]], 2 * radii))
-    if not exact:
-        return _measures(low, near, far, high)
 
+def _some_foreign_distance(centroids: Floats, spread: Spread, masses: Floats) -> float:
+    """The least root-mean-square distance from the first cluster to another."""
+    scatters = spread.squares / masses
+    squares = np.square(centroids[1:] - centroids[0]).sum(axis=1) + scatters[1:] + scatters[0]
+    return float(np.sqrt(squares.min(initial=np.inf)))
+
+
+def _settled(scoring: Scoring, records: _Records, outlines: list[Outline]) -> _Records:
+    """Search every row that could still beat a record, in a task for each candidate."""
     jobs = {}
-    for j in np.flatnonzero((low < near) | (far < high)):
-        sieve = Sieve.of(
-            outlines[0][j],
-            near[j] if low[j] < near[j] else 0.0,
-            far[j] if far[j] < high[j] else np.inf,
-        )
-        parts = scoring.data.map(sift, {j: sieve}, scoring.data.n_rows)
-        jobs[j] = delayed(_search_parts)(parts, near[j], far[j])
-    for j, records in dask.compute(jobs)[0].items():
-        near[j], far[j] = records
-    return _measures(near, near, far, far)
+    for j, (low, near, far, high) in enumerate(zip(*records, strict=True)):
+        if low == near and far == high:
+            continue
+        if outlines:
+            sieve = Sieve.of(
+                outlines[j], near if low < near else 0.0, far if far < high else np.inf
+            )
+            parts = scoring.data.map(sift, {j: sieve}, scoring.data.n_rows)
+        else:
+            parts = scoring.data.map(_unsifted, j)
+        jobs[j] = delayed(_search_parts)(parts, near, far)
+    near, far = records.near.copy(), records.far.copy()
+    for j, found in dask.compute(jobs)[0].items():
+        near[j], far[j] = found
+    return _Records(near, near, far, far)
 
 
-def _measures(low: Floats, near: Floats, far: Floats, high: Floats) -> dict[str, list[Measure]]:
+def _measures(records: _Records) -> dict[str, list[Measure]]:
+    low, near, far, high = (each.tolist() for each in records)
     return {
-        "linkage": list(map(Measure, near.tolist(), low.tolist(), near.tolist())),
-        "diameter": list(map(Measure, far.tolist(), far.tolist(), high.tolist())),
+        "linkage": list(map(Measure, near, low, near)),
+        "diameter": list(map(Measure, far, far, high)),
     }
 
 
@@ -94,26 +127,22 @@ def _shortlist_length(scoring: Scoring) -> int:
     return scoring.sample_size or int(np.clip(fitting, 64, 2048))
 
 
-def _scanned(block: Block, bounds: Array, near: Floats, far: Floats) -> tuple[Floats, Floats]:
-    near, far = near**2, far**2
-    scan(Runs.grouped(block, bounds), None, near, far)
+def _scanned(block: Block, job: tuple[list[int], Floats, Floats]) -> tuple[Floats, Floats]:
+    counts, near, far = job[0], job[1] ** 2, job[2] ** 2
+    scan(Runs.grouped(block, cluster_bounds(counts)), None, near, far)
     return np.sqrt(near), np.sqrt(far)
 
 
-def _search_all(block: Block, j: int, near: float, far: float) -> tuple[float, float]:
+def _unsifted(block: Block, j: int) -> list[Shortlist]:
     assert block.labels is not None
-    rows = block.X, block.labels[j]
-    return closest_foreign(*rows, near), greatest_diameter(*rows, far)
+    return [Shortlist(np.empty(0), block.X, block.labels[j], np.inf)] * 2
 
 
-def _search_lists(
-    inner: Shortlist, outer: Shortlist, near: float, far: float
-) -> tuple[float, float]:
-    return closest_foreign(inner.X, inner.labels, near), greatest_diameter(
-        outer.X, outer.labels, far
-    )
+def _search(inner: Shortlist, outer: Shortlist, near: float, far: float) -> tuple[float, float]:
+    near = closest_foreign(inner.X, inner.labels, near)
+    return near, greatest_diameter(outer.X, outer.labels, far)
 
 
 def _search_parts(parts: Sequence[Any], near: float, far: float) -> tuple[float, float]:
     inner, outer = (Shortlist.joined(side) for side in zip(*parts, strict=True))
-    return _search_lists(inner, outer, near, far)
+    return _search(inner, outer, near, far)

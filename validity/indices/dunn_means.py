@@ -4,7 +4,7 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats
 from prefect_kscout.validity.indices.base import Scoring
-from prefect_kscout.validity.indices.centroids import cluster_bounds, spread
+from prefect_kscout.validity.indices.centroids import centroid_gaps, cluster_bounds, spread
 from prefect_kscout.validity.pairs.draws import (
     Queries,
     fold_variance,
@@ -20,11 +20,19 @@ def averages(scoring: Scoring, exact: bool) -> Measuring:
     masses, bounds = np.hstack(scoring.masses), cluster_bounds(scoring.counts)
     linked = scoring.settings.linkage == "average"
     if exact:
-        within, tables = over_all_pairs(scoring, _exact, masses, bounds, linked)
+        (spreads,) = yield (spread(scoring),)
+        rivals = [
+            _rivals(centroids, each.squares / mass) if linked else np.empty((0, 2), int)
+            for centroids, each, mass in zip(
+                scoring.centroids, spreads, scoring.masses, strict=True
+            )
+        ]
+        only = rivals[0] if len(rivals) == 1 else None
+        within, tables = over_all_pairs(scoring, _exact, masses, bounds, linked, rivals=only)
         widths = [Measure.of(each.max()) for each in np.split(within / masses, bounds[1:-1])]
         gaps = [
-            Measure.of(_pairs(table / mass[:, None]).min(initial=np.inf))
-            for table, mass in zip(tables, scoring.masses, strict=False)
+            Measure.of((table / mass[:, None])[tuple(pairs.T)].min(initial=np.inf))
+            for table, mass, pairs in zip(tables, scoring.masses, rivals, strict=False)
         ]
         return {"linkage": gaps, "diameter": widths}
 
@@ -39,6 +47,15 @@ def averages(scoring: Scoring, exact: bool) -> Measuring:
     by_candidate = (np.split(each, bounds[1:-1]) for each in (means, variances))
     widths = [_greatest(*each) for each in zip(*by_candidate, strict=True)]
     return {"linkage": list(map(_least_gap, tables)), "diameter": widths}
+
+
+def _rivals(centroids: Floats, scatters: Floats) -> Array:
+    """The pairs of clusters that could be closest.
+
+    A mean distance lies between the centroids' distance and the root of the mean square.
+    """
+    squares = centroid_gaps(centroids) ** 2
+    return np.argwhere(np.triu(squares <= (squares + scatters + scatters[:, None]).min(), 1))
 
 
 def _exact(rows: Runs, sums: Floats, masses: Floats, bounds: Array, linked: bool) -> list[object]:

@@ -94,7 +94,7 @@ def over_sampled_pairs(
     (queries, references), *totals = yield scoring.shared.setdefault("draws", draw), *also
     bounds = cluster_bounds(scoring.counts)
     shared = constant((_folds(references, rates, bounds), rates, bounds, finish, args))
-    rows = np.array_split(np.arange(len(queries.X)), min(_TASKS, len(queries.X)))
+    rows = np.array_split(np.arange(len(queries.X)), min(_TASKS, len(queries.X) // 1024 + 1))
     parts = [delayed(_finish)(constant(queries.subset(each)), shared) for each in rows]
     return delayed(reduce)(add, parts).compute(), *totals
 

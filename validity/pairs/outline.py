@@ -15,6 +15,7 @@ from prefect_kscout.validity.indices.base import Scoring
 from prefect_kscout.validity.indices.centroids import cluster_bounds
 from prefect_kscout.validity.jit import kernel
 from prefect_kscout.validity.pairs.tiles import Columns
+from prefect_kscout.validity.simd import LANES, if_less, load, splat, store, subtract
 
 _MAX_TABLE = 2**21
 
@@ -25,7 +26,9 @@ class Outline(NamedTuple):
     centers: Floats
     floors: Floats  # [a, b]: the least of |x - centre b|^2 - |x - centre a|^2 over the x in a
     cells: Floats  # the cells' centres
-    radii: Floats  # [a, g]: the radius of the part of a in cell g; minus infinity if it has none
+    # [a, g]: the radius of the part of a in cell g, or minus infinity if there is none.
+    # The last column holds the radius of all of a about its own centre.
+    radii: Floats
 
 
 def can_outline(scoring: Scoring) -> bool:
@@ -45,8 +48,8 @@ def outlining(scoring: Scoring) -> Pass:
 
 def _outlines(block: Block, centers: list[Floats], finest: int) -> list[Outline]:
     bounds = cluster_bounds([len(each) for each in centers])
-    floors = np.full((bounds[-1], np.diff(bounds).max()), np.inf)
-    squares = np.full((bounds[-1], len(centers[finest])), -1.0)
+    floors = np.full((bounds[-1], -(-np.diff(bounds).max() // LANES) * LANES), np.inf)
+    squares = np.full((bounds[-1], len(centers[finest]) + 1), -1.0)
     for first, tile in Columns(np.vstack(centers)).tiles(block.X):
         _extend(tile, first, block.labels, bounds, finest, floors, squares)
     radii = np.where(squares < 0, -np.inf, np.sqrt(np.abs(squares)))
@@ -73,16 +76,24 @@ def _extend(
     floors: Floats,
     squares: Floats,
 ) -> None:
-    for candidate in range(labels.shape[0]):
-        start = np.uint64(bounds[candidate])
-        count = np.uint64(bounds[candidate + 1]) - start
-        for i in range(tile.shape[0]):
-            row = np.uint64(first + i)
+    """Lanes past a candidate's last centre fill the padding of `floors` with nonsense."""
+    cells, whole = np.uint64(bounds[finest]), np.uint64(squares.shape[1] - 1)
+    for i in range(np.uint64(tile.shape[0])):
+        row = np.uint64(first) + i
+        cell = np.uint64(labels[finest, row])
+        to_cell = tile[i, cells + cell]
+        for candidate in range(labels.shape[0]):
+            start, stop = np.uint64(bounds[candidate]), np.uint64(bounds[candidate + 1])
             slot = start + np.uint64(labels[candidate, row])
             own = tile[i, slot]
-            for other in range(count):
-                floors[slot, other] = min(floors[slot, other], tile[i, start + other] - own)
-            cell = np.uint64(labels[finest, row])
-            squares[slot, cell] = max(
-                squares[slot, cell], tile[i, np.uint64(bounds[finest]) + cell]
-            )
+            for other in range(0, np.int64(stop - start), LANES):
+                at = np.int64(slot) * floors.shape[1] + other
+                gaps = subtract(
+                    load(tile, np.int64(i) * tile.shape[1] + np.int64(start) + other), splat(own)
+                )
+                least = load(floors, at)
+                store(floors, at, if_less(gaps, least, gaps, least))
+            if to_cell > squares[slot, cell]:
+                squares[slot, cell] = to_cell
+            if own > squares[slot, whole]:
+                squares[slot, whole] = own

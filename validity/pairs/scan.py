@@ -33,25 +33,27 @@ def _records(
     far: Floats,
 ) -> None:
     """Reduce each run of rows to its least and most per column; read labels only for a record."""
-    below, above = np.inf, 0.0
+    below, above, pending = np.inf, 0.0, False
     for i in range(tile.shape[0]):
         hits = 0
         for j in range(len(least)):
-            least[j] = min(least[j], tile[i, j])
-            most[j] = max(most[j], tile[i, j])
-            hits += (least[j] < below) | (most[j] > above)
-        if not last[first + i] and i < tile.shape[0] - 1:
-            continue
+            hits += (tile[i, j] < below) | (tile[i, j] > above)
         if hits:
-            own = slots[first + i]
+            pending = True
             for j in range(len(least)):
-                if least[j] < below or most[j] > above:
-                    for k in range(len(near)):
-                        same = own[k] == column_slots[j, k]
-                        far[k] = max(far[k], most[j] if same else 0.0)
-                        near[k] = min(near[k], np.inf if same else least[j])
-            below, above = 0.0, np.inf
-            for k in range(len(near)):
-                below, above = max(below, near[k]), min(above, far[k])
+                least[j] = tile[i, j] if tile[i, j] < least[j] else least[j]
+                most[j] = tile[i, j] if tile[i, j] > most[j] else most[j]
+        if not (pending and (last[first + i] or i == tile.shape[0] - 1)):
+            continue
+        own, pending = slots[first + i], False
         for j in range(len(least)):
+            if least[j] < below or most[j] > above:
+                for k in range(len(near)):
+                    if own[k] == column_slots[j, k]:
+                        far[k] = max(far[k], most[j])
+                    else:
+                        near[k] = min(near[k], least[j])
             least[j], most[j] = np.inf, 0.0
+        below, above = 0.0, np.inf
+        for k in range(len(near)):
+            below, above = max(below, near[k]), min(above, far[k])

@@ -29,7 +29,8 @@ class _Points(NamedTuple):
         return _Points(self.T.compress(keep, axis=1), self.labels[keep])
 
     def runs(self) -> Runs:
-        return Runs.of(self.T.T, np.empty(0), self.labels[:, None])
+        order = self.labels.argsort()
+        return Runs.of(self.T.T[order], np.empty(0), self.labels[order, None])
 
 
 # `trim(a, b, squared record)` returns the points of a that may beat the record with one of b.

@@ -49,13 +49,13 @@ class Sieve(NamedTuple):
     rivals: Array  # (clusters, some)
     scales: Floats  # turns a difference of squares into the margin toward each rival
     offsets: Floats  # the rival's own least margin
-    cells: Array  # (clusters, some)
+    balls: Array  # (clusters, some): cells, or -1 for the ball about the own centre
     radii: Floats
 
     @classmethod
     def of(cls, outline: Outline, near: float, far: float) -> "Sieve":
         gaps = centroid_gaps(outline.centers)
-        extent = outline.radii.max(axis=1)
+        extent = outline.radii[:, -1]
         scales = 0.5 / np.where(gaps > _COINCIDENT * (extent + extent[:, None]), gaps, np.inf)
         margins = outline.floors * scales
         np.fill_diagonal(margins, np.inf)
@@ -63,17 +63,25 @@ class Sieve(NamedTuple):
 
         apart = centroid_gaps(outline.cells)
         np.fill_diagonal(apart, 0.0)
-        spans = [(r[r >= 0, None] + apart[r >= 0]).max(axis=0) + r for r in outline.radii]
-        cells = _hopeful(-np.array(spans), -far)
+        parts = outline.radii[:, :-1]
+        spans = np.array([(r[r >= 0, None] + apart[r >= 0]).max(axis=0) + r for r in parts])
+        # One ball fits a round cluster better than those of its cells.
+        whole = 2 * extent <= spans.max(axis=1)
+        spans = np.c_[
+            np.where(whole[:, None], -np.inf, spans), np.where(whole, 2 * extent, -np.inf)
+        ]
+        balls = _hopeful(-spans, -far)
 
         rows = np.arange(len(gaps))[:, None]
         planes = rivals, scales[rows, rivals], margins.T[rows, rivals]
-        return cls(outline, near, far, *planes, cells, outline.radii[rows, cells])
+        radii = np.where(spans[rows, balls] > far, outline.radii[rows, balls], -np.inf)
+        return cls(outline, near, far, *planes, np.where(balls < len(apart), balls, -1), radii)
 
 
-def sifting(sieves: Sequence[Sieve], length: int) -> Pass:
-    """The pass whose total is what `sift` would give for all the rows."""
-    return Pass(sift, partial(_merge, length=length), (dict(enumerate(sieves)), length))
+def sifting(sieves: Sequence[Sieve], length: int, n_blocks: int) -> Pass:
+    """The pass that shortlists at most `length` rows, of which a block may give twice its share."""
+    share = min(length, max(2 * length // n_blocks, 64))
+    return Pass(sift, partial(merge_lists, length=length), (dict(enumerate(sieves)), share))
 
 
 def sift(block: Block, sieves: dict[int, Sieve], length: int) -> list[Shortlist]:
@@ -81,8 +89,12 @@ def sift(block: Block, sieves: dict[int, Sieve], length: int) -> list[Shortlist]
     assert block.labels is not None
     labels, each = ready(block.labels[list(sieves)], np.int32), list(sieves.values())
     bounds = cluster_bounds([len(sieve.rivals) for sieve in each])
-    widths = np.array([(sieve.rivals.shape[1], sieve.cells.shape[1]) for sieve in each])
-    tables = [_stacked(table) for table in list(zip(*each, strict=True))[3:]]
+    widths = np.array([(sieve.rivals.shape[1], sieve.balls.shape[1]) for sieve in each])
+    rivals, scales, offsets, balls, radii = map(_stacked, list(zip(*each, strict=True))[3:])
+    # As columns of the tiles, which hold every candidate's centres and then the cells.
+    rivals += np.repeat(bounds[:-1], np.diff(bounds))[:, None]
+    balls = np.where(balls < 0, np.arange(bounds[-1])[:, None], bounds[-1] + balls)
+    tables = rivals.astype(np.uint32), scales, offsets, balls.astype(np.uint32), radii
     cells = each[0].outline.cells
     columns = Columns(np.vstack([*(sieve.outline.centers for sieve in each), cells]))
 
@@ -98,8 +110,7 @@ def sift(block: Block, sieves: dict[int, Sieve], length: int) -> list[Shortlist]
             scores[k, :length], rows[k, :length] = scores[k, kept], rows[k, kept]
 
     for first, tile in columns.tiles(block.X):
-        to_cells = np.sqrt(tile[:, bounds[-1] : bounds[-1] + len(cells)])
-        _sift(tile, to_cells, first, labels, bounds, widths, *tables, limits, counts, scores, rows)
+        _sift(tile, first, labels, bounds, widths, *tables, limits, counts, scores, rows)
         shorten(np.flatnonzero(counts > 2 * length))
     shorten(np.flatnonzero(counts > length))
     return [
@@ -110,7 +121,7 @@ def sift(block: Block, sieves: dict[int, Sieve], length: int) -> list[Shortlist]
     ]
 
 
-def _merge(left: list[Shortlist], right: list[Shortlist], length: int) -> list[Shortlist]:
+def merge_lists(left: list[Shortlist], right: list[Shortlist], length: int) -> list[Shortlist]:
     return [Shortlist.joined(pair).cut(length) for pair in zip(left, right, strict=True)]
 
 
@@ -138,7 +149,6 @@ def _stacked(tables: Sequence[Array]) -> Array:
 @kernel
 def _sift(
     tile: Floats,
-    to_cells: Floats,
     first: int,
     labels: Array,
     bounds: Array,
@@ -146,25 +156,29 @@ def _sift(
     rivals: Array,
     scales: Floats,
     offsets: Floats,
-    cells: Array,
+    balls: Array,
     radii: Floats,
     limits: Floats,
     counts: Array,
     scores: Floats,
     rows: Array,
 ) -> None:
-    for candidate in range(labels.shape[0]):
-        start = np.uint64(bounds[candidate])
-        for i in range(tile.shape[0]):
-            slot = start + np.uint64(labels[candidate, np.uint64(first + i)])
+    # Unsigned indices need no test for counting from the end, which would double the work.
+    one = np.uint64(1)
+    for i in range(np.uint64(tile.shape[0])):
+        squares, row = tile[i], np.uint64(first) + i
+        for candidate in range(np.uint64(labels.shape[0])):
+            slot = np.uint64(bounds[candidate] + labels[candidate, row])
             slack, reach = np.inf, 0.0
-            for k in range(widths[candidate, 0]):
-                squares = tile[i, start + np.uint64(rivals[slot, k])] - tile[i, slot]
-                slack = min(slack, squares * scales[slot, k] + offsets[slot, k])
-            for k in range(widths[candidate, 1]):
-                reach = max(reach, to_cells[i, np.uint64(cells[slot, k])] + radii[slot, k])
-            for side in range(2):
-                k, score = np.uint64(2 * candidate + side), -reach if side else slack
-                if score < limits[k]:
-                    scores[k, counts[k]], rows[k, counts[k]] = score, first + i
-                    counts[k] += 1
+            for k in range(np.uint64(widths[candidate, 0])):
+                gap = (squares[rivals[slot, k]] - squares[slot]) * scales[slot, k] + offsets[
+                    slot, k
+                ]
+                slack = gap if gap < slack else slack
+            for k in range(np.uint64(widths[candidate, 1])):
+                span = np.sqrt(squares[balls[slot, k]]) + radii[slot, k]
+                reach = span if span > reach else reach
+            for side, score in ((candidate << one, slack), (candidate << one | one, -reach)):
+                if score < limits[side]:
+                    scores[side, counts[side]], rows[side, counts[side]] = score, row
+                    counts[side] += 1

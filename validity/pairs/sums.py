@@ -52,18 +52,26 @@ def strips(n_rows: int, n_slots: int) -> Iterator[tuple[int, int]]:
     return ((start, start + width) for start in range(0, n_rows, width))
 
 
-def over_all_pairs(scoring: Scoring, finish: Finish, *args: Any) -> Any:
-    """Add up `finish` over every row's exact sums."""
+def over_all_pairs(
+    scoring: Scoring, finish: Finish, *args: Any, rivals: Array | None = None
+) -> Any:
+    """Add up `finish` over every row's exact sums.
+
+    Given `rivals`, an array of (a, b) with a < b for a single labelling, only the sums within
+    a cluster and between those pairs of clusters need be complete.
+    """
     n_rows, bounds = scoring.data.n_rows, cluster_bounds(scoring.counts)
     n_slots = int(bounds[-1])
     rows = delayed(Runs.grouped)(all_rows(scoring), constant(bounds))
-    job = constant((finish, args))
+    job, wanted = constant((finish, args)), constant(rivals)
     tasks = min(n_rows**2 // _PAIRS_PER_TASK + 1, _MAX_TASKS)
     # Booking a pair for both of its rows needs everyone's sums at once, and pays only where
     # a distance costs more than the short runs that many labellings leave.
     if n_rows * n_slots <= _TABLE_VALUES and len(scoring.counts) <= scoring.data.n_columns // 2 + 1:
         tasks = min(tasks, _MAX_TABLES)
-        tables = [delayed(_each_pair_once)(rows, n_slots, task, tasks) for task in range(tasks)]
+        tables = [
+            delayed(_each_pair_once)(rows, n_slots, task, tasks, wanted) for task in range(tasks)
+        ]
         return delayed(_finish_table)(rows, job, reduce(delayed(add), tables)).compute()
     parts = [delayed(_finish_strips)(rows, job, n_slots, task, tasks) for task in range(tasks)]
     return delayed(reduce)(add, parts).compute()
@@ -81,7 +89,9 @@ def _finish_table(rows: Runs, job: Any, sums: Floats) -> Any:
     return finish(rows, sums, *args)
 
 
-def _each_pair_once(rows: Runs, n_slots: int, task: int, tasks: int) -> Floats:
+def _each_pair_once(
+    rows: Runs, n_slots: int, task: int, tasks: int, rivals: Array | None
+) -> Floats:
     """What this task's strips of the lower triangle add to the sums of all rows."""
     sums = np.zeros((n_slots, len(rows.X)))
     for start in range(task * WIDTH, len(rows.X), tasks * WIDTH):
@@ -90,10 +100,21 @@ def _each_pair_once(rows: Runs, n_slots: int, task: int, tasks: int) -> Floats:
         sums[:, start:stop] += distance_sums(strip, strip.X, n_slots)
         ends = np.append(np.flatnonzero(strip.last[:-1]) + 1, len(strip.X))
         run = np.zeros(len(strip.X))
-        for first, tile in Columns(strip.X).tiles(rows.X, stop):
-            _add_down(tile, first, rows.weights, rows.slots, rows.last, run, sums, start)
-            _add_across(tile, strip.weights, strip.slots, ends, sums, first)
+        columns = Columns(strip.X)
+        for begin, end in _partners(rows, strip, rivals):
+            for first, tile in columns.tiles(rows.X[:end], max(begin, stop)):
+                _add_down(tile, first, rows.weights, rows.slots, rows.last, run, sums, start)
+                _add_across(tile, strip.weights, strip.slots, ends, sums, first)
     return sums
+
+
+def _partners(rows: Runs, strip: Runs, rivals: Array | None) -> Array:
+    """The ranges of rows that a strip must meet. Under one labelling a cluster is one range."""
+    if rivals is None:
+        return np.array([[0, len(rows.X)]])
+    clusters = np.union1d(strip.slots[-1], rivals[np.isin(rivals[:, 0], strip.slots), 1])
+    wanted = np.isin(rows.slots[:, 0], clusters)
+    return np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2)
 
 
 @kernel(fast=True)

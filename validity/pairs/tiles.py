@@ -9,6 +9,7 @@ from prefect_kscout.validity.arrays import Array, Floats, ready
 from prefect_kscout.validity.dataset import Block
 from prefect_kscout.validity.jit import kernel
 from prefect_kscout.validity.kmeans.kernels import aligned, squared_distances, tiled
+from prefect_kscout.validity.simd import LANES
 
 WIDTH = 512
 
@@ -38,9 +39,10 @@ class Columns:
     def tiles(self, X: Floats, first: int = 0) -> Iterator[tuple[int, Floats]]:
         """Yield a row number, from `first` on, and the squared distances of the rows from there.
 
-        Each tile overwrites the last. Any columns past the last point are padding.
+        Each tile overwrites the last. Any columns past the last point are padding, and a vector
+        may be loaded from any place in it.
         """
-        memory = aligned((min(len(X), self.height), self._stride))
+        memory = aligned((min(len(X), self.height) + LANES // self._stride + 1, self._stride))
         for start in range(first, len(X), self.height):
             rows = X[start : start + self.height]
             tile = memory[: len(rows)]
