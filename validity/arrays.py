@@ -15,3 +15,16 @@ def ready(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     Numba compiles again for every other combination of dtype, layout and writability.
     """
     return np.require(values, dtype, ["C", "W", "A", "E"])
+
+
+def aligned(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+    """Zeros that begin on a cache line: a vector load across two lines costs double."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    skip = -memory.ctypes.data % 64
+    return memory[skip : skip + size].view(dtype).reshape(shape)
+
+
+def compact(labels: Array) -> Array:
+    """Labels in the narrowest type that holds them."""
+    return labels.astype(np.min_scalar_type(labels.max(initial=0)))

@@ -6,19 +6,21 @@ result is the same to the last bit for any chunking, scheduler or number of work
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, compact, ready
 from prefect_kscout.validity.execution import fits_in_memory
 from prefect_kscout.validity.geometry import to_working_space
 from prefect_kscout.validity.inputs import constant
 
 _FAN_IN = 8
+
+Merge = Callable[[Any, Any], Any]
 
 
 class Block(NamedTuple):
@@ -47,7 +49,7 @@ class Pass:
     """One reduction: `partial(block, *args)` for each block, then the associative `merge`."""
 
     partial: Callable[..., Any]
-    merge: Callable[[Any, Any], Any]
+    merge: Merge
     args: tuple[Any, ...] = ()
 
 
@@ -110,12 +112,8 @@ class Dataset:
 
     def reduce(self, *passes: Pass) -> tuple[Any, ...]:
         """Return the total of each pass, reading the data once for all of them."""
-        level = self.map(_partials, passes)
-        merges = constant([each.merge for each in passes])
-        while len(level) > 1:
-            groups = [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)]
-            level = [delayed(_merged)(merges, *group) for group in groups]
-        return tuple(level[0].compute())
+        merge = partial(_merge_each, [each.merge for each in passes])
+        return tuple(tree_reduce(merge, self.map(_partials, passes)).compute())
 
     def taking(self, rows: Array) -> Pass:
         """The pass whose total is a Block of the rows with these ascending numbers."""
@@ -131,6 +129,14 @@ class Dataset:
         if not (self.resident and fits_in_memory(self.n_rows * row_bytes)):
             return replace(self, labeller=labeller)
         return replace(self, labels=dask.persist(*self.map(_compact_labels, labeller)))
+
+
+def tree_reduce(merge: Merge, partials: Sequence[Any]) -> Any:
+    """Merge Delayed partials in their order, a few to a task."""
+    while len(partials) > 1:
+        groups = [partials[i : i + _FAN_IN] for i in range(0, len(partials), _FAN_IN)]
+        partials = [delayed(reduce)(merge, group) for group in groups]
+    return partials[0]
 
 
 def join(a: Block, b: Block) -> Block:
@@ -161,8 +167,8 @@ def _partials(block: Block, passes: Sequence[Pass]) -> list[Any]:
     return [each.partial(block, *each.args) for each in passes]
 
 
-def _merged(merges: Sequence[Callable[[Any, Any], Any]], *partials: list[Any]) -> list[Any]:
-    return [reduce(merge, parts) for merge, *parts in zip(merges, *partials, strict=True)]
+def _merge_each(merges: Sequence[Merge], left: list[Any], right: list[Any]) -> list[Any]:
+    return [merge(a, b) for merge, a, b in zip(merges, left, right, strict=True)]
 
 
 def _take(block: Block, rows: Array) -> Block:
@@ -171,5 +177,4 @@ def _take(block: Block, rows: Array) -> Block:
 
 
 def _compact_labels(block: Block, labeller: Callable[[Floats], Array]) -> Array:
-    labels = labeller(block.X)
-    return labels.astype(np.min_scalar_type(labels.max(initial=0)))
+    return compact(labeller(block.X))

@@ -6,10 +6,9 @@ row's influence on the sum, both through its own crossing edges and through its 
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, compact, ready
 from prefect_kscout.validity.indices.base import Plan, Score, Scoring, Status
 from prefect_kscout.validity.indices.nni_sampling import Design
-from prefect_kscout.validity.neighbors.common import compact
 from prefect_kscout.validity.neighbors.cost import query_seconds
 from prefect_kscout.validity.neighbors.stream import searching
 from prefect_kscout.validity.sample import sample_rows

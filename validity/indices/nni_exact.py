@@ -12,11 +12,10 @@ import numpy as np
 from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats, ready
-from prefect_kscout.validity.dataset import Dataset
+from prefect_kscout.validity.dataset import Dataset, tree_reduce
 from prefect_kscout.validity.indices.centroids import cluster_bounds
 from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.neighbors.common import tree_reduce
 from prefect_kscout.validity.neighbors.graph import Roster, build_graph
 from prefect_kscout.validity.neighbors.search import Nearest
 

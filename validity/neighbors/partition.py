@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.arrays import Array, Floats, compact
 from prefect_kscout.validity.dataset import Block, Dataset
-from prefect_kscout.validity.neighbors.common import compact
 from prefect_kscout.validity.neighbors.tree import Splits, split
 from prefect_kscout.validity.sample import sample_rows
 

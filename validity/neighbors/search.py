@@ -8,23 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.neighbors.common import aligned
 from prefect_kscout.validity.neighbors.instructions import (
     QUAD,
+    STEP,
     TILE,
     at_most,
+    box_gaps,
+    in_order,
+    insert,
     lowest_bit,
     screen,
     squared_distance,
     store_narrowed,
+    times,
 )
 from prefect_kscout.validity.neighbors.tree import Tree, build_tree, tolerance
-from prefect_kscout.validity.simd import LANES, add_squared_gap, if_less, load, splat, store
+from prefect_kscout.validity.simd import LANES, add_squared_gap, load, splat, store
 
 NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
+_NEARBY = 64
 _BATCH = 2**17  # queries whose rows and results stay in the cache
 
 
@@ -102,17 +107,33 @@ def improve(
 def _run(
     found: Nearest, tree: Tree, queries: Floats, own: Array, order: Array, homes: Array
 ) -> None:
-    d, splits = queries.shape[1], tree.splits
-    floats = aligned((d + 2 + splits.depth + 2, LANES), np.float64)
-    narrow = aligned((d + 1, LANES), np.float32)
+    d, splits, depth = queries.shape[1], tree.splits, tree.splits.depth + 2
+    k = found.ids.shape[1]
+    ranking = LANES, -(-k // STEP) * STEP
+    rungs = k + int(own[order].min() != NOBODY)  # a query may meet itself
+    floats, narrow = aligned((d + depth + 4, LANES)), aligned((d + 1, LANES), np.float32)
     _search(
-        *found,
-        *(queries, own, order, homes),
+        *(*found, queries, own, order, homes),
         *(tree.X, tree.ids, splits.start, tree.stop, splits.child),
         *(tree.low, tree.high, tree.center, tree.radius, tree.first_tile, tree.tiles),
-        *(floats[:d], floats[d], floats[d + 1], floats[d + 2 :], narrow[:d], narrow[d]),
-        *(np.zeros(splits.depth + 2, np.int64), np.zeros(LANES + QUAD, np.int64), tolerance(d)),
+        *(floats[:d], floats[d:-4], *floats[-4:], narrow[:d], narrow[d]),
+        *(aligned(ranking), aligned(ranking, np.int64), aligned((rungs, LANES))),
+        *(np.zeros(depth, np.int64), np.zeros(LANES + QUAD, np.int64), tolerance(d)),
     )
+
+
+@kernel(inline=True)
+def _climb(group: Floats, X: Floats, first: int, last: int, ladder: Floats) -> None:
+    """Fill `ladder` with each lane's least squared distances to these rows, in rising order."""
+    for rung in range(ladder.shape[0]):
+        store(ladder, rung * LANES, splat(np.inf))
+    for row in range(first, last):
+        total = splat(0.0)
+        for j in range(X.shape[1]):
+            total = add_squared_gap(total, load(group, j * LANES), splat(X[np.uint64(row), j]))
+        for rung in range(ladder.shape[0]):
+            least, total = in_order(total, load(ladder, rung * LANES))
+            store(ladder, rung * LANES, least)
 
 
 @kernel
@@ -135,25 +156,41 @@ def _search(
     first_tile: Array,
     tiles: Array,
     group: Floats,  # (columns, LANES): the queries under way
-    reach: Floats,  # the squared distance within which each still takes rows
-    to_center: Floats,
     gaps: Floats,  # for each node on the stack, the queries' squared distances to its box
+    home: Floats,
+    worst: Floats,  # the distance within which each query still takes rows
+    reach: Floats,  # its square, rounded up
+    to_center: Floats,  # squared, rounded down
     shifted: Array,  # the group, as the leaf's tiles see it
     limits: Array,
+    best: Floats,  # (LANES, places): each query's ranking
+    best_ids: Array,
+    ladder: Floats,
     stack: Array,
     active: Array,
     slack: float,
 ) -> None:
-    d, last = X.shape[1], distances.shape[1] - 1
+    d, k, places = X.shape[1], distances.shape[1], best.shape[1]
     u = np.uint64  # an unsigned index is not checked for wrapping round
     for first in range(0, order.shape[0], LANES):
         width = LANES if first + LANES < order.shape[0] else order.shape[0] - first
         store(reach, 0, splat(-1.0))
         for lane in range(width):
             q = u(order[u(first + lane)])
-            reach[lane] = distances[q, u(last)] * distances[q, u(last)] * (1.0 + slack)
             for j in range(d):
                 group[j, lane] = queries[q, j]
+
+        # A first bound from a few rows nearby, for all lanes at once, saves most insertions.
+        begin, end = start[homes[first]], stop[homes[first + width - 1]]
+        _climb(group, X, begin, min(end, begin + _NEARBY + 3 * k), ladder)
+        for lane in range(width):
+            q, bound = u(order[u(first + lane)]), np.sqrt(ladder[-1, lane]) * (1.0 + slack)
+            for j in range(places):
+                kept = j < k and distances[q, j] <= bound
+                best[lane, j] = distances[q, j] if kept else bound
+                best_ids[lane, j] = neighbors[q, j] if kept else NOBODY
+            home[lane], worst[lane] = homes[u(first + lane)], best[lane, u(k - 1)]
+            reach[lane] = worst[lane] * worst[lane] * (1.0 + slack)
         store(gaps, 0, splat(0.0))
         stack[0], top, settled = 0, 1, 0
 
@@ -174,16 +211,11 @@ def _search(
             left = child[u(node)]
             if left:
                 for side in range(2):
-                    total = splat(0.0)
-                    for j in range(d):
-                        x = load(group, j * LANES)
-                        lo, hi = splat(low[u(left + side), j]), splat(high[u(left + side), j])
-                        inside = if_less(lo, x, x, lo)
-                        total = add_squared_gap(total, x, if_less(inside, hi, inside, hi))
-                    store(gaps, (top + side) * LANES, total)
+                    box_gaps(gaps, (top + side) * LANES, group, low, high, left + side, d)
                     stack[u(top + side)] = left + side
                 leader = u(lowest_bit(lanes))
                 if gaps[u(top), leader] < gaps[u(top + 1), leader]:  # the nearer goes on top
+                    total = load(gaps, (top + 1) * LANES)
                     store(gaps, (top + 1) * LANES, load(gaps, top * LANES))
                     store(gaps, top * LANES, total)
                     stack[u(top)], stack[u(top + 1)] = left + 1, left
@@ -195,16 +227,18 @@ def _search(
                 x, middle = load(group, j * LANES), splat(center[u(node), j])
                 store_narrowed(shifted, j * LANES, x, middle, splat(scale))
                 total = add_squared_gap(total, x, middle)
+            total = times(total, splat(1.0 - slack))
             store(to_center, 0, total)
+            store_narrowed(limits, 0, load(reach, 0), total, splat(scale * scale))
+            if not at_home:
+                ball = add_squared_gap(splat(0.0), load(worst, 0), splat(-radius[u(node)]))
+                away = add_squared_gap(splat(0.0), load(home, 0), splat(np.float64(node)))
+                lanes &= at_most(total, ball) & at_most(splat(1.0), away)
             count = 0
             while lanes:
-                lane = lowest_bit(lanes)
+                active[u(count)] = lowest_bit(lanes)
                 lanes &= lanes - 1
-                near = to_center[u(lane)] = to_center[u(lane)] * (1.0 - slack)
-                limits[u(lane)] = (reach[u(lane)] - near) * scale * scale + 1e-30
-                touch = np.sqrt(reach[u(lane)]) + radius[u(node)]
-                active[u(count)] = lane
-                count += (near <= touch * touch) & (at_home | (homes[u(first + lane)] != node))
+                count += 1
 
             for at in range(0, count, QUAD):
                 quad = active[u(at)], active[u(at + 1)], active[u(at + 2)], active[u(at + 3)]
@@ -218,26 +252,15 @@ def _search(
                         hits &= hits - 1
                         lane, row = active[u(at + bit // TILE)], base + bit % TILE
                         query = order[u(first + lane)]
-                        q = u(query)
-                        if row >= end or ids[u(row)] == own[q]:
+                        if row >= end or ids[u(row)] == own[u(query)]:
                             continue
-                        name, distance = (
-                            ids[u(row)],
-                            np.sqrt(squared_distance(queries, query, X, row, d)),
-                        )
-                        place = last
-                        while place >= 0:
-                            rival = distances[q, u(place)]
-                            if rival <= distance and (
-                                rival < distance or neighbors[q, u(place)] < name
-                            ):
-                                break
-                            if place < last:
-                                distances[q, u(place + 1)] = rival
-                                neighbors[q, u(place + 1)] = neighbors[q, u(place)]
-                            place -= 1
-                        if place < last:
-                            distances[q, u(place + 1)], neighbors[q, u(place + 1)] = distance, name
-                            worst = distances[q, u(last)]
-                            reach[u(lane)] = worst = worst * worst * (1.0 + slack)
-                            limits[u(lane)] = (worst - to_center[u(lane)]) * scale * scale + 1e-30
+                        distance = np.sqrt(squared_distance(queries, query, X, row, d))
+                        insert(best, best_ids, lane, places, distance, ids[u(row)])
+                        worst[u(lane)] = distance = best[u(lane), u(k - 1)]
+                        reach[u(lane)] = squared = distance * distance * (1.0 + slack)
+                        limits[u(lane)] = (squared - to_center[u(lane)]) * (scale * scale)
+
+        for lane in range(width):
+            q = u(order[u(first + lane)])
+            for j in range(k):
+                distances[q, j], neighbors[q, j] = best[lane, j], best_ids[lane, j]

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.arrays import Array, Floats, compact
 from prefect_kscout.validity.dataset import Block, Pass
-from prefect_kscout.validity.neighbors.common import compact
 from prefect_kscout.validity.neighbors.search import NOBODY, Nearest, improve
 from prefect_kscout.validity.neighbors.tree import build_tree
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.neighbors.common import aligned
 from prefect_kscout.validity.neighbors.instructions import TILE
 
 # Above this many columns no single one separates clusters, so splits are oblique.
@@ -65,18 +64,19 @@ def split(X: Floats, leaf_rows: int) -> Splits:
     order = np.arange(n)
     # Room for the worst case costs nothing until it is touched.
     nodes, cut = np.zeros((6, 2 * n), np.int64), np.zeros(2 * n)
-    scratch = np.empty(n, np.int64), np.empty(n + 1, np.int64), np.empty(_PROBES), np.zeros((1, d))
+    scratch = np.empty(n, np.int64), np.empty(n + 1, np.int64), np.empty(_PROBES), np.zeros(d)
     count, depth = _divide(X, leaf_rows, order, nodes, cut, *scratch)
     start, stop, child, axis, a, b = nodes[:, :count].copy()
+    cut = np.where(child > 0, cut[:count], np.inf)
     normal = X[a] - X[b] if d > _AXIS_COLUMNS else np.zeros((1, d))
-    return Splits(order, start, stop, child, axis, cut[:count].copy(), normal, depth)
+    return Splits(order, start, stop, child, axis, cut, normal, depth)
 
 
 def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = None) -> Tree:
     """Index the rows of X for searches of up to k neighbours. Row i is called `first_id + i`."""
     X = ready(X)
     d = X.shape[1]
-    leaf_rows = max(int(np.clip(24 * d, 64, 384)), 2 * k)
+    leaf_rows = max(int(np.clip(32 * d, 32, 512)), 2 * k)
     if n_queries:  # few queries do not repay a deep tree
         leaf_rows = max(leaf_rows, min(8 * len(X) // n_queries, 1024))
     splits = split(X, leaf_rows)
@@ -93,30 +93,34 @@ def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = Non
     return Tree(splits, X, splits.order + first_id, homes, stop, *bounds, first_tile, tiles)
 
 
-@kernel(fast=True, inline=True)
-def _key(X: Floats, row: int, axis: int, normal: Floats, node: int) -> float:
-    if axis != _OBLIQUE:
-        return X[np.uint64(row), np.uint64(axis)]  # type: ignore[no-any-return]
-    total = 0.0
-    for j in range(X.shape[1]):
-        total += X[row, j] * normal[node, j]
-    return total
-
-
-@kernel
+@kernel(fast=True)
 def _descend(
     X: Floats, child: Array, axis: Array, cut: Floats, normal: Floats, leaves: Array
 ) -> None:
+    u = np.uint64  # an unsigned index is not checked for wrapping round
     # Rows go down in batches, a level at a time, so that no step waits for the one before.
     for first in range(0, X.shape[0], 32):
         moving = True
         while moving:
             moving = False
             for i in range(first, first + 32 if first + 32 < X.shape[0] else X.shape[0]):
-                node = leaves[i]
-                if child[node]:
-                    leaves[i] = child[node] + (_key(X, i, axis[node], normal, node) >= cut[node])
-                    moving = True
+                node = u(leaves[u(i)])
+                if axis[node] != _OBLIQUE:
+                    key = X[u(i), u(axis[node])]
+                else:
+                    key = 0.0
+                    for j in range(X.shape[1]):
+                        key += X[u(i), j] * normal[node, j]
+                moving |= child[node] > 0
+                leaves[u(i)] = max(child[node] + (key >= cut[node]), np.int64(node))
+
+
+@kernel(fast=True)
+def _product(X: Floats, row: int, normal: Floats) -> float:
+    total = 0.0
+    for j in range(X.shape[1]):
+        total += X[row, j] * normal[j]
+    return total
 
 
 @kernel(fast=True)
@@ -132,7 +136,7 @@ def _divide(
     normal: Floats,
 ) -> tuple[int, int]:
     """Fill the rows of `nodes`: start, stop, child, axis, and the two rows that span a normal."""
-    d, zero = X.shape[1], np.int64(0)
+    d, u = X.shape[1], np.uint64
     nodes[1, 0], stack[0], spill[0] = X.shape[0], 0, 0
     count, top, depth = 1, 1, 1
     while top:
@@ -166,11 +170,12 @@ def _divide(
                 if squares > most:
                     b, most = row, squares
         for j in range(d):
-            normal[0, j] = X[a, j] - X[b, j]
+            normal[j] = X[a, j] - X[b, j]
 
         # The place: a wide gap near the middle, which tends to keep clusters whole.
         for p in range(probes):
-            key, at = _key(X, order[start + p * step], axis, normal, zero), p
+            row, at = order[start + p * step], p
+            key = X[row, axis] if axis != _OBLIQUE else _product(X, row, normal)
             while at and keys[at - 1] > key:
                 keys[at] = keys[at - 1]
                 at -= 1
@@ -183,15 +188,16 @@ def _divide(
                 cut, most = 0.5 * (keys[p] + keys[p - 1]), merit
 
         for _ in range(2):
-            left, right = start, zero
+            left, right = start, 0
             for i in range(start, stop):  # stable, and free of branches
-                row = order[np.uint64(i)]
-                below = _key(X, row, axis, normal, zero) < cut
-                order[np.uint64(left)] = spill[np.uint64(right)] = row
+                row = order[u(i)]
+                key = X[u(row), u(axis)] if axis != _OBLIQUE else _product(X, row, normal)
+                below = key < cut
+                order[u(left)] = spill[u(right)] = row
                 left += below
                 right += 1 - below
             for i in range(right):
-                order[np.uint64(left + i)] = spill[i]
+                order[u(left + i)] = spill[i]
             if start < left < stop:
                 nodes[2, node], nodes[3, node], cuts[node] = count, axis, cut
                 nodes[4, node], nodes[5, node] = a, b
@@ -259,6 +265,6 @@ def _describe(
                 p = (X[first + i, j] - center[node, j]) * scale
                 tiles[tile, j, i % TILE] = -2.0 * p
                 squares += p * p
-            tiles[tile, d, i % TILE] = squares * (1.0 - slack)
+            tiles[tile, d, i % TILE] = squares * (1.0 - slack) - 1e-30  # and for underflow
         for i in range(size, (size + TILE - 1) // TILE * TILE):
             tiles[first_tile[node] + i // TILE, d, i % TILE] = np.inf

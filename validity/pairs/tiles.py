@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.dataset import Block
 from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.kmeans.kernels import aligned, squared_distances, tiled
+from prefect_kscout.validity.kmeans.kernels import squared_distances, tiled
 from prefect_kscout.validity.simd import LANES
 
 WIDTH = 512
