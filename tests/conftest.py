@@ -3,6 +3,8 @@ import tempfile
 
 import pytest
 
+pytest_plugins = ["platform_support", "s3_support"]
+
 # Set before Prefect or boto is imported: nothing that the tests start may leave this machine.
 _home = tempfile.TemporaryDirectory(prefix="kscout-tests-", ignore_cleanup_errors=True)
 for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
@@ -11,6 +13,7 @@ os.environ.update(
     PREFECT_HOME=_home.name,
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    KSCOUT_CACHE=os.path.join(_home.name, "stages"),
     DO_NOT_TRACK="1",
     AWS_EC2_METADATA_DISABLED="true",
 )

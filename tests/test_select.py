@@ -96,7 +96,7 @@ def test_rounds_do_not_grow_with_the_candidates():
             select(X, clusters=clusters)
         return next(counter)
 
-    assert rounds(range(2, 41)) <= rounds(range(2, 9)) + 1
+    assert rounds(range(2, 81)) <= rounds(range(2, 21)) + 1
 
 
 def test_an_integer_weight_is_that_many_copies():

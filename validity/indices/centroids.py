@@ -31,7 +31,7 @@ def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
     assert block.labels is not None
     tallies, sums = np.zeros((bounds[-1], 2)), np.zeros((bounds[-1], block.X.shape[1]))
     _sum_rows(block.X, block.mass(), block.labels, ready(bounds, np.int64), tallies, sums)
-    return tallies[:, 0], tallies[:, 1], sums
+    return tallies[:, 0].copy(), tallies[:, 1].copy(), sums
 
 
 def summing(counts: Sequence[int]) -> Pass:

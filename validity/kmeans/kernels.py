@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.jit import kernel
 from prefect_kscout.validity.simd import LANES, add_squared_gap, if_less, load, splat, store
 
@@ -32,14 +32,6 @@ def tiled(X: Floats) -> Floats:
     tiles[:whole] = X[: whole * LANES].reshape(whole, LANES, X.shape[1]).transpose(0, 2, 1)
     tiles[whole:, :, :rest] = X[whole * LANES :].T
     return tiles
-
-
-def aligned(shape: tuple[int, ...]) -> Floats:
-    """Zeros that begin on a cache line: a vector load across two lines costs double."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 8)
-    skip = -memory.ctypes.data % 64 // 8
-    return memory[skip : skip + size].reshape(shape)
 
 
 @kernel(inline=True)

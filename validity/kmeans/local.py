@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
+from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.geometry import unit_rows
 from prefect_kscout.validity.kmeans import kernels
 from prefect_kscout.validity.simd import LANES
@@ -26,7 +26,7 @@ class Points:
         self.X, self.weights, self.spherical = ready(X), ready(weights), bool(spherical)
         self.tiles = kernels.tiled(self.X)
         self.padded = len(self.tiles) * LANES
-        self.scratch = kernels.aligned((2, LANES))
+        self.scratch = aligned((2, LANES))
 
     def lloyd(self, start: Floats, tolerance: float, max_steps: int = 300) -> Fit:
         centers = unit_rows(start) if self.spherical else np.array(start, order="C")
