@@ -24,6 +24,7 @@ _CODE = re.compile(r"(^| )(code|zip|zipcode|postcode) $")
 _TIME = re.compile(r"(^| )(date|datetime|timestamp|ts|at|epoch|day|time) $")
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
 _EARLIEST_DATE = 19_000_101  # as yyyymmdd; seconds since 1970 are larger still
+_SPREADSHEET_DAYS = range(10_000, 60_000)  # since 1900
 _PLACEHOLDERS = 5
 
 
@@ -86,6 +87,8 @@ def by_name(column: Column, head: Head) -> Column:
     if len(values) and _CODE.search(words):
         return column._replace(kind="identifier" if unique else "code")
     if len(values) and _TIME.search(words) and values.min() >= _EARLIEST_DATE:
+        return column._replace(kind="date")
+    if len(values) and "date" in words.split() and np.isin(values, _SPREADSHEET_DAYS).all():
         return column._replace(kind="date")
     return column
 

@@ -8,18 +8,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import fsspec.compression
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, sniff
-from prefect_kscout.tasks.reading.files import File, Head, Piece
+from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, not_text, sniff, split_rows
+from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.header import find_footer
 from prefect_kscout.validity.errors import InputError
 
 COUNTS_QUICKLY = TYPED = False
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 BLOCK_BYTES = 2**24
 HEAD_BYTES = 2**16
 _HEAD_LINES = 60
@@ -31,40 +33,50 @@ _QUOTED_LINES = re.compile(
 
 def head(file: File, wanted: Sequence[str] | None) -> Head:
     start, dialect = _top(file)
-    rows = _parse(start[dialect.offset :], dialect, dialect.header.names, file, 0)
+    block, _ = _without_footer(start[dialect.offset :], dialect, file)
+    rows = _parse(block, dialect, dialect.header.names, file, 0)
     # Semicolons are the separator of those who write decimal commas.
     decimal = {",": ".", ";": ",?"}.get(dialect.separator, ".?")
     return Head(rows, dialect.header.indexes, dialect.header.notes, decimal)
 
 
-def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
-    """A place is (the dialect, the first byte, the number of bytes)."""
+def cut(file: File, width: int) -> Cut:
+    """A place is (the dialect, the first byte, the length of each block)."""
     _, dialect = _top(file)
     names = dialect.header.names
     pieces = []
     row, offset = 0, dialect.offset
     with _open(file) as stream:
         stream.seek(offset)
-        for block in _blocks(stream, BLOCK_BYTES):
-            if n_rows := len(_parse(block, dialect, names[:1], file, row)):
-                pieces.append(Piece(file, row, n_rows, (dialect, offset, len(block))))
+        for block, is_last in _blocks(stream, BLOCK_BYTES):
+            if is_last:
+                block, notes = _without_footer(block, dialect, file)
+            n_rows = len(_parse(block, dialect, names[:1], file, row))
+            pieces.append(Piece(file, row, n_rows, (dialect, offset, [len(block)])))
             row, offset = row + n_rows, offset + len(block)
-    return names, pieces
+    if _codec(file):  # it can only be read from its start
+        lengths = [length for piece in pieces for length in piece.place[2]]
+        pieces = [Piece(file, 0, row, (dialect, dialect.offset, lengths))]
+    return Cut(names, [piece for piece in pieces if piece.n_rows], notes)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    dialect, offset, length = piece.place
+    dialect, offset, lengths = piece.place
     with _open(piece.file) as stream:
         stream.seek(offset)
-        block = stream.read(length)
-    yield from _parse(block, dialect, names, piece.file, piece.first_row).to_batches(size)
+        for length in lengths:
+            rows = _parse(stream.read(length), dialect, names, piece.file, piece.first_row)
+            yield from rows.to_batches(size)
+
+
+def _codec(file: File) -> str | None:
+    return COMPRESSIONS.get("." + file.name.rpartition(".")[2].lower())
 
 
 @contextmanager
 def _open(file: File) -> Iterator[Any]:
-    codec = COMPRESSIONS.get("." + file.name.rpartition(".")[2].lower())
     with file.open() as stream:
-        yield fsspec.compression.compr[codec](stream, mode="rb") if codec else stream
+        yield fsspec.compression.compr[_codec(file)](stream, mode="rb")
 
 
 @lru_cache(maxsize=1)
@@ -72,22 +84,30 @@ def _top(file: File) -> tuple[bytes, Dialect]:
     """The file's first rows and what they show."""
     start = b""
     with _open(file) as stream:
-        for block in _blocks(stream, HEAD_BYTES):
+        for block, _ in _blocks(stream, HEAD_BYTES):
             start += block
             if len(start.splitlines()) >= _HEAD_LINES:
                 break
         return start, sniff(start, file.name)
 
 
-def _blocks(stream: Any, size: int) -> Iterator[bytes]:
-    """The stream's bytes, in blocks of about `size` that end where a row does."""
+def _blocks(stream: Any, size: int) -> Iterator[tuple[bytes, bool]]:
+    """Blocks of about `size` bytes that end where a row does, and whether each is the last."""
     block = stream.read(size)
-    while more := stream.read(size):
-        end = _last_row_end(block)
-        if end:
-            yield block[:end]
+    while len(more := stream.read(size)) == size:  # the last is never too short to show a footer
+        if end := _last_row_end(block):
+            yield block[:end], False
         block = block[end:] + more
-    yield block
+    yield block + more, True
+
+
+def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, tuple[str, ...]]:
+    lines = block[-HEAD_BYTES:].splitlines(keepends=True)
+    # A line by itself may be part of a quoted cell, and then holds an unpaired quote.
+    whole = list(takewhile(lambda line: line.count(b'"') % 2 == 0, reversed(lines)))[::-1]
+    rows, _ = split_rows([line.decode(errors="replace") for line in whole], dialect.separator)
+    n_lines, notes = find_footer(rows, len(dialect.header.names), file.name)
+    return block[: len(block) - sum(map(len, lines[len(lines) - n_lines :]))], notes
 
 
 def _last_row_end(block: bytes) -> int:
@@ -133,10 +153,10 @@ def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row
         )
     except pa.ArrowInvalid:
         if not ragged:
-            raise InputError(f"{file.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+            raise not_text(file.name) from None
         line = ragged[0]
         raise InputError(
-            f"There are {line.actual_columns} cells in {file.row(row + line.number - 1 - blanks)}, "
-            f"but the table has {line.expected_columns} columns. Mend or remove that line.",
+            f"The table has {line.expected_columns} columns, but there are {line.actual_columns} "
+            f"in {file.row(row + line.number - 1 - blanks)}. Mend or remove that line.",
             private=f"The line is {line.text[:200]!r}.",
         ) from None

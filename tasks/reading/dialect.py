@@ -28,24 +28,28 @@ def sniff(start: bytes, file: str) -> Dialect:
     try:
         lines = [line.decode() for line in start.splitlines(keepends=True)]
     except UnicodeDecodeError:
-        lines = ["\0"]
-    if any("\0" in line for line in lines):
-        raise InputError(
-            f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet, Arrow, xlsx or .npy."
-        )
+        raise not_text(file) from None
+    if b"\0" in start[:4]:  # UTF-16 of plain letters is valid UTF-8 too
+        raise not_text(file)
     sizes = [len(line.encode()) for line in lines]
     lines[:1] = [line.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}") for line in lines[:1]]
     if re.match(r'\s*(\[?\s*\{\s*"|\[\[|<[?!]|<html)', "".join(lines[:3])):
         raise InputError(f"{file} looks like JSON or markup. Save it as CSV or Parquet.")
     if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # a hint for Excel
         lines[0] = "\n"
-    separator = max(_SEPARATORS, key=lambda separator: _merit(lines, separator))
-    rows, starts = _split(lines, separator)
+    separator = _separator(lines)
+    rows, starts = split_rows(lines, separator)
     header = find_header(rows, file)
     return Dialect(separator, header, sum(sizes[: starts[header.start]]))
 
 
-def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+def not_text(file: str) -> InputError:
+    return InputError(
+        f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet, Arrow, xlsx or .npy."
+    )
+
+
+def split_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows, and the line at which each begins, followed by the number of lines."""
     if separator == WHITESPACE:
         lines = [" ".join(line.split()) for line in lines]
@@ -57,16 +61,30 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
     return rows, starts
 
 
+def _separator(lines: list[str]) -> str:
+    merits = {separator: _merit(lines, separator) for separator in _SEPARATORS}
+    best = max(merits, key=merits.__getitem__)
+    # Spaces also cut numbers out of text ("Flat 12"), so a deliberate separator need not beat them.
+    for separator in _SEPARATORS[:3]:
+        digits, splits = merits[separator]
+        if splits and 2 * digits >= merits[best][0]:
+            return separator
+    return best
+
+
 def _merit(lines: list[str], separator: str) -> tuple[float, bool]:
-    """The digits per row that land in numbers, then whether there are several columns."""
+    """The digits per row that land in numbers, and whether there are several columns."""
     try:
-        rows = [row for row in _split(lines, separator)[0] if any(row)] or [[]]
+        rows = [row for row in split_rows(lines, separator)[0] if any(row)] or [[]]
     except csv.Error:
         return -1.0, False
     body = rows[max(len(rows) - _TRIAL_ROWS, len(rows) // 2) :]
     width = usual_width(body)
     regular = [row for row in body if len(row) == width]
-    if len(regular) < 0.75 * len(body):
+    if len(regular) < 0.6 * len(body):
         return 0.0, False
     numbers = "".join(cell for row in regular for cell in row if is_number(cell))
-    return sum(map(str.isdigit, numbers)) / len(regular), width > 1
+    # Under a header of one name, 1,5 is one number.
+    first = next(i for i, row in enumerate(rows) if len(row) == width)
+    is_cut_number = (separator, width) == (",", 2) and first and is_number(",".join(rows[first]))
+    return sum(map(str.isdigit, numbers)) / len(regular), width > 1 and not is_cut_number

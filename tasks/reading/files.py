@@ -60,12 +60,20 @@ class File:
 
 
 class Piece(NamedTuple):
-    """Consecutive rows of a file. `place` is whatever its format needs to find them."""
+    """Consecutive rows that can be read without those before. `place` says how, to the format."""
 
     file: File
     first_row: int
     n_rows: int
     place: Any = None
+
+
+class Cut(NamedTuple):
+    """A whole file: its columns, its pieces, and warnings about how it was read."""
+
+    names: list[str]
+    pieces: list[Piece]
+    notes: tuple[str, ...] = ()
 
 
 class Head(NamedTuple):
@@ -88,21 +96,18 @@ def batch_rows(width: int) -> int:
     return max(2**18 // max(width, 4), 2_048)
 
 
-def slices(file: File, n_rows: int, width: int) -> list[Piece]:
-    """Cut a file that can be read from any row."""
-    step = max(PART_CELLS // width, 1)
-    return [Piece(file, row, min(step, n_rows - row)) for row in range(0, n_rows, step)]
-
-
-def window(batches: Iterable[pa.RecordBatch], skip: int, n_rows: int) -> Iterator[pa.RecordBatch]:
-    """The `n_rows` rows that follow the first `skip`."""
-    stop = skip + n_rows
-    for batch in batches:
-        if skip < batch.num_rows:
-            yield batch[max(skip, 0) : stop]
-        skip, stop = skip - batch.num_rows, stop - batch.num_rows
-        if stop <= 0:
-            return
+def joined(file: File, sizes: Iterable[int], width: int) -> list[Piece]:
+    """Pieces from a file's own chunks, which have these rows. A place is a range of chunks."""
+    pieces: list[Piece] = []
+    row = 0
+    for i, size in enumerate(sizes):
+        if pieces and (pieces[-1].n_rows + size) * width <= PART_CELLS:
+            _, first_row, n_rows, chunks = pieces.pop()
+            pieces.append(Piece(file, first_row, n_rows + size, range(chunks[0], i + 1)))
+        elif size:
+            pieces.append(Piece(file, row, size, range(i, i + 1)))
+        row += size
+    return pieces
 
 
 def saved_indexes(schema: pa.Schema) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from prefect_kscout.tasks.reading import delimited, ipc, npy, parquet, workbook
-from prefect_kscout.tasks.reading.files import File, Head, Piece
+from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
 
 
 class Format(Protocol):
@@ -16,8 +16,8 @@ class Format(Protocol):
     def head(self, file: File, wanted: Sequence[str] | None) -> Head:
         """Every column's name and type, and first rows of at least the `wanted` ones."""
 
-    def cut(self, file: File, width: int) -> tuple[list[str], list[Piece]]:
-        """The file's columns, and pieces that fit in a task at `width` numbers a row."""
+    def cut(self, file: File, width: int) -> Cut:
+        """Cut into pieces, where the file allows of about PART_CELLS at `width` numbers a row."""
 
     def read(self, piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
         """A piece's rows in order, about `size` at a time."""

@@ -1,5 +1,6 @@
-"""Find the column names and the first data row among titles and blank lines."""
+"""Find a table's column names and its data among titles, blank lines, totals and footnotes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count, pairwise
@@ -10,6 +11,8 @@ from prefect_kscout.validity.errors import InputError
 
 Row = Sequence[str]
 _BODY_ROWS = 50
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_PADDING_ROWS = 5  # fewer empty rows at the end are taken for rows of missing values
 
 
 class Header(NamedTuple):
@@ -49,6 +52,27 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     firsts = [row[0].strip("- ") for row in body]
     is_index = not cells[0] and any(firsts) and (0 not in numeric or all(map(str.isdigit, firsts)))
     return Header(names, at + 1, (names[0],) if is_index else (), ())
+
+
+def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[str, ...]]:
+    """How many of a table's last rows are not data, and a warning if any of them holds text."""
+    tail: list[list[str]] = []  # the filled cells of each, from the bottom up
+    n_footer, has_total = 0, False
+    for row in reversed(rows):
+        cells = [cell.strip() for cell in row if cell.strip()]
+        is_total = len(cells) > 1 and _TOTAL.fullmatch(cells[0]) and not has_total
+        has_total |= bool(is_total)
+        is_note = len(cells) == 1 and width > 1 and _is_word(cells[0])
+        if cells and not (is_total or is_note):
+            break
+        tail.append(cells)
+        # A lone word may be a row with a name and no values, unless its line is short or set apart.
+        apart = not cells and (any(tail) or len(tail) >= _PADDING_ROWS)
+        if is_total or apart or (is_note and len(row) < width):
+            n_footer = len(tail)
+    n_filled = sum(map(bool, tail[:n_footer]))
+    note = f"footer_skipped: the last {n_filled} line(s) of {file} are totals or notes, not data."
+    return n_footer, (note,) if n_filled else ()
 
 
 def usual_width(rows: Iterable[Row]) -> int:

@@ -4,18 +4,17 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.tasks.reading.files import (
     HEAD_ROWS,
+    Cut,
     File,
     Head,
     Piece,
+    joined,
     saved_indexes,
-    slices,
-    window,
 )
 
 COUNTS_QUICKLY, TYPED = False, True
@@ -23,39 +22,36 @@ COUNTS_QUICKLY, TYPED = False, True
 
 def head(file: File, wanted: Sequence[str] | None) -> Head:
     with file.open() as stream:
-        schema, batches = _open(file, stream)
-        return Head(
-            pa.Table.from_batches(window(batches, 0, HEAD_ROWS), schema), saved_indexes(schema)
-        )
+        reader = _reader(file, stream)
+        first = [batch[:HEAD_ROWS] for batch in islice(filter(len, _batches(reader)), 1)]
+        return Head(pa.Table.from_batches(first, reader.schema), saved_indexes(reader.schema))
 
 
-def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
-    """A place is (the first record batch, rows to skip in it)."""
+def cut(file: File, width: int) -> Cut:
+    """A place is a range of record batches, or None for the whole of a stream."""
     with file.open() as stream:
-        schema, batches = _open(file, stream)
-        starts = np.cumsum([0, *(batch.num_rows for batch in batches)])
-    pieces = []
-    for piece in slices(file, int(starts[-1]), width):
-        first = int(np.searchsorted(starts, piece.first_row, "right")) - 1
-        pieces.append(piece._replace(place=(first, piece.first_row - int(starts[first]))))
-    return schema.names, pieces
+        reader = _reader(file, stream)
+        sizes = [len(batch) for batch in _batches(reader)]
+    is_stream = isinstance(reader, pa.RecordBatchReader) and any(sizes)
+    pieces = [Piece(file, 0, sum(sizes))] if is_stream else joined(file, sizes, width)
+    return Cut(reader.schema.names, pieces)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    first, skip = piece.place
     with piece.file.open() as stream:
-        for batch in window(_open(piece.file, stream, first)[1], skip, piece.n_rows):
+        for batch in _batches(_reader(piece.file, stream), piece.place):
             yield from pa.table(batch.select(names)).to_batches(size)
 
 
-def _open(file: File, stream: Any, first: int = 0) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    is_stream = stream.read(6) != b"ARROW1"
+def _reader(file: File, stream: Any) -> Any:
+    opener = pa.ipc.open_file if stream.read(6) == b"ARROW1" else pa.ipc.open_stream
     stream.seek(0)
-    options = pa.ipc.IpcReadOptions(use_threads=False)
     if isinstance(file.fs, LocalFileSystem):  # mapped, a huge record batch costs no memory
         stream = pa.memory_map(file.path)
-    if is_stream:
-        reader = pa.ipc.open_stream(stream, options=options)
-        return reader.schema, islice(reader, first, None)
-    reader = pa.ipc.open_file(stream, options=options)
-    return reader.schema, map(reader.get_batch, range(first, reader.num_record_batches))
+    return opener(stream, options=pa.ipc.IpcReadOptions(use_threads=False))
+
+
+def _batches(reader: Any, place: range | None = None) -> Iterator[pa.RecordBatch]:
+    if isinstance(reader, pa.RecordBatchReader):
+        return iter(reader)
+    return map(reader.get_batch, place or range(reader.num_record_batches))

@@ -11,8 +11,9 @@ from dask.delayed import delayed
 from prefect_kscout.tasks.reading.choice import REASONS, check_readable, choose, listed, no_features
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.options import TableOptions
+from prefect_kscout.tasks.reading.parts import Part, into_parts
 from prefect_kscout.tasks.reading.plan import TablePlan, plan_for, request_of
-from prefect_kscout.tasks.reading.reader import Part, Reader, cut_file, grouped
+from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.tasks.reading.source import Source
 from prefect_kscout.tasks.reading.survey import Survey, survey
 from prefect_kscout.tasks.reading.table import Table
@@ -88,12 +89,13 @@ def _parts(plan: TablePlan) -> tuple[list[Part], list[str]]:
     if cuts is None:
         needed = constant(plan.needed)
         cuts = dask.compute(*(delayed(cut_file)(constant(f), width, needed) for f in plan.files))
-    warnings = list(plan.warnings)
-    extra = {name for names, pieces in cuts if pieces for name in names} - {*plan.schema.names}
+    # Of notes of one kind, the first file's stands for all.
+    notes = [*plan.warnings, *(note for cut in cuts for note in cut.notes)]
+    warnings = list({note.partition(":")[0]: note for note in reversed(notes)}.values())[::-1]
+    extra = {name for cut in cuts if cut.pieces for name in cut.names} - {*plan.schema.names}
     if extra and not (plan.options.columns or plan.fixed):
         warnings.append(f"columns_differ: {listed(sorted(extra))} are not in every file: not used.")
-    parts = grouped((piece for _, pieces in cuts for piece in pieces), width)
-    return parts or [Part([])], warnings
+    return into_parts((piece for cut in cuts for piece in cut.pieces), width), warnings
 
 
 def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy_format
 
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, File, Head, Piece, slices
+from prefect_kscout.tasks.reading.files import HEAD_ROWS, PART_CELLS, Cut, File, Head, Piece
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.scaling import EMBEDDING_WIDTH
 
@@ -28,11 +28,13 @@ def head(file: File, wanted: Sequence[str] | None) -> Head:
         return Head(_rows(stream, layout, 0, min(HEAD_ROWS, layout.n_rows)))
 
 
-def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
+def cut(file: File, width: int) -> Cut:
     with file.open() as stream:
         layout = _layout(file, stream)
         names = _rows(stream, layout, 0, 0).column_names
-    return names, slices(file, layout.n_rows, max(width, layout.width))
+    step = max(PART_CELLS // max(width, layout.width), 1)
+    starts = range(0, layout.n_rows, step)
+    return Cut(names, [Piece(file, row, min(step, layout.n_rows - row)) for row in starts])
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:

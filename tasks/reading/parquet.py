@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 
 from prefect_kscout.tasks.reading.files import (
     HEAD_ROWS,
-    PART_CELLS,
+    Cut,
     File,
     Head,
     Piece,
+    joined,
     saved_indexes,
-    window,
 )
 from prefect_kscout.validity.runs.layout import MARK
 
@@ -39,32 +39,17 @@ def head(file: File, wanted: Sequence[str] | None) -> Head:
     return Head(pa.table(columns, names=schema.names), saved_indexes(schema))
 
 
-def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
-    """Join small row groups and slice large ones. A place is (row groups, rows to skip)."""
+def cut(file: File, width: int) -> Cut:
+    """A place is a range of row groups."""
     with file.open() as stream:
         reader = _reader(stream)
-    limit = max(PART_CELLS // width, 1)
-    pieces: list[Piece] = []
-    row = 0
-    for group in range(reader.num_row_groups):
-        n_rows = reader.metadata.row_group(group).num_rows
-        if pieces and pieces[-1].n_rows + n_rows <= limit and not pieces[-1].place[1]:
-            _, first_row, before, (groups, _) = pieces.pop()
-            pieces.append(Piece(file, first_row, before + n_rows, (range(groups[0], group + 1), 0)))
-        else:
-            pieces += [
-                Piece(file, row + skip, min(limit, n_rows - skip), (range(group, group + 1), skip))
-                for skip in range(0, n_rows, limit)
-            ]
-        row += n_rows
-    return reader.schema_arrow.names, pieces
+    sizes = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
+    return Cut(reader.schema_arrow.names, joined(file, sizes, width))
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    groups, skip = piece.place
     with piece.file.open() as stream:
-        batches = _reader(stream).iter_batches(size, list(groups), list(names), use_threads=False)
-        yield from window(batches, skip, piece.n_rows)
+        yield from _reader(stream).iter_batches(size, list(piece.place), names, use_threads=False)
 
 
 def _reader(stream: Any) -> pq.ParquetFile:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from prefect_kscout.tasks.reading import cells
 from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
 from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name, describe
-from prefect_kscout.tasks.reading.files import File, Head, Piece
+from prefect_kscout.tasks.reading.files import Cut, File, Head
 from prefect_kscout.tasks.reading.filters import Filter, parse_filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.options import TableOptions
@@ -36,12 +36,12 @@ class TablePlan:
     warnings: tuple[str, ...]
     fixed: Preprocessing | None = None  # an earlier run's, to use as it is
     predicting: bool = False
-    cuts: list[tuple[list[str], list[Piece]]] | None = None  # where metadata gives them
+    cuts: list[Cut] | None = None  # where metadata gives them
 
     @property
     def shape(self) -> tuple[int | None, int]:
         """The rows before the filter and missing values, if known cheaply, and the features."""
-        sizes = [piece.n_rows for _, pieces in self.cuts or () for piece in pieces]
+        sizes = [piece.n_rows for cut in self.cuts or () for piece in cut.pieces]
         return None if self.cuts is None else sum(sizes), self.options.pca or self.reader.width or 1
 
     @property

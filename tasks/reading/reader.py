@@ -9,24 +9,12 @@ import pyarrow as pa
 
 from prefect_kscout.tasks.reading.cells import plain, present
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.files import PART_CELLS, File, Piece, batch_rows
+from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
 from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.parts import Part, read_slice
 from prefect_kscout.validity.arrays import Array
 from prefect_kscout.validity.errors import InputError
-
-_MAX_PIECES = 256  # in one task, which opens its files one after another
-
-
-@dataclass(frozen=True, repr=False)
-class Part:
-    """The pieces that one task reads."""
-
-    pieces: Sequence[Piece]
-
-    @property
-    def n_rows(self) -> int:
-        return sum(piece.n_rows for piece in self.pieces)
 
 
 class Batch(NamedTuple):
@@ -69,9 +57,9 @@ class Reader:
         """Every row of a part, with the columns that we need and the `extra` ones."""
         names = {*self.names, *extra}
         stored = sorted(names - self.folders)
-        for piece in part.pieces:
-            file, row = piece.file, piece.first_row
-            for batch in FORMATS[file.format].read(piece, stored, batch_rows(self.width)):
+        for rows in part.slices:
+            file, row = rows.piece.file, rows.start
+            for batch in read_slice(rows, stored, batch_rows(self.width)):
                 cells = {name: plain(batch[name]) for name in stored}
                 for name in names & self.folders:
                     value = pa.scalar(file.partitions.get(name), pa.string())
@@ -121,25 +109,12 @@ def finite_rows(values: Array) -> Array:
     return np.asarray(finite if values.ndim == 1 else finite.all(axis=1))
 
 
-def cut_file(file: File, width: int, needed: Sequence[str]) -> tuple[list[str], list[Piece]]:
-    """A file's columns and pieces."""
-    names, pieces = FORMATS[file.format].cut(file, width)
-    if pieces and (absent := sorted(set(needed) - set(names))):
+def cut_file(file: File, width: int, needed: Sequence[str]) -> Cut:
+    """Cut a file, which must have the `needed` columns unless it has no rows."""
+    cut = FORMATS[file.format].cut(file, width)
+    if cut.pieces and (absent := sorted(set(needed) - set(cut.names))):
         raise InputError(
             f"{file.name} has no column {absent[0]!r}, which the first file has. "
             "Leave out the column with --exclude, or the file with a narrower glob."
         )
-    return names, pieces
-
-
-def grouped(pieces: Iterable[Piece], width: int) -> list[Part]:
-    """Join consecutive pieces, so that small files do not mean small tasks."""
-    groups: list[list[Piece]] = []
-    cells = 0
-    for piece in pieces:
-        cells += piece.n_rows * width
-        if not groups or cells > PART_CELLS or len(groups[-1]) == _MAX_PIECES:
-            groups.append([])
-            cells = piece.n_rows * width
-        groups[-1].append(piece)
-    return [Part(group) for group in groups]
+    return cut

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
-from typing import Any
 
 import dask
 import numpy as np
 import pyarrow as pa
-from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.cells import present
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.reader import Batch, Part, Reader
+from prefect_kscout.tasks.reading.parts import Part, delayed_for
+from prefect_kscout.tasks.reading.reader import Batch, Reader
 from prefect_kscout.tasks.reading.tallies import Counter, Tally, is_plain_integers
 from prefect_kscout.validity.arrays import Array
 from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.inputs import constant
 
 MAX_LABELS = 100_000
 
@@ -63,14 +61,11 @@ def survey(
     The `watched` columns are tallied, and `integers` are checked for being plain integers.
     """
     offsets = np.cumsum([0, *lengths])
-    shared = constant((reader, watched, integers))
-    tasks = [
-        delayed(_survey)(shared, constant(part), picks[start:stop] - offset)
-        for part, offset, (start, stop) in zip(
-            parts, offsets, pairwise(np.searchsorted(picks, offsets)), strict=False
-        )
-    ]
-    return reduce(Survey.merge, dask.compute(*tasks))
+    functions = (
+        partial(_survey, reader, watched, integers, picks[start:stop] - offsets[i])
+        for i, (start, stop) in enumerate(pairwise(np.searchsorted(picks, offsets)))
+    )
+    return reduce(Survey.merge, dask.compute(*delayed_for("survey", parts, functions)))
 
 
 def label_text(column: pa.Array) -> pa.Array:
@@ -78,8 +73,9 @@ def label_text(column: pa.Array) -> pa.Array:
     return column.cast(pa.string())
 
 
-def _survey(shared: Any, part: Part, picks: Array) -> Survey:
-    reader, watched, integers = shared
+def _survey(
+    reader: Reader, watched: Sequence[Column], integers: Sequence[str], picks: Array, part: Part
+) -> Survey:
     found = Survey(
         [0],
         {column.name: Tally() for column in watched},

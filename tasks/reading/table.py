@@ -4,18 +4,19 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
 from prefect_kscout.tasks.reading.header import distinct_names
-from prefect_kscout.tasks.reading.reader import Part, Reader
+from prefect_kscout.tasks.reading.parts import Part, delayed_for, graph_of
+from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.survey import label_text
 from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.preprocessing import Preprocessing
 
 LABEL_COLUMNS = ("cluster", "source_file", "row_number")
@@ -68,10 +69,10 @@ class Table:
 
     def label_parts(self, predict: Callable[[Array], Array]) -> list[Delayed]:
         """Arrow tables with a row for each input row that passes the filter."""
-        label = constant(
-            partial(_labelled, self.reader, self.dtype, self.preprocessing, self.id_types, predict)
+        label = partial(
+            _labelled, self.reader, self.dtype, self.preprocessing, self.id_types, predict
         )
-        return [delayed(_read)(label, constant(part)) for part in self.parts]
+        return delayed_for("label", self.parts, repeat(label))
 
     def _matrix(self, name: str, preprocessing: Preprocessing) -> Any:
         like = preprocessing.transform(np.empty((0, self.reader.width), self.dtype))
@@ -81,18 +82,9 @@ class Table:
         import dask.array as da
 
         name = f"read-{name}-{uuid.uuid4().hex}"
-        chunks = [(part, n) for part, n in zip(self.parts, self.lengths, strict=True) if n]
-        chunks = chunks or [(Part([]), 0)]
-        graph = {
-            (name, i, *[0] * (like.ndim - 1)): (partial(read, part),)
-            for i, (part, _) in enumerate(chunks)
-        }
-        shape = (tuple(n for _, n in chunks), *((width,) for width in like.shape[1:]))
-        return da.Array(graph, name, shape, meta=like)
-
-
-def _read(function: Callable[[Part], pa.Table], part: Part) -> pa.Table:
-    return function(part)
+        keys = [(name, i, *[0] * (like.ndim - 1)) for i in range(len(self.parts))]
+        chunks = (tuple(self.lengths), *((width,) for width in like.shape[1:]))
+        return da.Array(graph_of(keys, self.parts, repeat(read)), name, chunks, meta=like)
 
 
 def _matrix(

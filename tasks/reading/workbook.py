@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from prefect_kscout.tasks.reading.cells import is_number
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, File, Head, Piece
-from prefect_kscout.tasks.reading.header import find_header
+from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.header import find_footer, find_header
 
 COUNTS_QUICKLY, TYPED = True, False
 
@@ -19,9 +19,9 @@ def head(file: File, wanted: Sequence[str] | None) -> Head:
     return sheet._replace(rows=sheet.rows[:HEAD_ROWS])
 
 
-def cut(file: File, width: int) -> tuple[list[str], list[Piece]]:
-    rows = _sheet(file).rows
-    return rows.column_names, [Piece(file, 0, len(rows))] if len(rows) else []
+def cut(file: File, width: int) -> Cut:
+    rows, _, notes, _ = _sheet(file)
+    return Cut(rows.column_names, [Piece(file, 0, len(rows))] if len(rows) else [], notes)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
@@ -43,9 +43,11 @@ def _sheet(file: File) -> Head:
     tables = [name for name, grid in grids.items() if _holds_numbers(grid)]
     grid = [[_text(cell) for cell in row] for row in grids[tables[0]]] if tables else []
     header = find_header(grid[:HEAD_ROWS], file.name)
-    rows = [row for row in grid[header.start :] if any(row)]
+    rows = grid[header.start :]
+    n_footer, footer_notes = find_footer(rows, len(header.names), file.name)
+    rows = [row for row in rows[: len(rows) - n_footer] if any(row)]
     columns = [pa.array([row[j] for row in rows], pa.string()) for j in range(len(header.names))]
-    notes = header.notes
+    notes = header.notes + footer_notes
     if len(tables) > 1:
         notes += (f"several_sheets: read {tables[0]!r} of {file.name}, and not {tables[1:]}.",)
     return Head(pa.table(columns, names=header.names), header.indexes, notes)
