@@ -1,0 +1,23 @@
+"""One report, shown as a page, as a markdown artifact and in notebooks."""
+
+from prefect_kscout.validity.report.scores import score_records as scores_rows
+from prefect_kscout.validity.report.views import (
+    plot_curves,
+    score_rows,
+    scores_markdown,
+    selection_html,
+    to_html,
+    to_markdown,
+    warm_up,
+)
+
+__all__ = [
+    "plot_curves",
+    "score_rows",
+    "scores_markdown",
+    "scores_rows",
+    "selection_html",
+    "to_html",
+    "to_markdown",
+    "warm_up",
+]

@@ -1,0 +1,99 @@
+"""Give clusters the ids that they had in the previous run, and say what changed."""
+
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.runs.profile import Glimpse, Profile
+
+if TYPE_CHECKING:
+    from prefect_kscout.validity.runs.run import Run
+
+
+def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array, dict[str, Any]]:
+    """Return an id for each of `run`'s clusters, which count from 0, and the comparison.
+
+    Clusters are paired so that most rows keep the id that the previous model would give them,
+    which also suits rings that share one centroid. Centroid distance breaks ties, and decides
+    alone when the previous model cannot read these rows.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    now = {name: i for i, name in enumerate(run.columns)}
+    before = {name: i for i, name in enumerate(previous.columns)}
+    shared = [name for name in now if name in before]
+    comparison: dict[str, Any] = {
+        "previous_run_id": previous.id,
+        "previous_created": previous.result["created"],
+        "previous_n_rows": previous.result["n_rows"],
+        "previous_n_clusters": previous.n_clusters,
+        "changed": previous.n_clusters != run.n_clusters,
+        "columns_added": [name for name in now if name not in before],
+        "columns_removed": [name for name in before if name not in now],
+        "previous_scaling": previous.result["scaling"],
+        "matched_by": None,
+        "agreement": None,
+        "max_drift": None,
+        "clusters": [],
+        "new_clusters": [],
+        "gone_clusters": [],
+    }
+    if not shared:
+        return np.arange(run.n_clusters), comparison
+
+    new, old = _on(run.profile, shared, now), _on(previous.profile, shared, before)
+    units = new.units()
+    squares = np.stack([(((old.means - mean) / units) ** 2).sum(axis=1) for mean in new.means])
+    cost = squares / (squares.sum() or 1.0)  # all of it together weighs no more than one row
+    overlap = _overlap(previous, run, glimpse) if len(shared) == len(before) else None
+    rows, partners = linear_sum_assignment(cost if overlap is None else cost - overlap)
+
+    old_ids = np.array(previous.cluster_ids)
+    unused = (i for i in count() if i not in previous.cluster_ids)
+    matched = dict(zip(rows.tolist(), old_ids[partners].tolist(), strict=True))
+    ids = [matched[i] if i in matched else next(unused) for i in range(run.n_clusters)]
+    clusters = []
+    for i, j in sorted(zip(rows, partners, strict=True), key=lambda pair: pair[1]):
+        column = int(np.argmax(np.abs(new.means[i] - old.means[j]) / units))
+        clusters.append(
+            {
+                "cluster": ids[i],
+                "drift": float(np.sqrt(squares[i, j])),
+                "previous_size": previous.result["sizes"][j],
+                "column": shared[column],
+                "previous_mean": float(old.means[j, column]),
+            }
+        )
+    return np.array(ids), comparison | {
+        "matched_by": "centroids" if overlap is None else "rows",
+        "agreement": None
+        if overlap is None
+        else float(overlap[rows, partners].sum() / overlap.sum()),
+        "max_drift": max(each["drift"] for each in clusters),
+        "clusters": clusters,
+        "new_clusters": sorted(set(ids) - set(previous.cluster_ids)),
+        "gone_clusters": sorted(set(previous.cluster_ids) - set(ids)),
+    }
+
+
+def _on(profile: Profile, names: list[str], position: dict[str, int]) -> Profile:
+    keep = [position[name] for name in names]
+    spread = None if profile.spread is None else profile.spread[keep]
+    return Profile(profile.means[:, keep], profile.overall[keep], spread)
+
+
+def _overlap(previous: "Run", run: "Run", glimpse: Glimpse | None) -> Floats | None:
+    """How many sampled rows are in each new cluster and each previous one."""
+    if glimpse is None or not len(glimpse.labels):
+        return None
+    position = {name: i for i, name in enumerate(run.columns)}
+    try:
+        old = previous.predict(glimpse.originals[:, [position[n] for n in previous.columns]])
+    except InputError:  # such as a row with no direction, for a previous run under cosine
+        return None
+    overlap = np.zeros((run.n_clusters, previous.n_clusters))
+    np.add.at(overlap, (glimpse.labels, np.searchsorted(previous.cluster_ids, old)), 1)
+    return overlap
