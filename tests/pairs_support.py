@@ -1,5 +1,6 @@
 """Brute-force references and awkward data for the indices that are made of pairs."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
 
@@ -57,6 +58,15 @@ def awkward(kind, n, seed=0):
     elif kind == "wide":  # tight clusters far apart, where a matrix product cancels
         X = X * 1e-3 + 1e3 * (labels[:, None] // 2)
     return X, labels
+
+
+def estimates(index, X, labels, size, seeds, weights=None, **options):
+    """One labelling's score from a sample, for each seed."""
+    scoring = prepare(as_dataset(X, weights, labels=labels), Settings(), size=size)
+    seeded = (
+        replace(scoring, settings=Settings(random_state=s, **options), shared={}) for s in seeds
+    )
+    return [evaluate([index], each)[index.name][0] for each in seeded]
 
 
 def sweep(index, X, counts, block_rows=None, **options):

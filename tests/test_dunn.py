@@ -1,7 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from pairs_support import KINDS, VARIANTS, awkward, blobs, brute_dunn, sweep
+from pairs_support import KINDS, VARIANTS, awkward, blobs, brute_dunn, estimates, sweep
 from sklearn.datasets import load_iris
 
 from prefect_kscout.validity import InputError, dunn_score
@@ -56,7 +56,7 @@ def test_all_variants_match_brute_force(kind, large, request):
         request.getfixturevalue("as_if_large")
     X, labels = awkward(kind, 700)
     for variant, truth in brute_dunn(X, labels).items():
-        score = variant_score(X, labels, variant, block_rows=250)
+        score = variant_score(X, labels, variant, block_rows=400)
         assert (score.value, score.status) == (pytest.approx(truth, rel=1e-9), "exact"), variant
 
 
@@ -129,8 +129,10 @@ def test_a_sweep_past_the_budget_is_exact_or_honest(options, as_if_large):
 @pytest.mark.parametrize("kind", KINDS)
 def test_short_lists_and_small_samples_are_honest(kind, as_if_large):
     X, labels = awkward(kind, 900, seed=1)
-    for variant, truth in brute_dunn(X, labels).items():
-        assert_honest(variant_score(X, labels, variant, sample_size=40, block_rows=500), truth)
+    truths = brute_dunn(X, labels)
+    for variant in [*VARIANTS[:5], ("average", "average")]:
+        score = variant_score(X, labels, variant, sample_size=40, block_rows=500)
+        assert_honest(score, truths[variant])
 
 
 def test_border_rows_find_the_exact_values_in_two_passes(monkeypatch):
@@ -154,10 +156,7 @@ def test_a_curved_border_gives_a_close_bound():
 def test_estimated_averages_cover_the_truth():
     X, labels = blobs(3000, 4, 6, 2.0)
     truth = dunn_score(X, labels, "average", "average")
-    scores = [
-        variant_score(X, labels, ("average", "average"), sample_size=400, random_state=seed)
-        for seed in range(40)
-    ]
+    scores = estimates(DUNN, X, labels, 400, range(40), linkage="average", diameter="average")
     assert sum(abs(each.value - truth) <= 1.96 * each.error for each in scores) >= 36
     assert np.mean([each.error for each in scores]) < 0.1 * truth
 

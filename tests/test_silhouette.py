@@ -1,7 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from pairs_support import KINDS, awkward, blobs, sweep
+from pairs_support import KINDS, awkward, blobs, estimates, sweep
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 
@@ -67,24 +67,20 @@ def test_undefined_when_every_row_is_alone():
 
 @pytest.mark.parametrize("kind", ["blobs", "random", "tails", "weighted"])
 def test_intervals_cover_as_often_as_they_claim(kind):
-    X, labels = awkward(kind, 4000)
+    X, labels = awkward(kind, 2500)
     weights = np.random.default_rng(0).lognormal(1, 1, len(X)) if kind == "weighted" else None
     truth = silhouette_score(X, labels, sample_weight=weights)
-    scores = [
-        score_one(SILHOUETTE, X, labels, sample_weight=weights, sample_size=600, random_state=seed)
-        for seed in range(60)
-    ]
+    scores = estimates(SILHOUETTE, X, labels, 400, range(60), weights)
     assert {each.status for each in scores} == {"estimate"}
     misses, errors = np.array([(each.value - truth, each.error) for each in scores]).T
-    assert np.mean(np.abs(misses) <= 1.96 * errors) >= 0.88
-    assert errors.mean() < 3 * np.sqrt(np.mean(misses**2))
+    assert np.mean(np.abs(misses) <= 1.96 * errors) >= 0.9
+    assert errors.mean() < 3 * misses.std()
 
 
 def test_one_huge_cluster_and_a_few_single_rows_on_any_sample():
     X, labels = awkward("singletons", 5000)
     truth = silhouette_score(X, labels)
-    for seed in range(25):
-        score = score_one(SILHOUETTE, X, labels, sample_size=100, random_state=seed)
+    for score in estimates(SILHOUETTE, X, labels, 100, range(25)):
         assert abs(score.value - truth) < 4 * score.error < 0.3
 
 

@@ -66,8 +66,8 @@ def _first_records(
     stride = 4 * len(scoring.sample.X) // affordable_rows(scoring.data.n_columns) + 1
     few = scoring.sample.subset(slice(None, None, stride))
     near, far = _scanned(few, (scoring.counts, near, far))
-    candidates = scoring.candidates
-    curved = [j for j in np.flatnonzero(near) if not (candidates and candidates[j].has_centers)]
+    flat = [each.has_centers for each in scoring.candidates or ()] or [False] * len(near)
+    curved = [j for j, gap in enumerate(near) if gap and not flat[j]]
     places = meeting_places(few, curved)
     passes = spread(scoring), zooming(places, _shortlist_length(scoring))
     spreads, zooms, *outlines = yield passes + (outlining(scoring),) * can_outline(scoring)

@@ -19,8 +19,8 @@ from prefect_kscout.validity.pairs.tiles import Runs
 def averages(scoring: Scoring, exact: bool) -> Measuring:
     masses, bounds = np.hstack(scoring.masses), cluster_bounds(scoring.counts)
     linked = scoring.settings.linkage == "average"
+    (spreads,) = yield (spread(scoring),)
     if exact:
-        (spreads,) = yield (spread(scoring),)
         rivals = [
             _rivals(centroids, each.squares / mass) if linked else np.empty((0, 2), int)
             for centroids, each, mass in zip(
@@ -36,8 +36,8 @@ def averages(scoring: Scoring, exact: bool) -> Measuring:
         ]
         return {"linkage": gaps, "diameter": widths}
 
-    (within, tables), spreads = yield from over_sampled_pairs(
-        scoring, _sampled, masses, bounds, linked, also=(spread(scoring),)
+    within, tables = yield from over_sampled_pairs(
+        scoring, spreads, _sampled, masses, bounds, linked
     )
     means, variances = mean_and_variance(within[:5])
     variances += fold_variance(within[5:] / within[0])

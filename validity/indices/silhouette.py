@@ -113,7 +113,8 @@ def _estimates(scoring: Scoring, masses: Floats, bounds: Array) -> Generator[Any
     references and measuring it on the other errs the opposite way, so the estimate lies midway
     and its error includes the distance to either end.
     """
-    (sums,) = yield from over_sampled_pairs(scoring, _sampled, masses, bounds)
+    spreads = yield spread(scoring)
+    sums = yield from over_sampled_pairs(scoring, spreads, _sampled, masses, bounds)
     moments, doubts, sways = sums[:5], sums[5], sums[6:]
     means, variances = mean_and_variance(moments)
     shares = masses / scoring.masses[0].sum()
@@ -140,10 +141,8 @@ def _sampled(queries: Queries, masses: Floats, bounds: Array) -> Floats:
     def nearest(means: Floats) -> Array:
         foreign = means.copy()
         foreign[own, rows] = np.inf
-        return (
-            np.array([f.argmin(axis=0) for f in np.split(foreign, bounds[1:-1])])
-            + bounds[:-1, None]
-        )
+        parts = zip(bounds, np.split(foreign, bounds[1:-1]), strict=False)
+        return np.array([start + each.argmin(axis=0) for start, each in parts])
 
     rival = nearest(means)
     factor = without_self(masses[own], queries.weights)

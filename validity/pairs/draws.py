@@ -1,8 +1,8 @@
 """Estimated sums of distances, from two independent samples that leave out no cluster.
 
-A row is drawn with a known chance, in proportion to its weight and higher in a small cluster,
-and then stands for its weight over that chance. Query rows are measured against reference rows.
-The references fall into folds, whose disagreement shows what sampling them costs.
+A row is drawn with a known chance, and then stands for its weight over that chance. Query rows are
+measured against reference rows. The references fall into folds, whose disagreement shows what
+sampling them costs.
 """
 
 from collections.abc import Generator
@@ -15,7 +15,7 @@ from dask.delayed import delayed
 from prefect_kscout.validity.arrays import Array, Floats
 from prefect_kscout.validity.dataset import Block, Pass, add, join
 from prefect_kscout.validity.indices.base import Scoring
-from prefect_kscout.validity.indices.centroids import cluster_bounds
+from prefect_kscout.validity.indices.centroids import Spread, cluster_bounds
 from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.pairs.budget import check_exact
 from prefect_kscout.validity.pairs.sums import Finish, distance_sums, strips
@@ -25,6 +25,31 @@ ROWS = 4096
 ROWS_PER_CLUSTER = 32
 FOLDS = 8
 _TASKS = 8
+_ALL = np.ones(FOLDS + 1)
+_HALF = np.append(np.arange(FOLDS) % 2 * 2.0, 1.0)
+
+
+class _Lottery(NamedTuple):
+    """Chances grow with weight, in small clusters, and for outliers, which sway mean distances."""
+
+    rates: list[Floats]  # per unit of weight, for each cluster of each candidate
+    finest: int
+    centroids: Floats  # the finest candidate's
+    usual: Floats  # distances from them up to which a row is no outlier
+
+    def pull(self, block: Block) -> Floats:
+        assert block.labels is not None
+        labels = block.labels[self.finest]
+        offsets = block.X - self.centroids.take(labels, axis=0)
+        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        pull: Floats = block.mass() * np.maximum(distances / self.usual[labels], 1.0)
+        return pull
+
+    def chances(self, block: Block) -> Floats:
+        assert block.labels is not None
+        rates = (each[labels] for each, labels in zip(self.rates, block.labels, strict=True))
+        chances: Floats = np.minimum(reduce(np.maximum, rates) * self.pull(block), 1.0)
+        return chances
 
 
 class Queries(NamedTuple):
@@ -36,16 +61,16 @@ class Queries(NamedTuple):
     sums: Floats  # (folds + 1, slots, rows); the last fold holds the rows drawn for certain
     tallies: Floats  # (folds + 1, slots): the weight that the references stand for
 
-    def means(self, folds: Any = slice(None)) -> Floats:
-        """Mean distances to each cluster, as (slots, rows); infinite if it is not in `folds`."""
-        tally = self.tallies[folds].sum(axis=0)
-        means: Floats = self.sums[folds].sum(axis=0) / np.where(tally > 0, tally, 1.0)[:, None]
+    def means(self, counted: Array = _ALL) -> Floats:
+        """Mean distances to each cluster, as (slots, rows), with each fold `counted` so often."""
+        tally = counted @ self.tallies
+        means: Floats = np.tensordot(counted, self.sums, 1) / np.where(tally, tally, 1.0)[:, None]
         means[tally == 0] = np.inf
         return means
 
     def halves(self) -> tuple[Floats, Floats]:
         """The means by two independent halves of the references."""
-        return self.means([*range(0, FOLDS, 2), FOLDS]), self.means([*range(1, FOLDS, 2), FOLDS])
+        return self.means(_HALF), self.means(2 - _HALF)
 
     def sway(self, slots: Array, means: Floats) -> Floats:
         """How far each random fold moves each row's mean distance to the cluster in `slots`."""
@@ -81,41 +106,34 @@ def fold_variance(sways: Floats) -> Floats:
 
 
 def over_sampled_pairs(
-    scoring: Scoring, finish: Finish, *args: Any, also: tuple[Pass, ...] = ()
-) -> Generator[Any, Any, tuple[Any, ...]]:
-    """Draw the samples in one pass, and add up `finish(queries, *args)` over the query rows.
-
-    Returns that sum, then the totals of the passes that are `also` run.
-    """
+    scoring: Scoring, spreads: list[Spread], finish: Finish, *args: Any
+) -> Generator[Any, Any, Any]:
+    """Draw the samples in one pass, and add up `finish(queries, *args)` over the query rows."""
     size = scoring.sample_size or ROWS
-    check_exact("sum over a sample", size, scoring.data.n_columns, quadratic=True)
+    floor = max(int(np.minimum(sizes, ROWS_PER_CLUSTER).sum()) for sizes in scoring.sizes)
+    what = f"sum over a sample (at least {ROWS_PER_CLUSTER} rows from each cluster)"
+    check_exact(what, max(size, floor), scoring.data.n_columns, quadratic=True)
     rates = [np.maximum(size / mass.sum(), ROWS_PER_CLUSTER / mass) for mass in scoring.masses]
-    draw = Pass(_draw, _merge_draws, (rates, scoring.settings.random_state))
-    (queries, references), *totals = yield scoring.shared.setdefault("draws", draw), *also
+    j = int(np.argmax(scoring.counts))
+    usual = 1.5 * spreads[j].total / scoring.masses[j]
+    lottery = _Lottery(rates, j, scoring.centroids[j], np.where(usual > 0, usual, np.inf))
+    draw = Pass(_draw, _merge_draws, (lottery, scoring.settings.random_state))
+    ((queries, references),) = yield (scoring.shared.setdefault("draws", draw),)
     bounds = cluster_bounds(scoring.counts)
-    shared = constant((_folds(references, rates, bounds), rates, bounds, finish, args))
+    shared = constant((_folds(references, lottery, bounds), lottery, bounds, finish, args))
     rows = np.array_split(np.arange(len(queries.X)), min(_TASKS, len(queries.X) // 1024 + 1))
     parts = [delayed(_finish)(constant(queries.subset(each)), shared) for each in rows]
-    return delayed(reduce)(add, parts).compute(), *totals
+    return delayed(reduce)(add, parts).compute()
 
 
-def _chances(block: Block, rates: list[Floats]) -> Floats:
-    assert block.labels is not None
-    rate = reduce(
-        np.maximum, (each[labels] for each, labels in zip(rates, block.labels, strict=True))
-    )
-    chances: Floats = np.minimum(rate * block.mass(), 1.0)
-    return chances
-
-
-def _draw(block: Block, rates: list[Floats], seed: int) -> list[Block]:
+def _draw(block: Block, lottery: _Lottery, seed: int) -> list[Block]:
     drawn = []
-    ceiling = max(each.max() for each in rates) * block.mass()
+    ceiling = max(each.max() for each in lottery.rates) * lottery.pull(block)
     for luck in np.random.default_rng([seed, 2, block.start]).random((2, len(block.X))):
         # Most rows would not be drawn even from the smallest cluster.
         rows = np.flatnonzero(luck < ceiling)
         hopeful = block.subset(rows)
-        drawn.append(hopeful.subset(luck[rows] < _chances(hopeful, rates)))
+        drawn.append(hopeful.subset(luck[rows] < lottery.chances(hopeful)))
     return drawn
 
 
@@ -123,8 +141,8 @@ def _merge_draws(left: list[Block], right: list[Block]) -> list[Block]:
     return [join(*pair) for pair in zip(left, right, strict=True)]
 
 
-def _folds(references: Block, rates: list[Floats], bounds: Array) -> list[Runs]:
-    chances = _chances(references, rates)
+def _folds(references: Block, lottery: _Lottery, bounds: Array) -> list[Runs]:
+    chances = lottery.chances(references)
     inflated = references._replace(weights=references.mass() / chances)
     fold = np.random.default_rng(0).integers(FOLDS, size=len(chances))
     fold[chances == 1] = FOLDS
@@ -132,16 +150,16 @@ def _folds(references: Block, rates: list[Floats], bounds: Array) -> list[Runs]:
 
 
 def _finish(block: Block, shared: Any) -> Any:
-    folds, rates, bounds, finish, args = shared
+    folds, lottery, bounds, finish, args = shared
     n_slots = int(bounds[-1])
-    tallies = np.stack(
-        [np.bincount(f.slots.ravel(), f.weights.repeat(len(rates)), n_slots) for f in folds]
+    tallies: Array = np.stack(
+        [np.bincount(f.slots.ravel(), f.weights.repeat(len(bounds) - 1), n_slots) for f in folds]
     )
 
     def measured(rows: Block) -> Queries:
         sums = np.stack([distance_sums(fold, rows.X, n_slots) for fold in folds])
         slots = rows.labels + bounds[:-1, None]
-        return Queries(slots, rows.mass(), _chances(rows, rates), sums, tallies)
+        return Queries(slots, rows.mass(), lottery.chances(rows), sums, tallies)
 
     parts = (block.subset(slice(*strip)) for strip in strips(len(block.X), n_slots))
     return reduce(add, (finish(measured(rows), *args) for rows in parts))

@@ -47,6 +47,7 @@ def outlining(scoring: Scoring) -> Pass:
 
 
 def _outlines(block: Block, centers: list[Floats], finest: int) -> list[Outline]:
+    assert block.labels is not None
     bounds = cluster_bounds([len(each) for each in centers])
     floors = np.full((bounds[-1], -(-np.diff(bounds).max() // LANES) * LANES), np.inf)
     squares = np.full((bounds[-1], len(centers[finest]) + 1), -1.0)
