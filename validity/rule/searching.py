@@ -1,70 +1,136 @@
-"""Fit candidates on a sample and choose among them."""
+"""Make the candidates of a sweep on a sample, and choose among them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from prefect_kscout.validity.arrays import Array, ready
 from prefect_kscout.validity.candidates import Candidate
-from prefect_kscout.validity.kmeans import fit_kmeans
-from prefect_kscout.validity.sample import Sample
+from prefect_kscout.validity.rule import contenders, judging, wording
+from prefect_kscout.validity.rule.contenders import Contender, Fitter
+from prefect_kscout.validity.rule.scouting import REACHES, Sweep, scout
+from prefect_kscout.validity.rule.survey import Survey
+from prefect_kscout.validity.sample import Sample, distinct
 from prefect_kscout.validity.settings import Settings
+
+# A widened range runs this far past the count that widened it, so that the curves show a peak.
+_PAST = 4
 
 
 @dataclass(frozen=True)
 class Search:
     """The candidates of a sweep and the default rule's verdict on them."""
 
-    counts: tuple[int, ...]
+    counts: tuple[int, ...]  # the range finally searched
     candidates: list[Candidate]
-    evidence: list[float]
-    choice: int | None
-    runner_up: int | None
-    margin: float
-    clarity: str
-    explanation: str
-    warnings: list[str]
+    evidence: list[float]  # one per candidate; higher wins
+    choice: int | None = None  # a position in `candidates`, or None for one cluster
+    runner_up: int | None = None
+    margin: float = 0.0
+    clarity: str = "clear"
+    explanation: str = wording.ONE_ROW
+    warnings: list[str] = field(default_factory=list)
+    trimmed: bool = False  # the choice's centres ignore outliers, and refining would undo that
 
 
-def search(
-    sample: Sample,
-    settings: Settings,
-    fit: Callable[[Sequence[int]], list[Candidate]] | None = None,
-) -> Search:
-    """Choose the count at which the fall in inertia slows most."""
-    X, weights = sample.X, sample.weights
-    counts = settings.clusters or tuple(range(2, max(2, min(20, len(X))) + 1))
-    feasible = [c for c in counts if 2 <= c <= len(X)]
-    guarded = sorted({g for c in feasible for g in (c - 1, c, c + 1) if 2 <= g <= len(X)})
-    fits = fit_kmeans(X, weights, guarded, settings.random_state, settings.metric == "cosine")
-    total = weights @ ((X - np.average(X, axis=0, weights=weights)) ** 2).sum(axis=1)
-    inertia = {1: total} | {c: f.inertia + 1e-12 * total for c, f in fits.items()}
+def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Search:
+    """Fit and judge every count. `fit(counts)` stands in for kscout's own algorithms."""
+    points = len(sample.X)
+    if points == 1:
+        return Search(settings.clusters or (1,), [], [])
+    sweep = Sweep(sample.X, sample.weights, settings)
+    scouted = scout(sample, sweep, settings)
+    survey = scouted.survey
+    structured, totals = judging.has_structure(survey), judging.weigh_kmeans(survey)
+    repeated = judging.repeated_points(sample, structured)
+    found = points if repeated else _leader(totals) if structured else 1
 
-    def gain(c: int) -> float:
-        return max(0, float(np.log(inertia[c - 1] / inertia.get(c, inertia[c - 1]))))
-
+    top = REACHES[0] if found <= REACHES[0] else found + _PAST
+    counts = settings.clusters or tuple(range(2, min(top, points) + 1))
+    feasible = [c for c in counts if 2 <= c <= points]
+    kmeans = [Candidate.from_centers("kmeans", each) for each in sweep.centers(feasible).values()]
+    rivals = [Contender(kmeans, totals)]
     if fit:
-        candidates = fit(feasible)
-    else:
-        candidates = [Candidate("kmeans", c, fits[c].centers, np.arange(c)) for c in feasible]
+        rivals = [contenders.external(survey, fit, feasible)]
+    elif settings.algorithm != "kmeans":
+        spectral, totals = contenders.spectral(
+            sample, survey, feasible, max(top, *counts), settings
+        )
+        rivals = [Contender(kmeans, totals), spectral][settings.algorithm == "spectral" :]
+        if structured and not repeated:
+            found = _leader(*(rival.totals for rival in rivals))
+    candidates = [each for rival in rivals for each in rival.candidates]
     evidence = [
-        float(np.log((gain(k.c) + 0.05 / k.c) / (gain(k.c + 1) + 0.05 / k.c))) for k in candidates
+        judging.CERTAIN if repeated and each.c == points else rival.totals.get(each.c, 0.0)
+        for rival in rivals
+        for each in rival.candidates
     ]
-    order = np.argsort(evidence)[::-1]
-    choice = int(order[0]) if candidates and evidence[order[0]] > 1 else None
-    runner_up = candidates[order[1]].c if len(order) > 1 else None
-    margin = evidence[order[0]] - evidence[order[1]] if len(order) > 1 else 0.0
-    return Search(
-        tuple(counts), candidates, evidence, choice, runner_up, margin,
-        "clear" if margin > 1 else "weak", "Finer splits gain far less.", [],
-    )  # fmt: skip
+
+    result = Search(counts, candidates, evidence, warnings=list(wording.outlier_notes(scouted)))
+    if found == 1 or not candidates:
+        return _one_cluster(result, survey)
+    result = _ranked(result, survey)
+    assert result.choice is not None
+    chosen, notes = candidates[result.choice], list(wording.range_notes(scouted, counts, found))
+    if notes:
+        result = replace(result, clarity="weak")
+    if repeated and not notes:
+        return replace(result, explanation=f"The rows are {points} distinct points, each repeated.")
+    if chosen.algorithm == "kmeans":
+        spherical = settings.metric == "cosine"
+        candidates[result.choice], trimmed = contenders.as_judged(chosen, sample, survey, spherical)
+        result = replace(result, trimmed=trimmed)
+    if settings.algorithm in ("kmeans", "dask-ml") and not notes:
+        notes = list(wording.boundary_notes(survey, chosen.c))
+    return replace(result, warnings=notes + result.warnings)
 
 
-def clarity(X: NDArray[np.float64]) -> tuple[int, float]:
-    """Return the count that the rule finds in a small array, and the strength of its evidence."""
-    rows, repeats = np.unique(X, axis=0, return_counts=True)
-    found = search(Sample(rows, repeats.astype(float), len(X), True), Settings())
+def clarity(X: Array) -> tuple[int, float]:
+    """The count in a small array, and a strength that can be compared between scalings of it."""
+    found = search(Sample(*distinct(ready(X), np.ones(len(X))), len(X), True), Settings())
     if found.choice is None:
         return 1, 0.0
     return found.candidates[found.choice].c, found.evidence[found.choice]
+
+
+def _leader(*rivals: dict[int, float]) -> int:
+    """The count with the most evidence. Past the usual range, that must be strong."""
+    entries = [
+        (total, c)
+        for totals in rivals
+        for c, total in totals.items()
+        if c <= REACHES[0] or total >= judging.FAIR
+    ]
+    return max(entries, default=(0.0, 1))[1]
+
+
+def _ranked(result: Search, survey: Survey) -> Search:
+    # Rounding differs with the units, and must not break a tie.
+    choice, *rest = np.argsort(-np.round(result.evidence, 6), kind="stable").tolist()
+    chosen = result.candidates[choice]
+    second = next((i for i in rest if result.candidates[i].c != chosen.c), None)
+    runner_up = None if second is None else result.candidates[second].c
+    margin = max(
+        result.evidence[choice] - (0.0 if second is None else result.evidence[second]), 0.0
+    )
+    return replace(
+        result,
+        choice=choice,
+        runner_up=runner_up,
+        margin=margin,
+        clarity=wording.grade(margin),
+        explanation=wording.explain(survey, chosen, runner_up, margin),
+    )
+
+
+def _one_cluster(result: Search, survey: Survey) -> Search:
+    """The margin is how far the best candidate's shallowest valley falls short of a real one."""
+    runner_up = result.candidates[int(np.argmax(result.evidence))].c if result.candidates else None
+    margin = judging.REAL_VALLEY - max(float(each.depths.min()) for each in survey.cells.values())
+    return replace(
+        result,
+        runner_up=runner_up,
+        margin=margin,
+        clarity=wording.grade(margin),
+        explanation=wording.ONE_BLOB,
+    )
