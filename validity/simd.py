@@ -29,66 +29,98 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _operation(typer: Callable[..., Any]) -> Any:
+def operation(typer: Callable[..., Any]) -> Any:
+    """Declare a function for kernels. `typer` returns its signature and what emits its code."""
     return intrinsic(typer)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = context.get_value_type(_Vector(array_type.dtype))
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+def addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """The arguments, with each array replaced by the address of its data."""
+    return [
+        context.make_array(kind)(context, builder, arg).data
+        if isinstance(kind, types.Array)
+        else arg
+        for kind, arg in zip(signature.args, args, strict=True)
+    ]
 
 
-@_operation
+def emit_load(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(data, [offset]), kind.as_pointer()), align=1)
+
+
+def emit_store(builder: Any, data: Any, offset: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(builder.gep(data, [offset]), value.type.as_pointer()), 1)
+
+
+def emit_splat(builder: Any, value: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), width)(None))
+
+
+def emit_call(builder: Any, name: str, *args: Any, flags: tuple[str, ...] = ()) -> Any:
+    """Call one of LLVM's own functions on vectors of one float type."""
+    vector = args[0].type
+    function = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(vector, [vector] * len(args)),
+        f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}",
+    )
+    return builder.call(function, args, fastmath=flags)
+
+
+def emit_extreme(builder: Any, which: str, a: Any, b: Any) -> Any:
+    """The "min" or "max". A stored select would become a masked store, which AMD runs slowly."""
+    return emit_call(builder, f"{which}num", a, b, flags=("nnan", "nsz"))
+
+
+def emit_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
+
+
+@operation
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The LANES values of `array` from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=1)
+        data, offset = addresses(context, builder, signature, args)
+        return emit_load(builder, data, offset, context.get_value_type(signature.return_type))
 
     return _Vector(array.dtype)(array, types.intp), emit
 
 
-@_operation
+@operation
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write `vector` into `array` from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=1)
+        emit_store(builder, *addresses(context, builder, signature, args))
 
     return types.void(array, types.intp, _Vector(array.dtype)), emit
 
 
-@_operation
+@operation
 def splat(_: Any, value: Any) -> Any:
     """`value` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        return builder.shuffle_vector(first, empty, zeros)
+        return emit_splat(builder, args[0], LANES)
 
     return _Vector(value)(value), emit
 
 
-@_operation
+@operation
 def add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
     """total + (a - b)^2, fused where the processor can."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = args[0].type
-        name = f"llvm.fmuladd.v{LANES}f{total.dtype.bitwidth}"
-        fused = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), name
-        )
         gap = builder.fsub(args[1], args[2])
-        return builder.call(fused, [gap, gap, args[0]])
+        return emit_call(builder, "fmuladd", gap, gap, args[0])
 
     return total(total, total, total), emit
 
 
-@_operation
+@operation
 def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Lane by lane, `then` where a < b, else `otherwise`."""
 
@@ -98,7 +130,7 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return then(a, a, then, then), emit
 
 
-@_operation
+@operation
 def subtract(_: Any, a: Any, b: Any) -> Any:
     """a - b."""
 
@@ -106,3 +138,34 @@ def subtract(_: Any, a: Any, b: Any) -> Any:
         return builder.fsub(*args)
 
     return a(a, a), emit
+
+
+@operation
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """A word with a bit set for each lane in which a <= b."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_bits(builder, builder.fcmp_ordered("<=", *args))
+
+    return types.int64(a, b), emit
+
+
+@operation
+def times(_: Any, a: Any, b: Any) -> Any:
+    """The product of two vectors, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(*args)
+
+    return a(a, b), emit
+
+
+@operation
+def in_order(_: Any, a: Any, b: Any) -> Any:
+    """Lane by lane, the lesser and the greater."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        both = [emit_extreme(builder, which, *args) for which in ("min", "max")]
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.UniTuple(a, 2)(a, b), emit

@@ -13,7 +13,8 @@ from prefect_kscout.validity.arrays import Array, Floats, ready
 from prefect_kscout.validity.indices.centroids import cluster_bounds
 from prefect_kscout.validity.jit import kernel
 from prefect_kscout.validity.neighbors.search import Nearest, improve
-from prefect_kscout.validity.neighbors.tree import build_tree, split
+from prefect_kscout.validity.neighbors.splits import split
+from prefect_kscout.validity.neighbors.tree import build_tree
 
 _ROUNDING = 1 + 1e-9
 _PRODUCTS = 2**15  # held at once, so that they stay in the cache
@@ -41,11 +42,12 @@ class Margins:
         if not len(self.which):
             return margins
         norms = np.einsum("ij,ij->i", self.centers, self.centers)
-        tables = ready(labels, np.int32), *(ready(a, np.int64) for a in (self.which, self.bounds))
+        tables = norms, ready(self.scales), ready(self.bounds, np.int64), labels[self.which]
         step, doubled = max(_PRODUCTS // len(norms), 256), -2 * self.centers.T
+        squares = np.einsum("ij,ij->i", X, X)
+        error = (X.shape[1] + 4) * 2.0**-50  # of a squared distance, relative to the two norms
         for first in range(0, len(X), step):
-            rows = X[first : first + step]
-            _margins(rows, rows @ doubled, norms, ready(self.scales), *tables, first, margins)
+            _margins(X[first : first + step] @ doubled, first, squares, *tables, error, margins)
         return margins
 
 
@@ -80,29 +82,28 @@ class Reach:
 
 @kernel
 def _margins(
-    X: Floats,
     products: Floats,
+    first: int,
+    squares: Floats,
     norms: Floats,
     scales: Floats,
-    labels: Array,
-    which: Array,
     bounds: Array,
-    first: int,
+    labels: Array,
+    error: float,
     margins: Floats,
 ) -> None:
-    """`products` holds -2 x.c for each row and centre, and is spoiled."""
-    u, error = np.uint64, (X.shape[1] + 4) * 2.0**-50
-    for i in range(X.shape[0]):
-        squares = 0.0
-        for j in range(X.shape[1]):
-            squares += X[i, j] * X[i, j]
+    """`products` holds -2 x.c for each centre and the rows from `first` on, and is spoiled."""
+    u = np.uint64
+    for i in range(products.shape[0]):
         for j in range(products.shape[1]):
             products[i, j] += norms[j] * (1.0 - error)
-        for c in range(which.shape[0]):
-            own = u(bounds[c] + labels[u(which[c]), u(first + i)])
-            base = products[i, own] + 2.0 * error * (norms[own] + squares)
+    for c in range(labels.shape[0]):
+        begin, count = bounds[c], bounds[c + 1] - bounds[c]
+        for i in range(products.shape[0]):
+            own = u(begin + labels[c, u(first + i)])
+            base = products[i, own] + 2.0 * error * (norms[own] + squares[u(first + i)])
             least = products[i, own] = np.inf
-            for other in range(bounds[c + 1] - bounds[c]):
-                margin = (products[i, u(bounds[c] + other)] - base) * scales[own, other]
+            for other in range(count):
+                margin = (products[i, u(begin + other)] - base) * scales[own, other]
                 least = margin if margin < least else least
             margins[c, u(first + i)] = least

@@ -6,6 +6,7 @@ and then only in the regions that its rows' k-th distances reach.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -80,8 +81,11 @@ def collect(data: Dataset, k: int, region_rows: int | None = None) -> Nearest:
     stretches = build_graph(data, k, region_rows)
     tasks = [delayed(_numbered)(s.nearest, s.rosters[0], s.rows) for s in stretches]
     whole = Nearest(np.empty((data.n_rows, k)), np.empty((data.n_rows, k), np.int64))
-    for rows, distances, neighbors in dask.compute(*tasks):
-        whole.distances[rows], whole.ids[rows] = distances, neighbors
+    pieces = dask.compute(*tasks)
+    # Only threads share the caller's memory, wherever the search ran.
+    dask.compute(
+        *(delayed(partial(_place, whole, *each))() for each in pieces), scheduler="threads"
+    )
     return whole
 
 
@@ -162,3 +166,7 @@ def _visit(found: Nearest, queries: Floats, trees: Sequence[Tree]) -> Nearest:
 
 def _numbered(found: Nearest, roster: Roster, rows: slice) -> tuple[Array, Floats, Array]:
     return roster.ids[rows] >> _PLACE_BITS, found.distances, found.ids >> _PLACE_BITS
+
+
+def _place(whole: Nearest, rows: Array, distances: Floats, neighbors: Array) -> None:
+    whole.distances[rows], whole.ids[rows] = distances, neighbors

@@ -9,7 +9,7 @@ from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats, compact
 from prefect_kscout.validity.dataset import Block, Dataset
-from prefect_kscout.validity.neighbors.tree import Splits, split
+from prefect_kscout.validity.neighbors.splits import Splits, split
 from prefect_kscout.validity.sample import sample_rows
 
 _FAN = 8  # pieces into and out of one task of the shuffle

@@ -15,18 +15,24 @@ from prefect_kscout.validity.neighbors.instructions import (
     QUAD,
     STEP,
     TILE,
-    at_most,
     box_gaps,
-    in_order,
     insert,
     lowest_bit,
     screen,
     squared_distance,
     store_narrowed,
-    times,
 )
 from prefect_kscout.validity.neighbors.tree import Tree, build_tree, tolerance
-from prefect_kscout.validity.simd import LANES, add_squared_gap, load, splat, store
+from prefect_kscout.validity.simd import (
+    LANES,
+    add_squared_gap,
+    at_most,
+    in_order,
+    load,
+    splat,
+    store,
+    times,
+)
 
 NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
 _NEARBY = 64
@@ -173,7 +179,7 @@ def _search(
     d, k, places = X.shape[1], distances.shape[1], best.shape[1]
     u = np.uint64  # an unsigned index is not checked for wrapping round
     for first in range(0, order.shape[0], LANES):
-        width = LANES if first + LANES < order.shape[0] else order.shape[0] - first
+        width = min(LANES, order.shape[0] - first)
         store(reach, 0, splat(-1.0))
         for lane in range(width):
             q = u(order[u(first + lane)])

@@ -1,4 +1,4 @@
-"""A binary partition of space, with each leaf's rows laid out for the float32 screen."""
+"""The rows of a partition's leaves, with their bounds and their layout for the float32 screen."""
 
 from typing import NamedTuple
 
@@ -6,35 +6,8 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.neighbors.instructions import TILE
-
-# Above this many columns no single one separates clusters, so splits are oblique.
-_AXIS_COLUMNS = 16
-_PROBES = 63  # the most rows that choose a split
-_OBLIQUE = -1
-
-
-class Splits(NamedTuple):
-    """Node i holds `order[start[i]:stop[i]]`. Its children are `child[i]` and the next node."""
-
-    order: Array  # row numbers, ascending within each leaf
-    start: Array
-    stop: Array
-    child: Array  # 0 for a leaf
-    axis: Array  # the column compared with `cut`, or _OBLIQUE for the product with `normal`
-    cut: Floats
-    normal: Floats
-    depth: int
-
-    def leaf_of(self, X: Floats) -> Array:
-        leaves = np.zeros(len(X), np.int64)
-        _descend(X, self.child, self.axis, self.cut, self.normal, leaves)
-        return leaves
-
-    def leaves(self) -> Array:
-        """The leaves, from left to right."""
-        found = np.flatnonzero(self.child == 0)
-        return found[np.argsort(self.start[found])]
+from prefect_kscout.validity.neighbors.instructions import TILE, squared_distance
+from prefect_kscout.validity.neighbors.splits import Splits, split
 
 
 class Tree(NamedTuple):
@@ -58,20 +31,6 @@ def tolerance(n_columns: int) -> float:
     return (n_columns + 8) * 2.0**-22
 
 
-def split(X: Floats, leaf_rows: int) -> Splits:
-    """Divide rows until each leaf has at most `leaf_rows`, or only identical ones."""
-    n, d = X.shape
-    order = np.arange(n)
-    # Room for the worst case costs nothing until it is touched.
-    nodes, cut = np.zeros((6, 2 * n), np.int64), np.zeros(2 * n)
-    scratch = np.empty(n, np.int64), np.empty(n + 1, np.int64), np.empty(_PROBES), np.zeros(d)
-    count, depth = _divide(X, leaf_rows, order, nodes, cut, *scratch)
-    start, stop, child, axis, a, b = nodes[:, :count].copy()
-    cut = np.where(child > 0, cut[:count], np.inf)
-    normal = X[a] - X[b] if d > _AXIS_COLUMNS else np.zeros((1, d))
-    return Splits(order, start, stop, child, axis, cut, normal, depth)
-
-
 def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = None) -> Tree:
     """Index the rows of X for searches of up to k neighbours. Row i is called `first_id + i`."""
     X = ready(X)
@@ -88,135 +47,10 @@ def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = Non
     low, high, center = (np.zeros((len(sizes), d)) for _ in range(3))
     bounds = low, high, center, np.zeros(len(sizes))
     tiles = aligned((n_tiles.sum(), d + 1, TILE), np.float32)
-    _describe(X, splits.start, stop, splits.child, *bounds, first_tile, tiles, tolerance(d))
+    scratch = np.empty((1, d)), tolerance(d)
+    _describe(X, splits.start, stop, splits.child, *bounds, first_tile, tiles, *scratch)
     homes = np.repeat(leaves, sizes[leaves])
     return Tree(splits, X, splits.order + first_id, homes, stop, *bounds, first_tile, tiles)
-
-
-@kernel(fast=True)
-def _descend(
-    X: Floats, child: Array, axis: Array, cut: Floats, normal: Floats, leaves: Array
-) -> None:
-    u = np.uint64  # an unsigned index is not checked for wrapping round
-    # Rows go down in batches, a level at a time, so that no step waits for the one before.
-    for first in range(0, X.shape[0], 32):
-        moving = True
-        while moving:
-            moving = False
-            for i in range(first, first + 32 if first + 32 < X.shape[0] else X.shape[0]):
-                node = u(leaves[u(i)])
-                if axis[node] != _OBLIQUE:
-                    key = X[u(i), u(axis[node])]
-                else:
-                    key = 0.0
-                    for j in range(X.shape[1]):
-                        key += X[u(i), j] * normal[node, j]
-                moving |= child[node] > 0
-                leaves[u(i)] = max(child[node] + (key >= cut[node]), np.int64(node))
-
-
-@kernel(fast=True)
-def _product(X: Floats, row: int, normal: Floats) -> float:
-    total = 0.0
-    for j in range(X.shape[1]):
-        total += X[row, j] * normal[j]
-    return total
-
-
-@kernel(fast=True)
-def _divide(
-    X: Floats,
-    leaf_rows: int,
-    order: Array,
-    nodes: Array,
-    cuts: Floats,
-    spill: Array,
-    stack: Array,
-    keys: Floats,
-    normal: Floats,
-) -> tuple[int, int]:
-    """Fill the rows of `nodes`: start, stop, child, axis, and the two rows that span a normal."""
-    d, u = X.shape[1], np.uint64
-    nodes[1, 0], stack[0], spill[0] = X.shape[0], 0, 0
-    count, top, depth = 1, 1, 1
-    while top:
-        top -= 1
-        node = stack[top]
-        start, stop, level = nodes[0, node], nodes[1, node], nodes[2, node]
-        nodes[2, node] = 0  # until now it held the node's level
-        depth = level if level > depth else depth
-        if stop - start <= leaf_rows:
-            continue
-        probes = (stop - start) // 8 + 2
-        probes = _PROBES if probes > _PROBES else probes
-        step = (stop - start) // probes
-
-        # The direction: the column that varies most, or the line between two far rows.
-        axis, a, b, most = np.int64(_OBLIQUE), order[start], order[start], -1.0
-        for j in range(d if d <= _AXIS_COLUMNS else 0):
-            total = squares = 0.0
-            for p in range(probes):
-                gap = X[order[start + p * step], j] - X[a, j]
-                total += gap
-                squares += gap * gap
-            if squares - total * total / probes > most:
-                axis, most = j, squares - total * total / probes
-        for _ in range(2 if axis == _OBLIQUE else 0):
-            a, most = b, -1.0
-            for p in range(probes):
-                row, squares = order[start + p * step], 0.0
-                for j in range(d):
-                    squares += (X[row, j] - X[a, j]) * (X[row, j] - X[a, j])
-                if squares > most:
-                    b, most = row, squares
-        for j in range(d):
-            normal[j] = X[a, j] - X[b, j]
-
-        # The place: a wide gap near the middle, which tends to keep clusters whole.
-        for p in range(probes):
-            row, at = order[start + p * step], p
-            key = X[row, axis] if axis != _OBLIQUE else _product(X, row, normal)
-            while at and keys[at - 1] > key:
-                keys[at] = keys[at - 1]
-                at -= 1
-            keys[at] = key
-        cut, most = np.inf, 0.0
-        for p in range(1, probes):
-            balance = p * (probes - p)
-            merit = (keys[p] - keys[p - 1]) * (balance * balance * balance)
-            if merit > most:
-                cut, most = 0.5 * (keys[p] + keys[p - 1]), merit
-
-        for _ in range(2):
-            left, right = start, 0
-            for i in range(start, stop):  # stable, and free of branches
-                row = order[u(i)]
-                key = X[u(row), u(axis)] if axis != _OBLIQUE else _product(X, row, normal)
-                below = key < cut
-                order[u(left)] = spill[u(right)] = row
-                left += below
-                right += 1 - below
-            for i in range(right):
-                order[u(left + i)] = spill[i]
-            if start < left < stop:
-                nodes[2, node], nodes[3, node], cuts[node] = count, axis, cut
-                nodes[4, node], nodes[5, node] = a, b
-                nodes[0, count], nodes[1, count], nodes[2, count] = start, left, level + 1
-                count += 1
-                nodes[0, count], nodes[1, count], nodes[2, count] = left, stop, level + 1
-                stack[top], stack[top + 1] = count, count - 1
-                count += 1
-                top += 2
-                break
-            # The probes were alike: any row that differs from the first will do.
-            cut, i = np.inf, start + 1
-            while cut == np.inf and i < stop:
-                for j in range(d):
-                    ours, theirs = X[order[start], j], X[order[i], j]
-                    if ours != theirs:
-                        axis, cut = j, theirs if theirs > ours else ours
-                i += 1
-    return count, depth
 
 
 @kernel(fast=True)
@@ -231,6 +65,7 @@ def _describe(
     radius: Floats,
     first_tile: Array,
     tiles: Array,
+    middle: Floats,
     slack: float,
 ) -> None:
     d = X.shape[1]
@@ -238,25 +73,29 @@ def _describe(
         left = child[node]
         if left:
             for j in range(d):
-                a, b = low[left, j], low[left + 1, j]
-                low[node, j] = a if a < b else b
-                a, b = high[left, j], high[left + 1, j]
-                high[node, j] = a if a > b else b
+                low[node, j] = min(low[left, j], low[left + 1, j])
+                high[node, j] = max(high[left, j], high[left + 1, j])
             continue
         first, size = start[node], stop[node] - start[node]
         for j in range(d):
             low[node, j], high[node, j] = np.inf, -np.inf
+            a, b, c = X[first, j], X[first + size // 2, j], X[first + size - 1, j]
+            middle[0, j] = max(min(a, b), min(max(a, b), c))
+        # Outliers get little weight: a centre that they dragged off would blunt the screen.
+        usual, mass, most = np.inf, 0.0, 0.0
+        for i in range(size // 4, size, size // 2 + 1):
+            usual = min(usual, squared_distance(X, first + i, middle, 0, d) + 1e-300)
         for i in range(size):
+            weight = usual / max(usual, squared_distance(X, first + i, middle, 0, d))
+            mass += weight
             for j in range(d):
-                x, a, b = X[first + i, j], low[node, j], high[node, j]
-                low[node, j], high[node, j] = x if x < a else a, x if x > b else b
-                center[node, j] += x * (1.0 / size)
-        most = 0.0
+                x = X[np.uint64(first + i), j]
+                low[node, j], high[node, j] = min(x, low[node, j]), max(x, high[node, j])
+                center[node, j] += weight * (x - middle[0, j])
+        for j in range(d):
+            center[node, j] = middle[0, j] + center[node, j] / mass
         for i in range(size):
-            squares = 0.0
-            for j in range(d):
-                squares += (X[first + i, j] - center[node, j]) * (X[first + i, j] - center[node, j])
-            most = squares if squares > most else most
+            most = max(most, squared_distance(X, first + i, center, node, d))
         radius[node] = np.sqrt(most) + 1e-150
         scale = 1.0 / radius[node]
         for i in range(size):
