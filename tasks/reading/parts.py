@@ -1,29 +1,18 @@
-"""Files as tasks of even size: small pieces are joined, and large ones are read in turns.
+"""Files as tasks of even size: small pieces are joined, and large ones are sliced."""
 
-A Parquet row group or a compressed file can only be read from its start. Cut into many slices,
-it would cost the square of its size. So its slices run in order, and each leaves its cursor
-behind for the next. A task that finds no cursor starts afresh, which is slower and gives the same.
-"""
-
-import threading
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 
 from prefect_kscout.tasks.reading.files import PART_CELLS, Piece
 from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.spool import spool_for
 
 _MAX_SLICES = 256  # in one task, which opens its files one after another
 _TEXT_COST = 4  # a cell that must be parsed counts as this many
-_IN_TURNS = 5  # fewer slices than this are better read side by side
-_CURSOR_SECONDS = 30
+_SPOOLED_SLICES = 8  # with fewer, decoding the earlier ones again costs less than a spool
 
 
 class Slice(NamedTuple):
@@ -32,7 +21,7 @@ class Slice(NamedTuple):
     piece: Piece
     start: int
     stop: int
-    in_turns: bool = False
+    spool_bytes: int = 0  # the piece's size, if it is worth a spool
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,11 +34,6 @@ class Part:
     def n_rows(self) -> int:
         return sum(each.stop - each.start for each in self.slices)
 
-    @property
-    def follows(self) -> bool:
-        """Whether it should wait for the part before it."""
-        return any(each.in_turns and each.start > each.piece.first_row for each in self.slices)
-
 
 def into_parts(pieces: Iterable[Piece], width: int) -> list[Part]:
     """At least one part, each of at most PART_CELLS numbers."""
@@ -57,82 +41,39 @@ def into_parts(pieces: Iterable[Piece], width: int) -> list[Part]:
     n_rows = 0
     for piece in pieces:
         limit = max(PART_CELLS // width, 1)
-        joined = limit if FORMATS[piece.file.format].TYPED else limit // _TEXT_COST
+        cost = 1 if FORMATS[piece.file.format].TYPED else _TEXT_COST
         end = piece.first_row + piece.n_rows
         starts = range(piece.first_row, end, limit)
+        is_long = len(starts) > 1 and cost * len(starts) >= _SPOOLED_SLICES
         for start in starts:
             stop = min(start + limit, end)
-            if n_rows and (n_rows + stop - start > joined or len(groups[-1]) == _MAX_SLICES):
+            if n_rows and (
+                cost * (n_rows + stop - start) > limit or len(groups[-1]) == _MAX_SLICES
+            ):
                 groups.append([])
                 n_rows = 0
-            groups[-1].append(Slice(piece, start, stop, len(starts) >= _IN_TURNS))
+            groups[-1].append(Slice(piece, start, stop, is_long * 8 * width * piece.n_rows))
             n_rows += stop - start
     return [Part(group) for group in groups]
 
 
-def graph_of(
-    keys: Sequence[Any], parts: Sequence[Part], functions: Iterable[Callable[[Part], Any]]
-) -> dict[Any, Any]:
-    """A Dask task `function(part)` under each key."""
-    return {
-        key: (partial(_run, function, part), *([keys[i - 1]] if i and part.follows else []))
-        for i, (key, part, function) in enumerate(zip(keys, parts, functions, strict=False))
-    }
-
-
-def delayed_for(
-    name: str, parts: Sequence[Part], functions: Iterable[Callable[[Part], Any]]
-) -> list[Delayed]:
-    name = f"{name}-{uuid.uuid4().hex}"
-    keys = [(name, i) for i in range(len(parts))]
-    graph = HighLevelGraph.from_collections(name, graph_of(keys, parts, functions))
-    return [Delayed(key, graph, layer=name) for key in keys]
-
-
-def _run(function: Callable[[Part], Any], part: Part, *_before: Any) -> Any:
-    return function(part)
-
-
-class _Cursor(NamedTuple):
-    key: Any
-    row: int
-    batches: Iterator[pa.RecordBatch]
-    pending: tuple[pa.RecordBatch, ...] = ()
-
-
-_cursors: dict[int, _Cursor] = {}
-
-
 def read_slice(rows: Slice, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
     """A slice's rows in order, about `size` at a time."""
-    piece = rows.piece
-    key = (piece.file, piece.first_row, tuple(names))
-    _, row, batches, pending = _resume(key, rows.start) or _Cursor(
-        key, piece.first_row, FORMATS[piece.file.format].read(piece, names, size)
-    )
-    for batch in chain(pending, batches):
+    piece, start, stop, spool_bytes = rows
+    spool = spool_for(piece, names, size, spool_bytes) if spool_bytes else None
+    for row, batch in spool.batches(start) if spool else _numbered(piece, names, size):
         end = row + len(batch)
-        if end > rows.start:
-            yield batch[max(rows.start - row, 0) : rows.stop - row]
-        if end >= rows.stop and rows.stop < piece.first_row + piece.n_rows:
-            piece.file.verify()  # as closing it would have
-            if rows.in_turns:
-                _leave(_Cursor(key, row, batches, (batch,)))
-            return
-        row = end
+        if end > start:
+            yield batch[max(start - row, 0) : stop - row]
+        if end >= stop:
+            break
+    piece.file.verify()
 
 
-def _resume(key: Any, start: int) -> _Cursor | None:
-    """Take the nearest cursor that has not passed `start`. Popping it keeps other threads off."""
-    usable = [(each.row, ticket) for ticket, each in _cursors.copy().items() if each.key == key]
-    nearest = max((item for item in usable if item[0] <= start), default=None)
-    return _cursors.pop(nearest[1], None) if nearest else None
-
-
-def _leave(cursor: _Cursor) -> None:
-    """Keep a cursor for a while: if the next slice runs elsewhere, nobody will come for it."""
-    ticket = uuid.uuid4().int
-    _cursors[ticket] = cursor
-    timer = threading.Timer(_CURSOR_SECONDS, _cursors.pop, (ticket, None))
-    timer.daemon = True
-    timer.start()
+def _numbered(
+    piece: Piece, names: Sequence[str], size: int
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    row = piece.first_row
+    for batch in FORMATS[piece.file.format].read(piece, names, size):
+        yield row, batch
+        row += len(batch)

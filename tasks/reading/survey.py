@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 
 import dask
 import numpy as np
 import pyarrow as pa
+from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.cells import present
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.parts import Part, delayed_for
+from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Batch, Reader
 from prefect_kscout.tasks.reading.tallies import Counter, Tally, is_plain_integers
 from prefect_kscout.validity.arrays import Array
 from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.inputs import constant
 
 MAX_LABELS = 100_000
 
@@ -61,11 +63,12 @@ def survey(
     The `watched` columns are tallied, and `integers` are checked for being plain integers.
     """
     offsets = np.cumsum([0, *lengths])
-    functions = (
-        partial(_survey, reader, watched, integers, picks[start:stop] - offsets[i])
+    shared = constant(reader), constant(watched), constant(integers)
+    tasks = [
+        delayed(_survey)(*shared, picks[start:stop] - offsets[i], constant(parts[i]))
         for i, (start, stop) in enumerate(pairwise(np.searchsorted(picks, offsets)))
-    )
-    return reduce(Survey.merge, dask.compute(*delayed_for("survey", parts, functions)))
+    ]
+    return reduce(Survey.merge, dask.compute(*tasks))
 
 
 def label_text(column: pa.Array) -> pa.Array:

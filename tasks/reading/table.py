@@ -4,19 +4,20 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import repeat
+from operator import call
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dask.delayed import Delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.tasks.reading.header import distinct_names
-from prefect_kscout.tasks.reading.parts import Part, delayed_for, graph_of
+from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.survey import label_text
 from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.preprocessing import Preprocessing
 
 LABEL_COLUMNS = ("cluster", "source_file", "row_number")
@@ -72,7 +73,8 @@ class Table:
         label = partial(
             _labelled, self.reader, self.dtype, self.preprocessing, self.id_types, predict
         )
-        return delayed_for("label", self.parts, repeat(label))
+        shared = constant(label)
+        return [delayed(call)(shared, constant(part)) for part in self.parts]
 
     def _matrix(self, name: str, preprocessing: Preprocessing) -> Any:
         like = preprocessing.transform(np.empty((0, self.reader.width), self.dtype))
@@ -82,9 +84,13 @@ class Table:
         import dask.array as da
 
         name = f"read-{name}-{uuid.uuid4().hex}"
-        keys = [(name, i, *[0] * (like.ndim - 1)) for i in range(len(self.parts))]
-        chunks = (tuple(self.lengths), *((width,) for width in like.shape[1:]))
-        return da.Array(graph_of(keys, self.parts, repeat(read)), name, chunks, meta=like)
+        kept = [(part, n) for part, n in zip(self.parts, self.lengths, strict=True) if n]
+        parts, lengths = zip(*kept or [(Part(), 0)], strict=True)
+        rest = like.shape[1:]
+        graph = {
+            (name, i, *[0] * len(rest)): (partial(read, part),) for i, part in enumerate(parts)
+        }
+        return da.Array(graph, name, (lengths, *((width,) for width in rest)), meta=like)
 
 
 def _matrix(

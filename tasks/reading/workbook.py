@@ -25,7 +25,6 @@ def cut(file: File, width: int) -> Cut:
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    piece.file.verify()
     yield from _sheet(piece.file).rows.select(names).to_batches(size)
 
 
