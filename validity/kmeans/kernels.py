@@ -11,8 +11,8 @@ from prefect_kscout.validity.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.jit import kernel
 from prefect_kscout.validity.simd import LANES, add_squared_gap, if_less, load, splat, store
 
-# Any stride below 2 still lowers the inertia, and a long one halves the steps of a slow drift.
-_STRIDE = 1.8
+# Where clusters touch, Lloyd's centres creep for hundreds of steps; momentum cuts that to tens.
+_MOMENTUM = 0.85
 
 
 def nearest_centers(X: Floats, center_sets: Sequence[Floats]) -> Array:
@@ -66,11 +66,11 @@ def _assign(
 
 @kernel(fast=True)
 def step(
-    centers: Floats, sums: Floats, masses: Floats, drift: Floats, spherical: bool, bold: bool
+    centers: Floats, sums: Floats, masses: Floats, means: Floats, spherical: bool, bold: bool
 ) -> float:
-    """Move centres to their means, or if `bold` past them while they keep their direction.
+    """Move centres to their means, or if `bold` past them while the means keep their direction.
 
-    `drift` holds the last shifts. Returns the inertia that moving to the means saves.
+    `means` holds the last step's. Returns the inertia that moving to the means saves.
     """
     gain = 0.0
     for center in range(centers.shape[0]):
@@ -84,13 +84,15 @@ def step(
             continue
         agreement = 0.0
         for j in range(centers.shape[1]):
-            shift = sums[center, j] / norm - centers[center, j]
-            agreement += shift * drift[center, j]
+            mean = sums[center, j] / norm
+            shift = mean - centers[center, j]
+            agreement += shift * (mean - means[center, j])
             gain += masses[center] * shift * shift
-            drift[center, j] = shift
-        extra = _STRIDE - 1.0 if bold and agreement > 0.0 else 0.0
+        push = _MOMENTUM if bold and agreement > 0.0 else 0.0
         for j in range(centers.shape[1]):
-            centers[center, j] = sums[center, j] / norm + extra * drift[center, j]
+            mean = sums[center, j] / norm
+            centers[center, j] = mean + push * (mean - means[center, j])
+            means[center, j] = mean
     return gain
 
 
@@ -142,14 +144,14 @@ def lloyd(
     masses: Floats,
     sums: Floats,
     out: Floats,
-    drift: Floats,
+    means: Floats,
     spherical: bool,
     tolerance: float,
     max_steps: int,
 ) -> None:
     """Alternate assignment and steps until a step saves under `tolerance` of the inertia."""
-    last, inertia = False, 0.0
-    for taken in range(max_steps + centers.shape[0]):
+    last, inertia = max_steps < 0, 0.0
+    for taken in range(max_steps + centers.shape[0] + 2):
         moved = reassign(X, tiles, weights, centers, labels, squared, sizes, masses, sums, out)
         repaired = False
         for center in range(centers.shape[0]):
@@ -172,7 +174,10 @@ def lloyd(
             for i in range(X.shape[0]):
                 inertia += weights[i] * squared[i]
         last = moved == 0 or taken >= max_steps or tolerance < 0.0
-        if step(centers, sums, masses, drift, spherical, not last) <= tolerance * inertia:
+        if (
+            step(centers, sums, masses, means, spherical, taken > 1 and not last)
+            <= tolerance * inertia
+        ):
             tolerance = -1.0  # one plain step more, so that centres end on their means
 
 

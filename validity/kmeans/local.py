@@ -39,6 +39,15 @@ class Points:
         )
         return Fit(centers, labels, float(self.weights @ squared[:n]))
 
+    def assign(self, centers: Floats) -> Fit:
+        return self.lloyd(centers, 0.0, max_steps=-1)
+
+    def means(self, fit: Fit) -> Floats:
+        """The means of these rows under labels that were found in another view of them."""
+        members = (fit.labels == np.arange(len(fit.centers))[:, None]) * self.weights
+        means: Floats = members @ self.X / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
+        return means
+
     def squared_distances(self, points: Floats) -> Floats:
         out = np.empty((len(points), self.padded))
         kernels.squared_distances(self.tiles, ready(points), out)

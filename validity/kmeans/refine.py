@@ -6,16 +6,15 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Floats
 from prefect_kscout.validity.dataset import Block, Dataset, Pass, add
-from prefect_kscout.validity.geometry import unit_rows
 from prefect_kscout.validity.indices.centroids import cluster_bounds, cluster_sums
 from prefect_kscout.validity.kmeans.kernels import nearest_centers, step
 from prefect_kscout.validity.progress import report
 from prefect_kscout.validity.sample import Sample
 
-# A count is done when a step saves less than this share of its inertia.
-_TOLERANCE = 5e-5
+# A count is done when a step saves less than these shares of its inertia and of the total scatter.
+_OF_INERTIA, _OF_SCATTER = 2e-4, 5e-6
 # Passes are allowed until they have read about this many rows, within the limits below.
-_ROW_BUDGET = 2_000_000
+_ROW_BUDGET = 4_000_000
 _FEWEST_PASSES, _MOST_PASSES = 3, 40
 
 
@@ -23,8 +22,11 @@ def refine(data: Dataset, sample: Sample, starts: Sequence[Floats]) -> list[Floa
     """Move each set of centres, fitted on `sample`, to the means of the whole data."""
     spherical = data.metric == "cosine"
     centers = [np.array(start) for start in starts]
-    drifts = [np.zeros_like(start) for start in starts]
-    costs = [_mean_cost(sample, start) for start in starts]
+    means = [np.array(start) for start in starts]
+    scatter = _mean_cost(sample, np.average(sample.X, axis=0, weights=sample.weights)[None])
+    limits = [
+        min(_OF_INERTIA * _mean_cost(sample, start), _OF_SCATTER * scatter) for start in starts
+    ]
     passes = int(np.clip(_ROW_BUDGET // data.n_rows, _FEWEST_PASSES, _MOST_PASSES))
     moving = list(range(len(starts)))
     for done in range(passes):
@@ -36,19 +38,14 @@ def refine(data: Dataset, sample: Sample, starts: Sequence[Floats]) -> list[Floa
         cuts = cluster_bounds([len(each) for each in sets])[1:-1]
         totals = zip(list(moving), np.split(sums, cuts), np.split(masses, cuts), strict=True)
         for i, total, mass in totals:
-            plain = centers[i].copy()
-            gain = step(plain, total.copy(), mass.copy(), drifts[i].copy(), spherical, False)
-            if gain <= _TOLERANCE * costs[i] * mass.sum() or done == passes - 1:
-                centers[i] = plain
+            gain = step(centers[i], total.copy(), mass.copy(), means[i], spherical, done > 0)
+            if gain <= limits[i] * mass.sum():
                 moving.remove(i)
-            else:
-                step(centers[i], total.copy(), mass.copy(), drifts[i], spherical, True)
-                centers[i] = unit_rows(centers[i]) if spherical else centers[i]
     # A centre that keeps a sampled row cannot be empty in the whole data.
-    labels = nearest_centers(sample.X, centers)
+    labels = nearest_centers(sample.X, means)
     return [
         moved if np.bincount(row, minlength=len(moved)).all() else start
-        for start, moved, row in zip(starts, centers, labels, strict=True)
+        for start, moved, row in zip(starts, means, labels, strict=True)
     ]
 
 

@@ -18,7 +18,10 @@ from prefect_kscout.validity.kmeans.local import TIE, Fit, Points, first_least
 _RESTARTS = 2
 _POLISHERS = 4
 _SEARCH_TOLERANCE = 1e-4
+_SAMPLE_TOLERANCE = 5e-5
 _POLISH_TOLERANCE = 2e-6
+
+Rows = tuple[Floats, Floats, bool]  # the arguments of Points
 
 
 def fit_kmeans(
@@ -32,16 +35,31 @@ def fit_kmeans(
     wanted = sorted(set(counts))
     if not wanted:
         return {}
-    rows = constant((X, np.ones(len(X)) if weights is None else weights, spherical))
-    searches = [delayed(_search)(rows, wanted, [seed, i]) for i in range(_RESTARTS)]
-    shares = [delayed(_polish)(rows, wanted[i::_POLISHERS], *searches) for i in range(_POLISHERS)]
+    weights = np.ones(len(X)) if weights is None else weights
+    rows = constant((X, weights, spherical))
+    view = delayed(_view)(rows, wanted[-1], seed)
+    searches = [delayed(_search)(view, wanted, [seed, i]) for i in range(_RESTARTS)]
+    shares = [
+        delayed(_polish)(rows, view, wanted[i::_POLISHERS], *searches) for i in range(_POLISHERS)
+    ]
     fits = {c: fit for share in dask.compute(*shares) for c, fit in share.items()}
     return {c: fits[c] for c in wanted}
 
 
-def _search(
-    rows: tuple[Floats, Floats, bool], counts: Sequence[int], seed: list[int]
-) -> dict[int, Floats]:
+def _view(rows: Rows, count: int, seed: int) -> Rows:
+    """Wide rows on their leading principal axes, which nearly span any `count` good centres."""
+    X, weights, _ = rows
+    width = count + 4
+    if X.shape[1] < 2 * width or len(X) < 8 * width:
+        return rows
+    X = X - np.average(X, axis=0, weights=weights)
+    axes = np.random.default_rng(seed).standard_normal((X.shape[1], width))
+    for _ in range(3):
+        axes = np.linalg.qr(X.T @ (X @ axes * weights[:, None]))[0]
+    return X @ axes, weights, False
+
+
+def _search(rows: Rows, counts: Sequence[int], seed: list[int]) -> dict[int, Floats]:
     rng = np.random.default_rng(seed)
     points = _coreset(Points(*rows), max(2048, 48 * counts[-1]), counts[-1], rng)
     path = sorted({c + step for c in counts for step in (-1, 0, 1)} - {0, len(points.X) + 1})
@@ -93,14 +111,23 @@ def _coreset(points: Points, size: int, count: int, rng: np.random.Generator) ->
 
 
 def _polish(
-    rows: tuple[Floats, Floats, bool], counts: Sequence[int], *searches: dict[int, Floats]
+    rows: Rows, view: Rows, counts: Sequence[int], *searches: dict[int, Floats]
 ) -> dict[int, Fit]:
     points = Points(*rows)
+    narrow = view[0].shape[1] < points.X.shape[1]
+    viewed = Points(*view) if narrow else points
+    # Many rows are a sample of more, and settling them to the last one only fits its noise.
+    tolerance = _SAMPLE_TOLERANCE if len(points.X) >= 10_000 else _POLISH_TOLERANCE
     fits = {}
     for c in counts:
-        starts = [points.lloyd(search[c], 1.0, max_steps=0) for search in searches]
+        starts = [viewed.assign(search[c]) for search in searches]
         start = starts[first_least(np.array([each.inertia for each in starts]))]
-        fit = points.lloyd(start.centers, _POLISH_TOLERANCE)
+        if narrow:
+            fit = points.lloyd(
+                points.means(viewed.lloyd(start.centers, _SEARCH_TOLERANCE)), tolerance
+            )
+        else:
+            fit = points.lloyd(start.centers, tolerance)
         order = np.argsort(-np.bincount(fit.labels, points.weights, c), kind="stable")
         fits[c] = Fit(
             fit.centers[order], np.argsort(order).astype(np.int32)[fit.labels], fit.inertia
