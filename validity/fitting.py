@@ -45,7 +45,11 @@ def fit(data: Dataset, settings: Settings) -> Fitted:
     report("fitting candidates", 0.1)
     found = search(sample, settings, external_fitter(data, sample, settings))
     if not sample.complete:
-        own = [each for each in found.candidates if each.algorithm == "kmeans"]
+        # Far outliers, left out of the chosen fit on purpose, would drag its centres away.
+        trimmed = (
+            found.candidates[found.choice] if found.trimmed and found.choice is not None else None
+        )
+        own = [c for c in found.candidates if c.algorithm == "kmeans" and c is not trimmed]
         moved = dict(zip(own, refine(data, sample, [each.prototypes for each in own]), strict=True))
         candidates = [
             replace(each, prototypes=moved[each]) if each in moved else each
