@@ -34,8 +34,8 @@ deployments:
       - type: event
         expect: [dataset.ready]
         parameters:
-          # Always text, so that a bad payload makes a failed run instead of no run.
-          source: "{{ event.payload.source }}"
+          # In this form it is always text, so a bad payload makes a failed run instead of no run.
+          source: {__prefect_kind: jinja, template: "{{ event.payload.source }}"}
     parameters:
       out: /data/kscout/latest
 

@@ -62,12 +62,12 @@ def show(command: str, result: Result) -> None:
 
 
 def _choice(result: Result) -> Iterator[doc.Block]:
-    title, *why = scores.answer(result, views._subtitle(result))
+    title, *why = scores.answer(result, views.subtitle(result))
     if result["scores"]:
         yield _curves(result)
     yield title
     yield from why
-    yield from views._notes(result)
+    yield from views.notes(result)
     if comparison := result["comparison"]:
         yield doc.Facts({"Previous run": counted(comparison["previous_n_clusters"], "cluster")})
     if result["resumed"]:
@@ -78,7 +78,7 @@ def _choice(result: Result) -> Iterator[doc.Block]:
 
 def _curves(result: Result) -> doc.Table:
     """The report's table of scores, narrowed for a terminal and ending in each index's pick."""
-    table = scores._all_scores(result)
+    table = scores.all_scores(result)
     picks = [str(result["picks"].get(name) or "none") for name in result["directions"]]
     rows = [*table.cells(), [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
     one_algorithm = len({row["algorithm"] for row in result["scores"]}) == 1
@@ -95,14 +95,14 @@ def _label_scores(result: Result) -> Iterator[doc.Block]:
         ]
         for row in result["indices"]
     ]
-    yield doc.Title("Cluster validity scores", views._subtitle(result))
+    yield doc.Title("Cluster validity scores", views.subtitle(result))
     yield doc.Table(["Index", "Value", "Status"], rows, "lrl")
-    yield from views._notes(result)
+    yield from views.notes(result)
 
 
 def _prediction(result: Result) -> Iterator[doc.Block]:
     yield doc.Title(f"Labelled {counted(result['n_rows'], 'row')}", result["source"])
-    yield from views._notes(result)
+    yield from views.notes(result)
     yield doc.Facts({"Labels": result["labels"]})
 
 

@@ -18,7 +18,7 @@ from prefect_kscout.validity.errors import InputError
 
 # Rendered as text whatever the payload holds. A value that failed the flow's schema would make
 # no run at all; this way a bad payload makes a failed run that says what is wrong.
-SOURCE_OF_EVENT = "{{ event.payload.source }}"
+SOURCE_OF_EVENT = {"__prefect_kind": "jinja", "template": "{{ event.payload.source }}"}
 
 
 def serve_selection(

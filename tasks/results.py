@@ -27,7 +27,7 @@ class Result(BaseModel):
             found = client.read_artifacts(artifact_filter=ArtifactFilter.model_validate(wanted))
         if not found:
             raise RuntimeError(f"The run {flow_run.name} published no result; see its log.")
-        return cls.model_validate(found[0].data)
+        return cls.model_validate_json(str(found[0].data))
 
 
 class Choice(Result):
