@@ -97,11 +97,13 @@ def _label_scores(result: Result) -> Iterator[doc.Block]:
     ]
     yield doc.Title("Cluster validity scores", views.subtitle(result))
     yield doc.Table(["Index", "Value", "Status"], rows, "lrl")
+    yield from scores.alerts(result)
     yield from views.notes(result)
 
 
 def _prediction(result: Result) -> Iterator[doc.Block]:
     yield doc.Title(f"Labelled {counted(result['n_rows'], 'row')}", result["source"])
+    yield from scores.alerts(result)
     yield from views.notes(result)
     yield doc.Facts({"Labels": result["labels"]})
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.progress import share
+from prefect_kscout.tasks.reading import TableOptions
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.validity import runs, selection
 from prefect_kscout.validity.dataset import Dataset
@@ -17,6 +18,7 @@ from prefect_kscout.validity.execution import dask_owns_the_cores
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.intake import as_dataset
+from prefect_kscout.validity.preprocessing import Preprocessing
 from prefect_kscout.validity.progress import report
 from prefect_kscout.validity.result import Selection
 from prefect_kscout.validity.runs import Run
@@ -82,12 +84,7 @@ def plan_job(job: Job) -> Plan:
     source = reading.open_source(*job.source, skip=ours)
     if job.run:
         saved = runs.load_run(*job.run)
-        if saved.preprocessing is None:
-            raise InputError(
-                f"The run at {job.run} was saved from an array, so it knows no columns of a file. "
-                "Use load_run(...).predict in Python, or make the run with `kscout run`."
-            )
-        return Plan(job, reading.plan_for(source, saved.preprocessing, job.table), saved)
+        return Plan(job, _plan_for(saved, source, job.table), saved)
     previous = runs.previous_run(*job.history) if job.history else None
     # Another source's scaling may be meaningless here, even under the same column names.
     continues = previous and (job.deployed or previous.result.get("source") == source.url)
@@ -170,6 +167,21 @@ def write_predictions(data: Data) -> str:
     assert saved and out
     report("labelling", 0.4)
     return runs.write_labels(data.table.label_parts(saved.predict_features), *out)
+
+
+def _plan_for(saved: Run, source: reading.Source, options: TableOptions) -> reading.TablePlan:
+    if saved.preprocessing:
+        return reading.plan_for(source, saved.preprocessing, options)
+    # A model saved from an array knows its columns by position alone.
+    found = reading.plan_table(source, options).reader
+    if found.width != len(saved.columns):
+        raise InputError(
+            f"The model needs {len(saved.columns)} feature columns, but {source.url} has "
+            f"{found.width}. Name any others with --id."
+        )
+    inputs = {column.name: column.width for column in found.features}
+    as_given = Preprocessing(inputs, drops_zero_rows=saved.model.metric == "cosine")
+    return reading.plan_for(source, as_given, options)
 
 
 @dask_owns_the_cores()

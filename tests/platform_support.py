@@ -5,10 +5,8 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 import httpx
@@ -130,44 +128,37 @@ class Server:
         return b"".join(file.read_bytes() for file in self.folder.glob("prefect.db*"))
 
 
-def _send_what_is_queued():
-    """Prefect would otherwise keep trying at exit, with the server gone."""
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    APILogWorker.drain_all()
-    EventsWorker.drain_all()
-
-
-@cache
-def _session_server(config):
-    """A fixture imported into several modules would be set up once for each."""
-    server = Server(Path(tempfile.mkdtemp(dir=os.environ["PREFECT_HOME"])))
+    server = Server(tmp_path_factory.mktemp("server"))
     command = [*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", server.port, "--no-ui"]
-    variables = {
-        "PREFECT_HOME": str(server.folder),
-        "PREFECT_DEPLOYMENT_CONCURRENCY_SLOT_WAIT_SECONDS": "1",
-    }
-    process = running(command, server.folder / "server.log", **variables)
-    process.__enter__()
-    config.add_cleanup(lambda: process.__exit__(None, None, None))
-    config.add_cleanup(_send_what_is_queued)
-    eventually(server.is_up)
-    return server
+    with running(
+        command,
+        server.folder / "server.log",
+        PREFECT_HOME=str(server.folder),
+        PREFECT_DEPLOYMENT_CONCURRENCY_SLOT_WAIT_SECONDS="1",
+    ):
+        eventually(server.is_up)
+        yield server
+        # Prefect would otherwise keep trying to send these at exit, with the server gone.
+        APILogWorker.drain_all()
+        EventsWorker.drain_all()
 
 
 @pytest.fixture
-def server(pytestconfig, monkeypatch):
+def server(prefect_server, stages, monkeypatch):
     """The session's server, set as the API of this test and of its child processes."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    started = _session_server(pytestconfig)
-    monkeypatch.setenv("PREFECT_API_URL", started.url)
-    with temporary_settings({PREFECT_API_URL: started.url}):
-        yield started
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server.url)
+    with temporary_settings({PREFECT_API_URL: prefect_server.url}):
+        yield prefect_server
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def stages(tmp_path_factory, monkeypatch):
     """An empty resume store for each test."""
     folder = tmp_path_factory.mktemp("cache")

@@ -8,11 +8,13 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pytest
-from platform_support import KSCOUT, PATIENCE, ROOT, blobs, stages, write_blobs  # noqa: F401
+from platform_support import KSCOUT, PATIENCE, ROOT, blobs, write_blobs
 
 from prefect_kscout.flows.cli import main
+from prefect_kscout.validity import select
 
 EXAMPLE = str(ROOT / "examples" / "customers.csv")
 IMPORTED = """
@@ -101,6 +103,17 @@ def test_score_and_predict(kscout):
     code, out, _ = kscout("predict", "run", "new.csv", "--out", "new.parquet", "--no-prefect")
     assert (code, "Labelled 300 rows" in out) == (0, True)
     assert pd.read_parquet("new.parquet").cluster.equals(pd.read_parquet("run/labels").cluster)
+
+
+def test_predict_takes_a_run_saved_from_an_array(kscout):
+    rows = blobs().to_numpy()
+    (chosen := select(rows, "2:4")).save("run")
+    np.save("a.npy", rows)
+    np.save("narrow.npy", rows[:, :1])
+    assert kscout("predict", "run", "a.npy", "--out", "a.parquet", "--no-prefect")[0] == 0
+    assert pd.read_parquet("a.parquet").cluster.tolist() == chosen.labels.tolist()
+    code, _, err = kscout("predict", "run", "narrow.npy", "--out", "b.parquet")
+    assert (code, "needs 2 feature columns" in err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Dask clusters: a user's own with S3 behind it, and those that a run starts."""
 
-# ruff: noqa: F811
-
 import io
 import json
 import os
@@ -16,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, Security
-from platform_support import (  # noqa: F401
+from platform_support import (
     KSCOUT,
     PATIENCE,
     blobs,
@@ -24,11 +22,9 @@ from platform_support import (  # noqa: F401
     free_port,
     listening_hosts,
     running,
-    server,
-    stages,
     write_blobs,
 )
-from s3_support import KEY, SECRET, s3, s3_server  # noqa: F401
+from s3_support import KEY, SECRET
 
 from prefect_kscout.flows import select_clusters
 from prefect_kscout.tasks import DaskCluster, StorageCredentials, cluster

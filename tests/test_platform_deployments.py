@@ -1,27 +1,23 @@
 """Schedules, triggers and `run_deployment`, on a real server with a real worker."""
 
-# ruff: noqa: F811
-
 import json
 import signal
 import subprocess
 
-from platform_support import (  # noqa: F401
+from platform_support import (
     KSCOUT,
     PATIENCE,
     PREFECT,
     ROOT,
     eventually,
     running,
-    server,
-    stages,
     write_blobs,
 )
 from prefect import flow, get_client
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.deployments import run_deployment
 from prefect.workers.process import ProcessWorker
-from s3_support import KEY, SECRET, s3, s3_server  # noqa: F401
+from s3_support import KEY, SECRET
 
 from prefect_kscout.flows import Choice
 

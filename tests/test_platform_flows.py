@@ -1,7 +1,5 @@
 """The flows on a real Prefect server."""
 
-# ruff: noqa: F811
-
 import dataclasses
 import inspect
 import json
@@ -9,7 +7,7 @@ import runpy
 
 import pandas as pd
 import pytest
-from platform_support import ROOT, blobs, eventually, server, stages, write_blobs  # noqa: F401
+from platform_support import ROOT, blobs, eventually, write_blobs
 from prefect import flow
 
 from prefect_kscout import tasks

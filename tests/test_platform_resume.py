@@ -1,7 +1,5 @@
 """Resuming: what is skipped, what is never stale, and how large the store grows."""
 
-# ruff: noqa: F811
-
 import json
 import os
 import signal
@@ -10,7 +8,7 @@ import sys
 
 import pandas as pd
 import pytest
-from platform_support import KSCOUT, PATIENCE, blobs, server, stages, write_blobs  # noqa: F401
+from platform_support import KSCOUT, PATIENCE, write_blobs
 
 from prefect_kscout.flows import pipelines, select_clusters
 from prefect_kscout.tasks import resume
@@ -29,7 +27,7 @@ with watch(lambda stage, done: stage == "scoring" and os.kill(os.getpid(), signa
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, stages):
     (tmp_path / "in").mkdir()
     for part in range(2):
         write_blobs(tmp_path / "in" / f"{part}.parquet", 3, seed=part)
