@@ -1,4 +1,4 @@
-"""A real S3-compatible server (moto) on loopback. Import both fixtures to use `s3`."""
+"""A real S3-compatible server (moto) on loopback."""
 
 import uuid
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Bucket:
             "key": KEY,
             "secret": SECRET,
             "endpoint_url": self.endpoint,
-            "client_kwargs": {"region_name": "us-east-1"},
+            "client_kwargs": {"region_name": "eu-west-1"},
         }
 
     @property
@@ -31,7 +31,7 @@ class Bucket:
             "AWS_ACCESS_KEY_ID": KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_ENDPOINT_URL": self.endpoint,
-            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "eu-west-1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 

@@ -1,6 +1,6 @@
 """One report, shown as a page, as a markdown artifact and in notebooks."""
 
-from prefect_kscout.validity.report.scores import score_records as scores_rows
+from prefect_kscout.validity.report.scores import scores_rows
 from prefect_kscout.validity.report.views import (
     plot_curves,
     score_rows,
@@ -8,7 +8,6 @@ from prefect_kscout.validity.report.views import (
     selection_html,
     to_html,
     to_markdown,
-    warm_up,
 )
 
 __all__ = [
@@ -19,5 +18,4 @@ __all__ = [
     "selection_html",
     "to_html",
     "to_markdown",
-    "warm_up",
 ]

@@ -24,10 +24,12 @@ def picture(run: "Run", png: bytes | None) -> Iterator[doc.Block]:
     width = run.density.n_columns
     if width > 2:
         axes = (
-            f"seen along the two directions, of {width:,}, that best separate them. "
+            f"projected from {width:,} dimensions onto the two that best separate the clusters. "
             "Clusters that overlap here may be apart in the others"
         )
-    elif width == len(run.columns) and not run.result.get("pca"):
+    elif width == len(run.columns) and not (
+        run.preprocessing and run.preprocessing.components is not None
+    ):
         axes = "with " + " and ".join(map("{} {}".format, run.columns, ("across", "upward")))
     else:
         axes = "along the principal components"
@@ -118,7 +120,7 @@ def comparison(run: "Run") -> Iterator[doc.Block]:
     }
     notes = [f"{label}: {listing(items)}." for label, items in lists.items() if items]
     if (old := change["previous_scaling"]) != (new := run.result["scaling"]):
-        notes.append(f"The scaling changed from {old or 'none'} to {new or 'none'}.")
+        notes.append(f"The scaling changed from {old} to {new}.")
     if notes:
         yield doc.Bullets(notes)
     if change["clusters"]:

@@ -60,7 +60,7 @@ def curves(result: Mapping[str, Any]) -> Figure:
     kinds: set[str] = set()
     for i, name in enumerate(names):
         kinds |= _panel(figure.add_subplot(grid[divmod(i, across)]), name, result, algorithms)
-    figure.text(0.99, 0.2 / height, "number of clusters \u2192", ha="right", size=9, color=_GREY)
+    figure.text(0.99, 0.13 / height, "number of clusters \u2192", ha="right", size=9, color=_GREY)
 
     keys: list[Any] = [Patch(color=_BAND, label=f"chosen: {result['n_clusters']}")]
     keys.append(Line2D([], [], label="the index's pick", **_RING))
@@ -131,6 +131,11 @@ def _panel(axes: Axes, name: str, result: Mapping[str, Any], algorithms: Sequenc
     title = index_title(name) + ("" if pick is None else f": {rough}{pick}")
     hint = "for reference" if higher is None else f"{'higher' if higher else 'lower'} is better"
     _dress(axes, title, f"log10, {hint}" if name == "nni" else hint)
+    low, high = axes.dataLim.intervaly
+    if higher is False and name != "nni" and 0 < 100 * low < high:  # or the low end would be flat
+        axes.set_yscale("log")
+        axes.minorticks_off()
+    axes.yaxis.set_major_formatter(lambda value, _: _tick(value))
     return kinds
 
 
@@ -150,8 +155,7 @@ def _dress(axes: Axes, title: str, hint: str) -> None:
     axes.text(0, 1.04, hint, size=8.5, color=_GREY, **where)
     axes.set_title("", y=1)  # a fixed height spares Matplotlib a slow search for one
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(lambda value, _: _tick(value))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes.tick_params(labelsize=8.5, colors=_GREY, length=2)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(_RULE)
@@ -177,12 +181,15 @@ def picture(density: "Density") -> Figure:
         axes.set_ylim(0, 1.15 * density.levels.max())
     else:
         inks = np.array([to_rgb(color(i)) for i in range(density.owners.max() + 1)])
-        image = 1 - density.shades()[..., None] * (1 - inks[density.owners])
-        axes.imshow(image, origin="lower", aspect="auto", interpolation="bilinear")
+        image = 255 - 255 * density.shades()[..., None] * (1 - inks[density.owners])
+        axes.imshow(image.astype(np.uint8), origin="lower", aspect="auto", interpolation="nearest")
     few = len(density.peaks) <= 30
     box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "none", "alpha": 0.8} if few else None
-    for cluster, (x, y) in list(density.peaks.items())[:128]:
+    style: dict[str, Any] = {"size": 11 if few else 7, "weight": "bold", "color": _INK}
+    placed: list[tuple[int, float]] = []
+    for cluster, (x, y) in density.peaks.items():
         height = density.levels[cluster, x] / 2 if flat else y
-        style: dict[str, Any] = {"size": 11 if few else 7, "weight": "bold", "color": _INK}
-        axes.text(x, height, str(cluster), ha="center", va="center", bbox=box, **style)
+        if all(abs(x - u) > 12 or abs(height - v) > 8 for u, v in placed):  # else illegible
+            axes.text(x, height, str(cluster), ha="center", va="center", bbox=box, **style)
+            placed.append((x, height))
     return figure

@@ -26,7 +26,7 @@ _STYLE = """
 .kscout th {color:#5b6875; font-size:13px; font-weight:600; vertical-align:bottom; max-width:22ch}
 .kscout .l {text-align:left}
 .kscout .r {text-align:right}
-.kscout td.r, .kscout .tag {white-space:nowrap}
+.kscout td.r, .kscout td:first-child {white-space:nowrap}
 .kscout .swatch {display:inline-block; width:11px; height:11px; margin-right:7px; border-radius:3px}
 .kscout .bar {display:inline-block; width:80px; height:9px; margin-left:8px}
 .kscout summary {cursor:pointer; color:#1d5fa8; margin-top:12px}
@@ -90,7 +90,7 @@ def _cell(cell: doc.Cell, side: str) -> str:
     if cell.strong:
         text = f"<b>{text}</b>"
     if cell.swatch:
-        text = f'<span class="tag"><i class="swatch" style="background:{cell.swatch}"></i>{text}</span>'
+        text = f'<i class="swatch" style="background:{cell.swatch}"></i>{text}'
     if cell.bar is not None:
         fill = f"linear-gradient(to right, #7d9cbd {cell.bar:.0%}, #edf1f5 0)"
         text += f'<i class="bar" style="background:{fill}"></i>'

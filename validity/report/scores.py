@@ -21,7 +21,10 @@ Result = Mapping[str, Any]
 
 _SIGNS = {"estimate": "\u2248 ", "lower_bound": "\u2265 ", "upper_bound": "\u2264 "}
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.
-_ROUTINE = ("estimated", "weights_ignored", "infeasible", "range_cut", "neighbors_cut")
+_ROUTINE = (
+    *("estimated", "infeasible", "neighbors_cut", "no_header", "outliers", "range_cut"),
+    *("rows_dropped", "weights_ignored"),
+)
 
 
 def headline(result: Result) -> str:
@@ -33,11 +36,11 @@ def headline(result: Result) -> str:
 
 
 def warnings(result: Result, routine: bool) -> list[str]:
-    """The warnings of one kind as sentences, each followed by its code."""
-    pairs = (each.partition(": ") for each in result["warnings"])
+    """The warnings of one kind, with their codes as words."""
+    parts = (each.partition(": ") for each in result.get("warnings", ()))
     return [
-        f"{text} [{code}]" if text else code
-        for code, _, text in pairs
+        code.replace("_", " ").capitalize() + colon + text
+        for code, colon, text in parts
         if (code in _ROUTINE) == routine
     ]
 
@@ -56,8 +59,12 @@ def answer(result: Result, subtitle: str) -> Iterator[doc.Block]:
     yield doc.Title(headline(result), subtitle)
     yield doc.Paragraph(result["explanation"])
     yield doc.Facts(facts)
-    if alerts := warnings(result, routine=False):
-        yield doc.Bullets(alerts, alert=True)
+    yield from alerts(result)
+
+
+def alerts(result: Result) -> Iterator[doc.Block]:
+    if sentences := warnings(result, routine=False):
+        yield doc.Bullets(sentences, alert=True)
 
 
 def evidence(result: Result, curves: bytes | None) -> Iterator[doc.Block]:
@@ -77,10 +84,10 @@ def evidence(result: Result, curves: bytes | None) -> Iterator[doc.Block]:
         chosen = doc.Cell(text + note, strong=pick == result["n_clusters"])
         rows.append([index_title(name), chosen, index_meaning(name)])
     yield doc.Table(["Index", "Its pick", "What it measures"], rows, "lll", "Each index's pick")
-    yield _all_scores(result)
+    yield all_scores(result)
 
 
-def _all_scores(result: Result) -> doc.Table:
+def all_scores(result: Result) -> doc.Table:
     names = [*result["directions"], "inertia"]
     rows = []
     for row in result["scores"]:
@@ -108,7 +115,7 @@ def _value(value: float | None, status: str, error: float | None, log: float | N
     return f"{sign}infinite" if status.startswith("overflow") else "undefined"
 
 
-def score_records(scores: Mapping[str, "Score"]) -> list[dict[str, Any]]:
+def scores_rows(scores: Mapping[str, "Score"]) -> list[dict[str, Any]]:
     """A row of strict JSON values for each index."""
     return [
         strict_json(
@@ -136,7 +143,7 @@ def scored_labels(scores: Mapping[str, "Score"], subtitle: str) -> Iterator[doc.
             row["reason"] or row["status"].replace("_", " "),
             index_meaning(row["index"]),
         ]
-        for row in score_records(scores)
+        for row in scores_rows(scores)
     ]
     yield doc.Title("Cluster validity scores", subtitle)
     yield doc.Table(["Index", "Value", "Status", "What it measures"], rows, "lrll")

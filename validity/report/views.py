@@ -1,12 +1,11 @@
 """The report's outline, and the forms in which it is shown."""
 
-import importlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.report import clusters, html, markdown, scores
 from prefect_kscout.validity.report import document as doc
-from prefect_kscout.validity.report.wording import counted, listing, share
+from prefect_kscout.validity.report.wording import counted, listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +36,8 @@ def score_rows(run: "Run") -> list[dict[str, Any]]:
 def scores_markdown(values: Mapping[str, "Score"], context: Mapping[str, Any] | None = None) -> str:
     """The scores of a clustering made elsewhere. `context` has result.json's keys, all optional."""
     context = context or {}
-    return markdown.render([*scores.scored_labels(values, _subtitle(context)), *_notes(context)])
+    table = scores.scored_labels(values, subtitle(context))
+    return markdown.render([*table, *scores.alerts(context), *notes(context)])
 
 
 def plot_curves(selection: "Selection") -> "Figure":
@@ -53,28 +53,29 @@ def selection_html(selection: "Selection") -> str:
 
     result = selection.to_dict()
     evidence = scores.evidence(result, png(plot_curves(selection)))
-    return html.fragment([*scores.answer(result, _subtitle(result)), *evidence, *_notes(result)])
-
-
-def warm_up() -> None:
-    """Import Matplotlib ahead of need, from a thread that has nothing better to do."""
-    importlib.import_module("prefect_kscout.validity.report.figures")
+    return html.fragment([*scores.answer(result, subtitle(result)), *evidence, *notes(result)])
 
 
 def _outline(run: "Run") -> Iterator[doc.Block]:
     # Drawn first, so that a failure is among the warnings below.
     curves = _drawn(run, "curves", run.result) if run.result["scores"] else None
     picture = _drawn(run, "picture", run.density) if run.density else None
-    yield from scores.answer(run.result, _subtitle(run.result))
+    yield from scores.answer(run.result, subtitle(run.result))
     yield from clusters.picture(run, picture)
     yield from clusters.profiles(run)
     yield from clusters.comparison(run)
     yield from scores.evidence(run.result, curves)
-    yield from _notes(run.result)
+    yield from notes(run.result)
     yield doc.Heading("Timings")
     timings = run.result["timings"]
     longest = max(timings.values()) or 1.0
-    rows = [[stage, doc.Cell(f"{s:,.2f} s", bar=s / longest)] for stage, s in timings.items()]
+    names = {
+        stage: f"{stage} (kept from an earlier run)" for stage in run.result.get("resumed", ())
+    }
+    rows: list[list[str | doc.Cell]] = [
+        [names.get(stage, stage), doc.Cell(f"{seconds:,.2f} s", bar=seconds / longest)]
+        for stage, seconds in timings.items()
+    ]
     yield doc.Table(["Stage", "Time"], rows, "lr")
     yield doc.Paragraph(f"kscout run {run.id}", minor=True)
 
@@ -92,7 +93,7 @@ def _drawn(run: "Run", name: str, data: Any) -> bytes | None:
     return run.figures[name]
 
 
-def _subtitle(result: Mapping[str, Any]) -> str:
+def subtitle(result: Mapping[str, Any]) -> str:
     parts = [
         result.get("source"),
         result.get("n_rows") and counted(result["n_rows"], "row"),
@@ -102,26 +103,23 @@ def _subtitle(result: Mapping[str, Any]) -> str:
     return " \u00b7 ".join(str(part) for part in parts if part)
 
 
-def _notes(result: Mapping[str, Any]) -> Iterator[doc.Block]:
+def notes(result: Mapping[str, Any]) -> Iterator[doc.Block]:
     """What was used, left out or estimated."""
-    notes, n_rows = [], result.get("n_rows", 0)
+    lines, n_rows = [], result.get("n_rows", 0)
     if columns := result.get("columns"):
-        notes.append(f"Columns used: {listing(columns, 30)}.")
+        lines.append(f"Columns used: {listing(columns)}.")
+    scaling = result.get("scaling_note")
+    if scaling and not any(scaling in each for each in result.get("warnings", ())):
+        lines.append(scaling)
     by_reason: dict[str, list[str]] = {}
     for column, reason in result.get("left_out", {}).items():
         by_reason.setdefault(reason, []).append(column)
-    notes += [f"Left out ({reason}): {listing(names)}." for reason, names in by_reason.items()]
-    if dropped := result.get("n_dropped"):
-        notes.append(
-            f"Left out (missing or infinite values): {counted(dropped, 'row')}, "
-            f"{share(dropped / (dropped + n_rows))} of the input."
-        )
+    lines += [f"Left out ({reason}): {listing(names, 50)}." for reason, names in by_reason.items()]
     if (sampled := result.get("sample_rows", n_rows)) < n_rows:
-        notes.append(
-            f"Candidates were sought, and the default rule judged, on a sample of {sampled:,} rows. "
+        lines.append(
+            f"Candidates were sought and judged by the default rule on {sampled:,} sampled rows. "
             "Labels, sizes and means cover every row."
         )
-    notes += scores.warnings({"warnings": result.get("warnings", ())}, routine=True)
-    if notes:
+    if lines := lines + scores.warnings(result, routine=True):
         yield doc.Heading("What was used, left out or estimated")
-        yield doc.Bullets(notes)
+        yield doc.Bullets(lines)

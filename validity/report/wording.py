@@ -38,14 +38,14 @@ def color(cluster: int) -> str:
     """Fixed by the id, so that a cluster keeps its colour from run to run."""
     if cluster < len(_PALETTE):
         return f"#{_PALETTE[cluster]}"
-    rgb = colorsys.hls_to_rgb(cluster * 0.381966 % 1, 0.36 + 0.11 * (cluster % 3), 0.58)
+    rgb = colorsys.hls_to_rgb(cluster * 0.381966 % 1, 0.5 + 0.08 * (cluster % 3), 0.52)
     return f"#{bytes(round(255 * channel) for channel in rgb).hex()}"
 
 
 def number(value: float, digits: int = 3, unit: float = math.inf) -> str:
     """Round to so many digits, or to more if a difference of `unit` would not show."""
     if not value or not math.isfinite(value):
-        return f"{abs(value) if not value else value:g}"
+        return f"{value or 0:g}"
     size = math.floor(math.log10(abs(value)))
     if 0 < unit < math.inf:
         digits = min(15, digits + max(0, size - math.floor(math.log10(unit))))

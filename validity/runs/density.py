@@ -6,7 +6,8 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats
 
-_SHAPE = (150, 250)
+_SHAPE = (306, 600)
+_BANDS = 5
 _FEWEST_ROWS = 30
 # A row adds at most 1 to a cell, so nothing shows unless three or more lie close together.
 _THRESHOLD = 2.1
@@ -23,9 +24,9 @@ class Density:
     n_rows: int
 
     def shades(self) -> Floats:
-        """From 0 to 1 on a log scale, so that sparse clusters show beside dense ones."""
+        """Bands from 0 to 1, on a log scale so that sparse clusters show beside dense ones."""
         logs = np.log(np.maximum(self.levels / _THRESHOLD, 1))
-        shades: Floats = (logs / (logs.max() or 1.0)) ** 0.6
+        shades: Floats = np.ceil(_BANDS * logs / (logs.max() or 1.0)) / _BANDS
         return shades
 
 
@@ -39,7 +40,7 @@ def estimate_density(X: Floats, labels: Array) -> Density | None:
     x = _cells(plane[:, 0], width)
     y = np.zeros_like(x) if flat else _cells(plane[:, 1], height)
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    sigma = max(1.5, 60 * len(X) ** -0.37)
+    sigma = max(3.0, 110 * len(X) ** -0.36)
     across, down = _blur(width, sigma), _blur(height, sigma)
 
     owners = np.zeros((height, width), np.int32)
@@ -81,7 +82,7 @@ def _project(X: Floats, labels: Array) -> Floats:
 def _cells(values: Floats, count: int) -> Array:
     """Cell numbers on an axis that spans the bulk of the values, with a margin."""
     low, high = np.quantile(values, [0.002, 0.998])
-    position = (values - (low + high) / 2) / (1.2 * (high - low) or np.ptp(values) or 1.0)
+    position = (values - (low + high) / 2) / (1.3 * (high - low) or np.ptp(values) or 1.0)
     return np.floor((np.clip(position, -1, 1) + 0.5) * count).astype(np.intp)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.preprocessing import Preprocessing
 from prefect_kscout.validity.runs.labels import write_parts
 from prefect_kscout.validity.runs.layout import LABELS, MODEL, REPORT, RESULT
 from prefect_kscout.validity.runs.model_file import DAMAGE, check_version, dump_model, parse_model
@@ -27,19 +29,24 @@ _READ_ATTEMPTS = 3
 def save_run(
     run: Run, label_parts: Sequence[Delayed] | None, url: Location, storage_options: Options = None
 ) -> dict[str, str]:
-    """Replace the run at `url`, and return the addresses of result, labels, model and report."""
+    """Replace the run at `url`, and return the addresses of result, labels, model and report.
+
+    Without `label_parts`, only what the next run compares itself with is kept: result and model.
+    """
     check_output(url, storage_options)
     folder = Place.at(url, storage_options)
     names = {"model": MODEL}
 
     def write(target: Place, prefix: str) -> bytes:
-        if label_parts is not None:
-            write_parts(label_parts, target / LABELS, run.id[-8:])
-            names["labels"] = LABELS
         (target / MODEL).write(dump_model(run.model, run.preprocessing, run.id))
-        if (page := _render(run)) is not None:
-            (target / REPORT).write(page)
-            names["report"] = REPORT
+        if label_parts is not None:
+            began = time.perf_counter()
+            write_parts(label_parts, target / LABELS, run.id[-8:])
+            run.result["timings"]["write"] = time.perf_counter() - began
+            names["labels"] = LABELS
+            if page := _render(run):
+                (target / REPORT).write(page)
+                names["report"] = REPORT
         files = {kind: prefix + name for kind, name in names.items()}
         return json.dumps({**run.result, "files": files}, indent=2, allow_nan=False).encode()
 
@@ -65,7 +72,11 @@ def save_selection(selection: "Selection", path: Location, storage_options: Opti
     else:
         blocks = labels.to_delayed() if dask.is_dask_collection(labels) else [np.asarray(labels)]
         parts = [dask.delayed(_label_table)(block) for block in blocks]
-    save_run(build_run(selection), parts, path, storage_options)
+    inputs = dict.fromkeys(selection.columns or (), 1)
+    named = len(inputs) == len(selection.model.origin)
+    as_given = Preprocessing(inputs, drops_zero_rows=selection.model.metric == "cosine")
+    run = build_run(selection, preprocessing=as_given if named else None)
+    save_run(run, parts, path, storage_options)
 
 
 def _label_table(labels: Any) -> pa.Table:
@@ -75,15 +86,32 @@ def _label_table(labels: Any) -> pa.Table:
 def load_run(url: Location, storage_options: Options = None) -> Run:
     """Open a run folder. The run's `predict` labels new rows."""
     folder = Place.at(url, storage_options)
-    if not (folder / RESULT).is_file():
-        raise InputError(
-            f"There is no kscout run at {folder}: it has no {RESULT}. "
-            "Name the folder that was given to --out."
-        )
+    if run := _open(folder):
+        return run
+    raise InputError(
+        f"There is no kscout run at {folder}: it has no {RESULT}. "
+        "Name the folder that was given to --out."
+    )
+
+
+def previous_run(url: Location, storage_options: Options = None) -> Run | None:
+    """The run that a new one at `url` would replace, if there is one that opens."""
+    try:
+        return _open(Place.at(url, storage_options))
+    except InputError as error:
+        logging.getLogger(__name__).warning("Not comparing with the previous run. %s", error)
+        return None
+
+
+def _open(folder: Place) -> Run | None:
     # A run that is published between our two reads looks like damage, but only once.
     for _ in range(_READ_ATTEMPTS):
         try:
-            return _read(folder)
+            text = (folder / RESULT).read()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+        try:
+            return _parse(folder, json.loads(text))
         except InputError:
             raise
         except (FileNotFoundError, *DAMAGE) as error:
@@ -94,22 +122,10 @@ def load_run(url: Location, storage_options: Options = None) -> Run:
     ) from cause
 
 
-def _read(folder: Place) -> Run:
-    result = json.loads((folder / RESULT).read())
+def _parse(folder: Place, result: dict[str, Any]) -> Run:
     check_version(result, str(folder / RESULT))
     file = folder / result.pop("files")["model"]
     model, preprocessing, run_id = parse_model(file.read(), str(file))
     if run_id != result["run_id"]:
         raise ValueError(f"{RESULT} and {MODEL} are from different runs")
     return Run(result, model, preprocessing)
-
-
-def previous_run(url: Location, storage_options: Options = None) -> Run | None:
-    """The run that a new one at `url` would replace, if there is one that opens."""
-    if not (Place.at(url, storage_options) / RESULT).is_file():
-        return None
-    try:
-        return load_run(url, storage_options)
-    except InputError as error:
-        logging.getLogger(__name__).warning("Not comparing with the previous run. %s", error)
-        return None

@@ -14,7 +14,7 @@ from prefect_kscout.validity.arrays import Array
 from prefect_kscout.validity.candidates import Model
 from prefect_kscout.validity.execution import dask_owns_the_cores
 from prefect_kscout.validity.geometry import to_working_space
-from prefect_kscout.validity.inputs import map_rows, matrix_rows
+from prefect_kscout.validity.inputs import map_rows, matrix_rows, named_columns
 from prefect_kscout.validity.preprocessing import Preprocessing
 from prefect_kscout.validity.result import Selection, strict_json
 from prefect_kscout.validity.runs.comparison import compare
@@ -71,7 +71,7 @@ class Run:
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X, which is in the original columns and units."""
-        rows = matrix_rows(X)
+        rows = matrix_rows(named_columns(X, self.result["columns"]))
         return map_rows(rows, partial(_predict, self.model, self.preprocessing))
 
     def warn(self, code: str, what: str, error: Exception) -> None:
@@ -116,7 +116,7 @@ def build_run(
         **selection.to_dict(),
         "run_id": new_id(),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "scaling": None,
+        "scaling": preprocessing.scale if preprocessing else "none",
         **context,
         "columns": list(preprocessing.columns) if preprocessing else selection.columns,
         "warnings": [*context.get("warnings", ()), *selection.warnings],
