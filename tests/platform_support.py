@@ -114,7 +114,11 @@ class Server:
         from prefect.events import Event
 
         made = Event(event=event, resource={"prefect.resource.id": "upstream"}, payload=payload)
-        self.http.post("/events", json=[json.loads(made.model_dump_json())]).raise_for_status()
+        self.write("POST", "/events", [made.model_dump(mode="json")])
+
+    def write(self, method, path, body=None):
+        """The server answers 503 while its SQLite file is busy."""
+        eventually(lambda: self.http.request(method, path, json=body).status_code != 503)
 
     def everything(self, run_id):
         """The bytes of the whole database, once the run's last log line is in it."""

@@ -21,14 +21,11 @@ from s3_support import KEY, SECRET
 
 from prefect_kscout.flows import Choice
 
-STARTED = ("PENDING", "RUNNING", "COMPLETED", "FAILED", "CRASHED")
-ENDED = STARTED[2:]
-EVERY_FEW_SECONDS = "* * * * * */5"
+ENDED = ("COMPLETED", "FAILED", "CRASHED")
 
 
 def deployment(server, name):
-    found = server.find("deployments", deployments={"name": {"any_": [name]}})
-    return found[0] if found else None
+    return eventually(lambda: server.find("deployments", deployments={"name": {"any_": [name]}}))[0]
 
 
 def ended(server, name, count):
@@ -37,14 +34,20 @@ def ended(server, name, count):
     return server.runs_of(name, *ENDED)
 
 
-def first_scheduled_run(server, name):
-    eventually(lambda: server.runs_of(name, *STARTED))
+def scheduled_run(server, name):
+    """Speed the deployment's nightly schedule up until it fires once, and return that run."""
     found = deployment(server, name)
-    schedule = f"/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
-    server.http.delete(schedule).raise_for_status()
+    (schedule,) = found["schedules"]
+    assert schedule["schedule"]["cron"] == "0 3 * * *"
+    path = f"/deployments/{found['id']}/schedules/{schedule['id']}"
+    server.write("PATCH", path, {"schedule": {"cron": "* * * * * */5"}})
+    run = eventually(lambda: server.runs_of(name, "PENDING", "RUNNING", *ENDED))[0]
+    server.write("DELETE", path)
     for queued in server.runs_of(name, "SCHEDULED"):
-        server.http.delete(f"/flow_runs/{queued['id']}")
-    return ended(server, name, 1)[0]
+        server.write("DELETE", f"/flow_runs/{queued['id']}")
+    (run,) = eventually(lambda: [r for r in server.runs_of(name, *ENDED) if r["id"] == run["id"]])
+    assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True)
+    return run
 
 
 def test_the_shipped_deployments_run_on_a_process_worker(server, tmp_path):
@@ -54,11 +57,8 @@ def test_the_shipped_deployments_run_on_a_process_worker(server, tmp_path):
         client.create_work_pool(
             WorkPoolCreate(name="kscout", type="process", base_job_template=template)
         )
-    (tmp_path / "customers").mkdir()
-    write_blobs(tmp_path / "customers" / "a.parquet", 3)
     text = (ROOT / "deployments" / "prefect.yaml").read_text()
-    text = text.replace(" /data/", f" {tmp_path}/").replace("0 3 * * *", EVERY_FEW_SECONDS)
-    (tmp_path / "prefect.yaml").write_text(text)
+    (tmp_path / "prefect.yaml").write_text(text.replace(" /data/", f" {tmp_path}/"))
     deploy = [*PREFECT, "--no-prompt", "deploy", "--all", "--prefect-file", "prefect.yaml"]
     worker = [*PREFECT, "worker", "start", "--pool", "kscout", "--install-policy", "never"]
 
@@ -66,18 +66,8 @@ def test_the_shipped_deployments_run_on_a_process_worker(server, tmp_path):
         subprocess.run(deploy, cwd=tmp_path, check=True, timeout=PATIENCE)
         assert deployment(server, "cluster-scale")["parameters"]["cluster"] == "kscout"
 
-        run = first_scheduled_run(server, "scheduled")
-        assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True)
-        assert (
-            json.loads((tmp_path / "kscout/customers/result.json").read_text())["n_clusters"] == 3
-        )
-
         source = write_blobs(tmp_path / "it's <new> & ready.parquet", 4)
         server.send("dataset.ready", {"source": source, "out": str(tmp_path / "elsewhere")})
-        (run,) = ended(server, "triggered", 1)
-        assert run["parameters"] == {"source": source, "out": f"{tmp_path}/kscout/latest"}
-        assert server.result(run["id"])["n_clusters"] == 4
-
         server.send("dataset.ready", {"path": source})
 
         @flow
@@ -89,20 +79,30 @@ def test_the_shipped_deployments_run_on_a_process_worker(server, tmp_path):
             return Choice.of_run(child).n_clusters, child.state.result().n_clusters
 
         assert parent() == (5, 5)
-        ended(server, "triggered", 2)
-        (failed,) = server.runs_of("triggered", "FAILED")
-        assert "The source is empty" in failed["state"]["message"]
+
+        (tmp_path / "customers").mkdir()
+        write_blobs(tmp_path / "customers" / "a.parquet", 3)
+        scheduled_run(server, "scheduled")
+        result = json.loads((tmp_path / "kscout/customers/result.json").read_text())
+        assert result["n_clusters"] == 3
+
+        good, bad = sorted(ended(server, "triggered", 2), key=lambda run: run["state_type"])
+        assert good["parameters"] == {"source": source, "out": f"{tmp_path}/kscout/latest"}
+        assert server.result(good["id"])["n_clusters"] == 4
+        assert bad["state_type"] == "FAILED"
+        assert "The source is empty" in bad["state"]["message"]
 
 
 def test_serve_fires_on_both_and_keeps_a_typed_secret_off_the_server(server, s3, tmp_path):
     s3.fs.put_file(write_blobs(tmp_path / "three.parquet", 3), f"{s3.url}/a.parquet")
     source = s3.url.replace("://", f"://{KEY}:{SECRET}@") + "/a.parquet"
     command = [*KSCOUT, "serve", source, "--name", "served", "--clusters", "2:6"]
-    command += ["--cron", EVERY_FEW_SECONDS, "--on-event", "table.landed"]
+    command += ["--cron", "0 3 * * *", "--on-event", "table.landed"]
     variables = s3.env | {"AWS_SECRET_ACCESS_KEY": "unused", "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
 
     with running(command, tmp_path / "serve.log", **variables) as process:
-        run = first_scheduled_run(server, "served")
+        eventually(lambda: deployment(server, "served")["status"] == "READY")
+        run = scheduled_run(server, "served")
         assert run["parameters"]["source"] == f"{s3.url}/a.parquet"
         assert server.result(run["id"])["n_clusters"] == 3
 
