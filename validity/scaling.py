@@ -14,7 +14,7 @@ EMBEDDING_WIDTH = 64  # so many columns of like spread are an embedding, saved c
 _EMBEDDING_SPREADS = 10
 _SAME_SPREADS = 1.2
 _TRIAL_ROWS = 1_000
-_CLEARER = 1.25
+_CLEARER, _FAINT = 1.2, 1.0  # a lead in clarity that chance does not give
 
 
 def needs_sample(inputs: Mapping[str, int], scale: str, pca: int | None, metric: str) -> bool:
@@ -119,7 +119,7 @@ def _clearer(raw: Preprocessing, standard: Preprocessing, X: Floats) -> Preproce
     (raw_count, raw_strength), (count, strength) = (
         clarity(view.transform(X).astype(np.float64)) for view in (raw, standard)
     )
-    wins = count > 1 and (raw_count == 1 or strength > _CLEARER * raw_strength)
+    wins = strength > _CLEARER * raw_strength + _FAINT
     done = "were standardised" if wins else "keep their own units"
     note = (
         f"Columns {done}: on a sample of {len(X):,} rows, the raw view gave "

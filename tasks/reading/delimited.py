@@ -5,7 +5,7 @@ Cells stay text here, so that a file's types never depend on its first rows.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import takewhile
@@ -31,7 +31,7 @@ _QUOTED_LINES = re.compile(
 )
 
 
-def head(file: File, wanted: Sequence[str] | None) -> Head:
+def head(file: File, wanted: Callable[[str], bool]) -> Head:
     start, dialect = _top(file)
     block, _ = _without_footer(start[dialect.offset :], dialect, file)
     rows = _parse(block, dialect, dialect.header.names, file, 0)
@@ -75,7 +75,7 @@ def _codec(file: File) -> str | None:
 
 @contextmanager
 def _open(file: File) -> Iterator[Any]:
-    with file.open() as stream:
+    with file.open(2**22 if _codec(file) else 2**16) as stream:  # codecs read in small steps
         yield fsspec.compression.compr[_codec(file)](stream, mode="rb")
 
 

@@ -1,18 +1,22 @@
 """One input file as it was when the run began, and the pieces that it is read in."""
 
 import errno
+import io
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.tasks.reading.secrets import redact
 from prefect_kscout.validity.errors import InputError
 
 PART_CELLS = 2**23  # what one task holds: 64 MiB of float64
 HEAD_ROWS = 1_000
+_WHOLE_DOWNLOAD = 2**26
 
 # What file systems call the marks that tell one version of a file from the next.
 _CONTENT_MARKS = ("ETag", "etag", "generation", "md5Hash", "sha")
@@ -30,13 +34,25 @@ class File:
     partitions: Mapping[str, str | None] = field(compare=False)  # from Hive folders: key=value
     fs: Any = field(repr=False, compare=False)
     path: str = field(repr=False)
+    # What a process caches about a file must not serve a later run.
+    listed: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self, read_ahead: int = 2**16) -> Iterator[Any]:
         """Open for reading bytes. On leaving, fail if this is no longer the file we listed."""
+        # Simple web servers cannot send a part of a file.
+        whole = is_web(self.name) and (self.size or 0) <= _WHOLE_DOWNLOAD
         try:
-            with explained(self.name), self.fs.open(self.path, "rb") as stream:
-                yield stream
+            with explained(self.name):
+                if whole:
+                    yield io.BytesIO(self.fs.cat_file(self.path))
+                else:
+                    with self.fs.open(self.path, "rb", block_size=read_ahead) as stream:
+                        yield stream
         except Exception:
             self.verify()  # a change explains any other failure
             raise
@@ -83,6 +99,10 @@ class Head(NamedTuple):
     indexes: tuple[str, ...] = ()  # columns that the file itself calls a saved index
     notes: tuple[str, ...] = ()  # warnings about how it was read
     decimal: str = ".?"  # for `to_numbers`, when no number shows the decimal mark
+
+
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
 
 
 def version_of(info: Mapping[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """The file formats. Each is a module with the three functions of `Format`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ class Format(Protocol):
     COUNTS_QUICKLY: bool  # `cut` reads only metadata
     TYPED: bool  # columns come with their types, not as text
 
-    def head(self, file: File, wanted: Sequence[str] | None) -> Head:
+    def head(self, file: File, wanted: Callable[[str], bool]) -> Head:
         """Every column's name and type, and first rows of at least the `wanted` ones."""
 
     def cut(self, file: File, width: int) -> Cut:

@@ -1,11 +1,10 @@
 """Arrow IPC: the file form (Feather) and the stream form."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.tasks.reading.files import (
     HEAD_ROWS,
@@ -20,7 +19,7 @@ from prefect_kscout.tasks.reading.files import (
 COUNTS_QUICKLY, TYPED = False, True
 
 
-def head(file: File, wanted: Sequence[str] | None) -> Head:
+def head(file: File, wanted: Callable[[str], bool]) -> Head:
     with file.open() as stream:
         reader = _reader(file, stream)
         first = [batch[:HEAD_ROWS] for batch in islice(filter(len, _batches(reader)), 1)]
@@ -46,7 +45,7 @@ def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBat
 def _reader(file: File, stream: Any) -> Any:
     opener = pa.ipc.open_file if stream.read(6) == b"ARROW1" else pa.ipc.open_stream
     stream.seek(0)
-    if isinstance(file.fs, LocalFileSystem):  # mapped, a huge record batch costs no memory
+    if file.is_local:  # mapped, a huge record batch costs no memory
         stream = pa.memory_map(file.path)
     return opener(stream, options=pa.ipc.IpcReadOptions(use_threads=False))
 

@@ -1,6 +1,6 @@
 """NumPy's .npy, read by byte range. Columns are x0, x1, ...; a wide array is one embedding, x."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ class _Layout(NamedTuple):
     offset: int
 
 
-def head(file: File, wanted: Sequence[str] | None) -> Head:
+def head(file: File, wanted: Callable[[str], bool]) -> Head:
     with file.open() as stream:
         layout = _layout(file, stream)
         return Head(_rows(stream, layout, 0, min(HEAD_ROWS, layout.n_rows)))

@@ -1,6 +1,7 @@
 """Parquet, streamed a page at a time, so that memory does not depend on the row-group size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -15,21 +16,23 @@ from prefect_kscout.tasks.reading.files import (
     joined,
     saved_indexes,
 )
+from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.runs.layout import MARK
 
 COUNTS_QUICKLY = TYPED = True
 
 
 def is_ours(file: File) -> bool:
-    with file.open() as stream:
+    with suppress(InputError), file.open() as stream:  # a broken file matters only if it is read
         return MARK in (pq.read_schema(stream).metadata or {})
+    return False
 
 
-def head(file: File, wanted: Sequence[str] | None) -> Head:
+def head(file: File, wanted: Callable[[str], bool]) -> Head:
     with file.open() as stream:
         reader = _reader(stream)
         schema = reader.schema_arrow
-        names = [name for name in schema.names if wanted is None or name in wanted]
+        names = list(filter(wanted, schema.names))
         batch = next(reader.iter_batches(HEAD_ROWS, columns=names, use_threads=False), None)
     n_rows = 0 if batch is None else batch.num_rows
     columns = [
@@ -48,9 +51,13 @@ def cut(file: File, width: int) -> Cut:
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    # Each column has a buffer, and on an object store each refill is a request.
+    buffer = 2**18 if piece.file.is_local else min(2**26 // max(len(names), 1), 2**23)
     with piece.file.open() as stream:
-        yield from _reader(stream).iter_batches(size, list(piece.place), names, use_threads=False)
+        yield from _reader(stream, buffer).iter_batches(
+            size, list(piece.place), names, use_threads=False
+        )
 
 
-def _reader(stream: Any) -> pq.ParquetFile:
-    return pq.ParquetFile(stream, buffer_size=2**18, pre_buffer=False)
+def _reader(stream: Any, buffer: int = 2**18) -> pq.ParquetFile:
+    return pq.ParquetFile(stream, buffer_size=buffer, pre_buffer=False)

@@ -72,7 +72,7 @@ def plan_for(
 ) -> TablePlan:
     """Plan to read new rows for a saved model. Of `options`, the filter and the ids count."""
     options = TableOptions(id=options.id, filter=options.filter) if options else TableOptions()
-    head = _head(source, [*preprocessing.inputs, *preprocessing.identifiers], options)
+    head = _head(source, preprocessing.inputs, options)
     if misfit := _misfit(preprocessing, head, source):
         raise InputError(f"{source.url} does not fit the model: {misfit}.")
     plan = _fixed(source, options, head, preprocessing)
@@ -80,8 +80,12 @@ def plan_for(
 
 
 def _head(source: Source, features: Collection[str], options: TableOptions) -> Head:
-    """The first rows there are. If the features are known, other columns need not be read."""
-    wanted = [*features, *options.reserved] if features and not options.filter else None
+    """The first rows there are, of the columns that may be used."""
+
+    def wanted(name: str) -> bool:
+        named = name in features or name == options.weight or name in (options.filter or "")
+        return named or not (features or name in options.reserved)
+
     for file in source.files:
         head = FORMATS[file.format].head(file, wanted)
         if len(set(names := head.rows.column_names)) < len(names):

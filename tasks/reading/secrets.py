@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-# A password may hold any character, "/", "?" and "@" included, but "host:8080/" is a port.
+# A password may hold "/", "?" and "@", but outside S3 "host:8080/" is a port.
 # A user alone is a token on the web, and elsewhere part of the address (abfs://container@account).
 _LOGIN = re.compile(
-    r"(?<=://)[^\s/:@]*:(?!\d+/)\S*@(?=[\w.\[\]:-]*(?:[/?\s'\")]|$))"
+    r"(?:(?:(?<=s3://)|(?<=s3a://))[^\s/:@]*:|(?<=://)[^\s/:@]*:(?!\d{1,5}/))[^\s@]*@(?:[^\s/?]*@)?"
     r"|(?:(?<=http://)|(?<=https://))[^\s/?]*@"
 )
 # Outside the web, a "?" with no "=" after it is a wildcard.

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from urllib.parse import unquote
 import fsspec
 
 from prefect_kscout.tasks.reading import parquet
-from prefect_kscout.tasks.reading.files import File, explained, version_of
+from prefect_kscout.tasks.reading.files import File, explained, is_web, version_of
 from prefect_kscout.tasks.reading.formats import format_by_content, format_by_name
 from prefect_kscout.tasks.reading.secrets import redact, without_login
 from prefect_kscout.validity.errors import InputError
@@ -49,17 +48,17 @@ def open_source(
     shown = redact(url)
     fs, path = _locate(url, storage_options)
     with explained(shown):
-        is_pattern = has_magic(path) and not _is_web(url) and not fs.exists(path)
+        is_pattern = has_magic(path) and not is_web(url) and not fs.exists(path)
         info = None if is_pattern else fs.info(path)
         if info and info["type"] != "directory":
-            files = [_file(fs, path, info, shown if _is_web(url) else None)]
+            files = [_file(fs, path, info, shown if is_web(url) else None)]
         else:
             root = re.split(r"[^/]*[*?[]", path)[0] if is_pattern else path.rstrip("/") + "/"
             listing = _matches(fs, path) if is_pattern else fs.find(path, detail=True)
             skipped = [fs._strip_protocol(redact(os.fspath(each))) + "/" for each in skip]
             files = _data_files(fs, listing, root, skipped, shown)
     # A file with no version could change unseen, so it never matches an earlier run.
-    marks = [(file.name, file.size, file.version or uuid.uuid4().hex) for file in files]
+    marks = [(file.name, file.size, file.version or file.listed) for file in files]
     return Source(shown, tuple(files), hashlib.sha256(repr(marks).encode()).hexdigest())
 
 
@@ -67,10 +66,6 @@ def for_each(function: Callable[[File], T], files: Sequence[File]) -> list[T]:
     """Run a small request for each file, overlapping the waits."""
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(function, files))
-
-
-def _is_web(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
 
 
 def _locate(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
@@ -131,7 +126,7 @@ def _file(fs: Any, path: str, info: Mapping[str, Any], name: str | None = None) 
         for key, equals, value in folders
         if key and equals
     }
-    kind = format_by_name(name) or format_by_content(fs.cat_file(path, 0, 8))
+    kind = format_by_name(name) or format_by_content(fs.cat_file(path, start=0, end=8))
     return File(name, kind, info["size"], version_of(info), partitions, fs, path)
 
 

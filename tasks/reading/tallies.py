@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from prefect_kscout.tasks.reading.cells import kind_of, mask
+from prefect_kscout.tasks.reading.cells import kind_of
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.reader import Batch, finite_rows
 from prefect_kscout.validity.arrays import Array
@@ -105,5 +104,7 @@ def is_plain_integers(column: pa.Array) -> bool:
     """Whether text would lose nothing as int64, as 007 would."""
     if kind_of(column.type) != "text":
         return False
-    pattern = r"^(0|-?[1-9]\d{0,17})$"
-    return bool(mask(pc.match_substring_regex(column.drop_null(), pattern)).all())
+    try:
+        return bool(column.cast(pa.int64()).cast(column.type).equals(column))
+    except pa.ArrowInvalid:
+        return False

@@ -1,6 +1,6 @@
 """Spreadsheets: the first visible sheet that holds a table. A sheet is one piece."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -14,7 +14,7 @@ from prefect_kscout.tasks.reading.header import find_footer, find_header
 COUNTS_QUICKLY, TYPED = True, False
 
 
-def head(file: File, wanted: Sequence[str] | None) -> Head:
+def head(file: File, wanted: Callable[[str], bool]) -> Head:
     sheet = _sheet(file)
     return sheet._replace(rows=sheet.rows[:HEAD_ROWS])
 
