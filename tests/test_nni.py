@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from prefect_kscout.validity.indices.nni import NNI, nni_score
 from prefect_kscout.validity.indices.nni_estimate import as_score
 from prefect_kscout.validity.indices.nni_exact import exact_logs
 from prefect_kscout.validity.intake import as_dataset
+from prefect_kscout.validity.neighbors.graph import collect
 from prefect_kscout.validity.settings import Settings
 
 
@@ -100,3 +102,16 @@ ZERO, UNSEEN = as_score(-np.inf), as_score(-np.inf, "lower_bound")
 def test_the_pick_is_the_largest_count_of_least_nni_and_never_a_bound(scores, count):
     best = NNI.best([2, 3, 4], scores)
     assert (None if best is None else [2, 3, 4][best]) == count
+
+
+def test_worker_processes_give_the_same_bits_as_threads(process_client):
+    X, y = blobs(3000, 3, box=3)
+
+    def results():
+        data = as_dataset(X, labels=y, block_rows=500)
+        neighbors = collect(data, 5, region_rows=1200).ids.tolist()
+        return neighbors, exact_logs(data, [4], 5, 1200), nni_score(X, y, sample_size=600)
+
+    on_workers = results()
+    with dask.config.set(scheduler="threads"):
+        assert results() == on_workers

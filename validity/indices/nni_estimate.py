@@ -23,7 +23,7 @@ def as_score(
 ) -> Score:
     with np.errstate(over="ignore"):
         value = float(np.exp(log))
-    error = None if relative_error is None else value * relative_error
+    error = value * relative_error if relative_error else relative_error
     return Score(value, status, error, reason, float(log))
 
 
@@ -49,7 +49,7 @@ def estimated_scores(scoring: Scoring) -> Plan:
 def _affordable_rows(scoring: Scoring) -> int:
     """As many rows as can be searched in every block for about the cost of indexing the blocks."""
     data, blocks = scoring.data, len(scoring.data.offsets) - 1
-    seconds = max(0.15, 1e-7 * data.n_rows * (1 + data.n_columns / 16))
+    seconds = max(0.15, 5e-8 * data.n_rows * (1 + data.n_columns / 16))
     each = query_seconds(data.n_rows // blocks, data.n_columns, scoring.settings.n_neighbors)
     return int(np.clip(seconds / (blocks * each), 1024, 8192))
 
@@ -75,29 +75,29 @@ class _Sampled:
         # No share of a cluster's edges has a larger standard error than this.
         noise = 0.5 * np.sqrt(np.bincount(clusters, self.spread)) / masses
         shares = 0.5 + np.outer([0, -2, 2, -_SURE], noise)
-        medians, below, above, surely = self._quantiles(clusters, masses, shares)
+        levels = self._quantiles(clusters, masses, shares)
+        levels[-1, shares[-1] <= 0] = 0.0
+        medians, below, above, surely = levels
+        rows, lengths = np.nonzero(crossing)[0], self.distances[crossing]
 
-        exponents = medians[clusters, None] - self.distances
-        top = exponents[crossing].max()
-        penalties = np.exp(exponents - top, where=crossing, out=np.zeros(crossing.shape)).sum(
-            axis=1
-        )
-        totals = np.bincount(clusters, self.weights * penalties)
+        def terms(deltas: Floats, weighted: bool = True) -> Floats:
+            logs: Floats = deltas[clusters[rows]] - lengths + weighted * np.log(self.weights[rows])
+            return logs
+
+        log, low, high = (np.logaddexp.reduce(terms(each)) for each in (medians, below, above))
+        parts = np.bincount(rows, np.exp(terms(medians) - log), len(clusters))  # rows' shares
         width = np.minimum(4 * noise, 1.0)
         slopes = np.divide(above - below, width, where=width > 0, out=np.zeros(len(width)))
-        tilt = (
-            np.sign(exponents).mean(axis=1) / 2
-        )  # a row's share of edges below the median, less 1/2
-        influence = penalties - (totals * slopes / masses)[clusters] * tilt
-        error = np.sqrt(self.spread @ influence**2) / totals.sum()
-        # The medians' errors must be small on their own, or a line does not describe exp(delta).
-        wobble = np.sqrt(totals @ ((above - below) / 4) ** 2 / totals.sum())
-        enough = complete or self._effective_rows(exponents, crossing) >= _LEAST_ROWS
-        if enough and max(error, wobble) <= _MOST_ERROR:
-            return as_score(top + np.log(totals.sum()), "estimate", float(error))
+        exponents = medians[clusters, None] - self.distances
+        tilt = np.sign(exponents).mean(axis=1) / 2  # its share of edges below the median, less 1/2
+        leverage = np.bincount(clusters, parts) * slopes / masses
+        error = np.sqrt(self.spread @ (parts / self.weights - leverage[clusters] * tilt) ** 2)
 
-        surely = np.where(shares[-1] > 0, surely, 0.0)
-        seen = np.logaddexp.reduce((surely[clusters, None] - self.distances)[crossing])
+        # The medians' errors must be small on their own, or a line does not describe exp(delta).
+        enough = complete or self._effective_rows(exponents, crossing) >= _LEAST_ROWS
+        if enough and max(error, (high - low) / 4) <= _MOST_ERROR:
+            return as_score(log, "estimate", float(error))
+        seen = np.logaddexp.reduce(terms(surely, weighted=False))
         return as_score(seen, "lower_bound", None, "a few edges carry most of the sum")
 
     def _quantiles(self, clusters: Array, masses: Floats, shares: Floats) -> Floats:

@@ -43,7 +43,7 @@ def exact_logs(
     """Return log NNI for each candidate."""
     bounds = cluster_bounds(counts)
     tallies = [
-        delayed(_tally, nout=2)(each.nearest, each.rosters, each.rows, bounds)
+        delayed(_tally, nout=2)(each.nearest, each.rows, bounds, *each.rosters)
         for each in build_graph(data, k, region_rows)
     ]
     lengths, summaries = zip(*tallies, strict=True)
@@ -54,7 +54,7 @@ def exact_logs(
 
 
 def _tally(
-    found: Nearest, rosters: Sequence[Roster], rows: slice, bounds: Array
+    found: Nearest, rows: slice, bounds: Array, *rosters: Roster
 ) -> tuple[_Lengths, _Summary]:
     labels = rosters[0].labels[rows].copy()
     shortest, sums = np.full(bounds[-1], np.inf), np.zeros(bounds[-1])

@@ -18,7 +18,6 @@ from prefect_kscout.validity.neighbors.tree import build_tree
 
 _ROUNDING = 1 + 1e-9
 _PRODUCTS = 2**15  # held at once, so that they stay in the cache
-_ANCHORS = 512
 
 
 class Margins:
@@ -42,7 +41,12 @@ class Margins:
         if not len(self.which):
             return margins
         norms = np.einsum("ij,ij->i", self.centers, self.centers)
-        tables = norms, ready(self.scales), ready(self.bounds, np.int64), labels[self.which]
+        tables = (
+            norms,
+            ready(self.scales),
+            ready(self.bounds, np.int64),
+            ready(labels[self.which], np.int32),
+        )
         step, doubled = max(_PRODUCTS // len(norms), 256), -2 * self.centers.T
         squares = np.einsum("ij,ij->i", X, X)
         error = (X.shape[1] + 4) * 2.0**-50  # of a squared distance, relative to the two norms
@@ -57,7 +61,10 @@ class Reach:
     def __init__(self, sample: Floats, k: int) -> None:
         self.k = k + 1  # one of the sampled rows may be the row itself
         self.tree = build_tree(sample, self.k)
-        self.cells = split(sample, max(len(sample) // _ANCHORS, 2))
+        anchors = np.clip(
+            4096 // sample.shape[1], 64, 512
+        )  # in many columns more bring none nearer
+        self.cells = split(sample, max(len(sample) // int(anchors), 2))
         leaves = self.cells.leaves()
         sums = np.add.reduceat(sample[self.cells.order], self.cells.start[leaves])
         self.anchors = sums / (self.cells.stop - self.cells.start)[leaves, None]

@@ -17,9 +17,10 @@ from prefect_kscout.validity.indices.nni_margins import Margins, Reach
 from prefect_kscout.validity.sample import sample_rows
 
 _MAX_CENTERS = 256  # margins cost a distance to each
-_MAX_SUSPECTS = 4096  # for one candidate
+_SUSPECTS = 4096, 16384  # the least and most that one candidate may have searched
 _PROBES = 2048  # sampled rows that shape the design
 _ENOUGH = 400  # rows at a boundary in a uniform sample, past which it needs no help
+_FAVOUR = 16  # limits a chance, so that most rows are passed over without their margins
 _REFINED = 0.1  # the most of a block whose reach is searched for
 
 
@@ -53,7 +54,7 @@ class Design:
         n, d, k = scoring.data.n_rows, scoring.data.n_columns, scoring.settings.n_neighbors
         self.seed, self.n_candidates = scoring.settings.random_state, len(scoring.counts)
         self.reach = Reach(sample.X, k)
-        self.suspects = int(np.clip(size, 1024, _MAX_SUSPECTS))
+        self.suspects = int(np.clip(4 * size, *_SUSPECTS))
 
         centers = list(scoring.centroids)
         for j, each in enumerate(scoring.candidates or ()):
@@ -67,13 +68,16 @@ class Design:
         # The typical k-th distance among all rows. It steers effort, and cannot bias the estimate.
         spaced = reach[reach > 0] if reach.any() else np.ones(1)
         self.width = float(np.median(spaced)) * (len(sample.X) / n) ** (1 / d)
+        self.power = min(max(d // 2, 1), 4)
 
         unsafe = (reach - margins >= margins.min(axis=1, keepdims=True)).sum(axis=1)
-        quiet = unsafe <= 2 + 2 * self.suspects * len(reach) / n
-        watched = quiet | ((margins < self.width).mean(axis=1) * size < _ENOUGH)
-        self.margins, self.quiet = Margins(centers, usable[watched]), quiet[watched]
-        self.pull = size / (2 * n * watched.sum() * self._nearness(margins[watched]).mean(axis=1))
-        self.base = size / n / (2 if watched.any() else 1)
+        self.quiet = Margins(centers, usable[unsafe <= 2 + 2 * self.suspects * len(reach) / n])
+        thin = (margins < self.width).mean(axis=1) * size < _ENOUGH
+        self.thin = Margins(centers, usable[thin])
+        # Half of the rows are drawn evenly, and half for their nearness to the thin boundaries.
+        self.base = size / n / (2 if thin.any() else 1)
+        self.pull = self.base / (thin.sum() * (self._nearness(margins[thin]).mean(axis=1) + 1e-6))
+        self.cap = max(_FAVOUR * size / n, 1 / _FAVOUR)
         rates = [size / (4 * len(sizes) * sizes) for sizes in scoring.sizes]
         self.rates = {j: rate for j, rate in enumerate(rates) if rate.max() > self.base}
 
@@ -85,25 +89,27 @@ class Design:
         chosen, proven = survey.chosen, survey.floor < survey.clearance
         certain = (chosen.excess >= survey.clearance[:, None])[proven].any(axis=0)
         complete = np.zeros(self.n_candidates, bool)
-        complete[self.margins.which[self.quiet][proven]] = True
+        complete[self.quiet.which[proven]] = True
         chosen = chosen._replace(chance=np.where(certain, 1.0, chosen.chance))
         return chosen.subset(chosen.drawn | certain), complete
 
     def _nearness(self, margins: Floats) -> Floats:
-        """Falls slowly, since edges are longer than `width` where rows are sparse."""
-        nearness = np.abs(margins)
-        nearness += self.width
-        return np.reciprocal(nearness, out=nearness)
+        """Falls slowly in few columns, where sparse rows have edges far longer than `width`."""
+        nearness: Floats = (1 + np.abs(margins) / self.width) ** -self.power
+        return nearness
 
     def _survey(self, block: Block) -> Survey:
         assert block.labels is not None
-        margins = self.margins.of(block.X, block.labels)
-        chance = self.base + self.pull @ self._nearness(margins)
+        chance = np.zeros(len(block.X))
         for j, rate in self.rates.items():
             np.maximum(chance, rate.take(block.labels[j]), out=chance)
-        drawn = np.random.default_rng([self.seed, 2, block.start]).random(len(chance)) < chance
+        luck = np.random.default_rng([self.seed, 2, block.start]).random(len(chance))
+        lucky = np.flatnonzero(luck < np.maximum(chance, self.cap))
+        pull = self.pull @ self._nearness(self.thin.of(block.X[lucky], block.labels[:, lucky]))
+        chance[lucky] = np.maximum(chance[lucky], np.minimum(self.base + pull, self.cap))
+        drawn = luck < chance
 
-        margins = margins[self.quiet]
+        margins = self.quiet.of(block.X, block.labels)
         reach = np.zeros(len(chance))
         if len(margins):
             reach = self.reach.quick(block.X)

@@ -4,7 +4,6 @@ Each region of space gets a tree. A stretch of a region's rows is searched in th
 and then only in the regions that its rows' k-th distances reach.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -92,7 +91,7 @@ def collect(data: Dataset, k: int, region_rows: int | None = None) -> Nearest:
 def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[Stretch]:
     """Cover the rows with Stretches, which depend on the data alone."""
     region_rows = region_rows or int(np.clip(2**23 // data.n_columns, 2**14, 2**21))
-    built = [delayed(_indexed, nout=3)(pieces, k) for pieces in partition(data, region_rows)]
+    built = [delayed(_indexed, nout=3)(k, *pieces) for pieces in partition(data, region_rows)]
     if len(built) == 1:
         tree, roster, _ = built[0]
         return [
@@ -115,7 +114,7 @@ def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[S
         others = [i for i in near if i != home]
         queries = delayed(_values)(trees[home], rows)
         for first in range(0, len(others), _VISITS):
-            found = delayed(_visit)(found, queries, [trees[i] for i in others[first:][:_VISITS]])
+            found = delayed(_visit)(found, queries, *(trees[i] for i in others[first:][:_VISITS]))
         stretches.append(Stretch(rows, found, [rosters[i] for i in (home, *others)]))
     return stretches
 
@@ -126,7 +125,7 @@ def _stretches(n_rows: int, k: int, least: int) -> list[slice]:
     return [slice(*span) for span in pairwise(n_rows * i // count for i in range(count + 1))]
 
 
-def _indexed(pieces: Sequence[Piece], k: int) -> tuple[Any, Any, Any]:
+def _indexed(k: int, *pieces: Piece) -> tuple[Any, Any, Any]:
     """A region's Tree, Roster and outline (rows, low, high); Nones if it got no rows."""
     piece = gather(pieces)
     if not len(piece.rows):
@@ -156,7 +155,7 @@ def _reached(found: Nearest, tree: Tree, rows: slice, boxes: tuple[Floats, Float
     return [int(i) for i in near if _within(X, X, lows[i], highs[i], reach).any()]
 
 
-def _visit(found: Nearest, queries: Floats, trees: Sequence[Tree]) -> Nearest:
+def _visit(found: Nearest, queries: Floats, *trees: Tree) -> Nearest:
     found = Nearest(found.distances.copy(), found.ids.copy())  # a task may run twice
     for tree in trees:
         near = _within(queries, queries, tree.low[0], tree.high[0], found.distances[:, -1])

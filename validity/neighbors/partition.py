@@ -58,7 +58,7 @@ def _shuffle(pieces: list[Any], first: int, last: int) -> list[list[Any]]:
     bounds = [first + (last - first) * i // fan for i in range(fan + 1)]
     # Pieces from far apart in the input share a task, so that sorted rows spread evenly too.
     count = -(-len(pieces) // fan)
-    dealt = [delayed(_deal)(pieces[i::count], bounds) for i in range(count)]
+    dealt = [delayed(_deal)(bounds, *pieces[i::count]) for i in range(count)]
     return [
         region
         for i, span in enumerate(pairwise(bounds))
@@ -76,7 +76,7 @@ def _addressed(block: Block, splits: Splits | None, spans: Array) -> Piece:
     return Piece(block.X, rows, np.ascontiguousarray(labels.T), regions)
 
 
-def _deal(pieces: Sequence[Piece], bounds: Sequence[int]) -> list[Piece]:
+def _deal(bounds: Sequence[int], *pieces: Piece) -> list[Piece]:
     return [
         gather([select(p, np.flatnonzero((lo <= p.regions) & (p.regions < hi))) for p in pieces])
         for lo, hi in pairwise(bounds)
