@@ -23,7 +23,7 @@ def run_of(frame, c, preprocessing=None, previous=None, context=None, **settings
     settings = {"indices": ["dunn"], "rule": "dunn"} | settings
     selection = select(features, clusters=[c], **settings)
     return build_run(
-        selection, features, frame, preprocessing=preprocessing, previous=previous, context=context
+        selection, frame, preprocessing=preprocessing, previous=previous, context=context
     )
 
 

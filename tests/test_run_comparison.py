@@ -22,15 +22,17 @@ def ids(run, which):
 
 def test_the_profile_matches_brute_force_in_one_pass(monkeypatch):
     features = blobs().to_numpy()
-    originals = features * [1, 1e3, 1e-3] + [1e8, 0, 0]
+    scale, shift = np.array([[1, 1e3, 1e-3], [1e8, 0, 0]])
+    originals = features * scale + shift
     weights = np.random.default_rng(0).integers(0, 4, len(features)).astype(float)
     result = select(features, clusters=[3], indices=[], rule="nni", sample_weight=weights)
     reads = []
     lazy = da.from_array(originals, ((0, 100, 80), 3)).map_blocks(
         lambda block: reads.append(len(block)) or block, meta=originals[:0]
     )
+    scaling = Preprocessing(dict.fromkeys("abc", 1), center=shift, spread=scale)
     monkeypatch.setattr(profile, "block_offsets", lambda n, d: np.arange(0, n + 1, 9))
-    found = build_run(result, features, lazy, weights=weights).profile
+    found = build_run(result, lazy, weights=weights, preprocessing=scaling).profile
     assert sum(reads) == len(originals)
     overall = np.average(originals, 0, weights)
     means = [np.average(originals, 0, weights * (result.labels == r)) for r in range(3)]

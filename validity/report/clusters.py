@@ -141,7 +141,7 @@ def when(timestamp: str) -> str:
 def _matching(change: dict[str, Any]) -> str:
     if change["matched_by"] == "rows":
         return (
-            f"Clusters keep their ids: about {change['agreement']:.0%} of the rows have the id "
+            f"Clusters keep their ids: {share(change['agreement'])} of sampled rows have the id "
             "that the previous model would give them."
         )
     if change["matched_by"] == "centroids":

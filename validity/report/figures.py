@@ -182,7 +182,7 @@ def picture(density: "Density") -> Figure:
     else:
         inks = np.array([to_rgb(color(i)) for i in range(density.owners.max() + 1)])
         image = 255 - 255 * density.shades()[..., None] * (1 - inks[density.owners])
-        axes.imshow(image.astype(np.uint8), origin="lower", aspect="auto", interpolation="nearest")
+        axes.imshow(image.astype(np.uint8), origin="lower", aspect="auto", interpolation="bilinear")
     few = len(density.peaks) <= 30
     box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "none", "alpha": 0.8} if few else None
     style: dict[str, Any] = {"size": 11 if few else 7, "weight": "bold", "color": _INK}

@@ -77,7 +77,7 @@ def evidence(result: Result, curves: bytes | None) -> Iterator[doc.Block]:
         )
     if curves:
         yield doc.Picture(curves, "Each index against the number of clusters")
-    rows = []
+    rows: list[list[str | doc.Cell]] = []
     for name, pick in result["picks"].items():
         text = "none" if pick is None else str(pick)
         note = " (from estimates)" if name in result["estimated_picks"] else ""

@@ -20,8 +20,6 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
     which also suits rings that share one centroid. Centroid distance breaks ties, and decides
     alone when the previous model cannot read these rows.
     """
-    from scipy.optimize import linear_sum_assignment
-
     now = {name: i for i, name in enumerate(run.columns)}
     before = {name: i for i, name in enumerate(previous.columns)}
     shared = [name for name in now if name in before]
@@ -49,7 +47,7 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
     squares = np.stack([(((old.means - mean) / units) ** 2).sum(axis=1) for mean in new.means])
     cost = squares / (squares.sum() or 1.0)  # all of it together weighs no more than one row
     overlap = _overlap(previous, run, glimpse) if len(shared) == len(before) else None
-    rows, partners = linear_sum_assignment(cost if overlap is None else cost - overlap)
+    rows, partners = _pairs(cost if overlap is None else cost - overlap)
 
     old_ids = np.array(previous.cluster_ids)
     unused = (i for i in count() if i not in previous.cluster_ids)
@@ -77,6 +75,17 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
         "new_clusters": sorted(set(ids) - set(previous.cluster_ids)),
         "gone_clusters": sorted(set(previous.cluster_ids) - set(ids)),
     }
+
+
+def _pairs(cost: Floats) -> tuple[Array, Array]:
+    """The cheapest one-to-one pairing of rows and columns."""
+    favourites = cost.argmin(axis=1)
+    if len(set(favourites)) == len(cost):  # the usual rerun, which is spared a slow import
+        return np.arange(len(cost)), favourites
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(cost)
+    return rows, columns
 
 
 def _on(profile: Profile, names: list[str], position: dict[str, int]) -> Profile:

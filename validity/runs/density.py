@@ -83,7 +83,7 @@ def _cells(values: Floats, count: int) -> Array:
     """Cell numbers on an axis that spans the bulk of the values, with a margin."""
     low, high = np.quantile(values, [0.002, 0.998])
     position = (values - (low + high) / 2) / (1.3 * (high - low) or np.ptp(values) or 1.0)
-    return np.floor((np.clip(position, -1, 1) + 0.5) * count).astype(np.intp)
+    return np.asarray(np.floor((np.clip(position, -1, 1) + 0.5) * count), np.intp)
 
 
 def _blur(count: int, sigma: float) -> Floats:

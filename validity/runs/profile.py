@@ -1,18 +1,19 @@
 """Each cluster's means in the original columns, and a labelled sample, from one pass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats
 from prefect_kscout.validity.candidates import Model
 from prefect_kscout.validity.dataset import Block, Dataset, Pass
 from prefect_kscout.validity.execution import dask_owns_the_cores
-from prefect_kscout.validity.inputs import matrix_rows, vector_rows
+from prefect_kscout.validity.inputs import Rows, matrix_rows, vector_rows
 from prefect_kscout.validity.intake import block_offsets
+from prefect_kscout.validity.preprocessing import Preprocessing
 from prefect_kscout.validity.sample import sample_rows
 
 
@@ -45,7 +46,7 @@ class Profile:
 class Glimpse(NamedTuple):
     """A seeded sample of the rows. It never leaves this process."""
 
-    features: Floats
+    features: Array
     originals: Floats
     labels: Array
 
@@ -56,56 +57,61 @@ class _Moments(NamedTuple):
     scatter: Floats  # each column's sum of squares within the clusters
 
 
-def survey(model: Model, features: Any, originals: Any, weights: Any) -> tuple[Profile, Glimpse]:
+def survey(
+    model: Model, preprocessing: Preprocessing | None, originals: Any, weights: Any
+) -> tuple[Profile, Glimpse]:
     """Label the rows by `model`, whose clusters count from 0, and describe the clusters."""
-    d = len(model.origin)
-    data = _side_by_side(model, features, originals, weights)
+    rows = matrix_rows(originals)
+    features = partial(_features, preprocessing, rows.itemsize)
+    data = _as_they_are(rows, weights, partial(_labels, model, features))
     size = int(np.clip(2**21 // data.n_columns, 2_000, 30_000))
     with dask_owns_the_cores():
         (masses, means, scatter), sample = data.reduce(
-            Pass(_moments, _merge, (d, model.candidate.c)),
+            Pass(_moments, _merge, (model.candidate.c,)),
             data.taking(sample_rows(data.n_rows, size, 0)),
         )
     overall = means[0] + np.average(means - means[0], axis=0, weights=masses)
     spread = np.sqrt((scatter + masses @ (means - overall) ** 2) / masses.sum())
     sample = sample.subset(sample.mass() > 0)
-    glimpse = Glimpse(sample.X[:, :d], sample.X[:, d:], sample.labels[0])
+    glimpse = Glimpse(features(sample.X), sample.X, sample.labels[0])
     return Profile(means, overall, spread), glimpse
 
 
-def _side_by_side(model: Model, features: Any, originals: Any, weights: Any) -> Dataset:
-    """Features and originals as one data set. The selection has checked the values already."""
-    left, right = matrix_rows(features), matrix_rows(originals)
-    zeros = np.zeros(left.n_columns + right.n_columns)
-    offsets = block_offsets(len(left), len(zeros))
-    pairs = zip(left.cut(offsets), right.cut(offsets), strict=True)
+def _as_they_are(rows: Rows, weights: Any, labeller: Callable[[Floats], Array]) -> Dataset:
+    """A data set without the pass that checks and shifts it: the selection has checked it."""
+    zeros = np.zeros(rows.n_columns)
+    offsets = block_offsets(len(rows), rows.n_columns)
+    masses = None if weights is None else vector_rows(weights, "weights", len(rows)).cut(offsets)
     return Dataset(
-        values=[delayed(np.hstack)(pair) for pair in pairs],
+        values=rows.cut(offsets),
         offsets=offsets,
         origin=zeros,
         low=zeros,
         high=zeros,
         metric="euclidean",
         resident=False,
-        itemsize=zeros.itemsize,
-        weights=None
-        if weights is None
-        else vector_rows(weights, "weights", len(left)).cut(offsets),
-        labeller=partial(_labels, model),
+        itemsize=rows.itemsize,
+        weights=masses,
+        labeller=labeller,
     )
 
 
-def _labels(model: Model, rows: Floats) -> Array:
-    return model.predict(rows[:, : len(model.origin)])[None]
+def _features(preprocessing: Preprocessing | None, itemsize: int, X: Floats) -> Array:
+    # Narrowed again first, so that float32 rows round as they did when they were clustered.
+    return preprocessing.transform(X.astype(f"f{itemsize}", copy=False)) if preprocessing else X
 
 
-def _moments(block: Block, d: int, c: int) -> _Moments:
+def _labels(model: Model, features: Callable[[Floats], Array], X: Floats) -> Array:
+    return model.predict(features(X))[None]
+
+
+def _moments(block: Block, c: int) -> _Moments:
     assert block.labels is not None
     labels, weights = block.labels[0], block.mass()
     # Summed about one of the rows, so that a large offset costs no digits.
-    pivot = block.X[0, d:]
-    X = block.X[:, d:] - pivot
-    masses = np.bincount(labels, weights, c)
+    pivot = block.X[0]
+    X = block.X - pivot
+    masses: Array = np.bincount(labels, weights, c)
     sums = np.stack([np.bincount(labels, weights * column, c) for column in X.T], axis=1)
     means = sums / np.where(masses > 0, masses, 1.0)[:, None]
     X -= means[labels]

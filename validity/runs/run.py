@@ -110,7 +110,7 @@ def build_run(
         profile = Profile.from_centers(selection.centers, selection.sizes)
     else:
         originals = features if originals is None else originals
-        profile, glimpse = survey(selection.model, features, originals, weights)
+        profile, glimpse = survey(selection.model, preprocessing, originals, weights)
     result = {
         **GENERATOR,
         **selection.to_dict(),
