@@ -9,7 +9,7 @@ import numpy as np
 from prefect_kscout.validity.arrays import Array
 from prefect_kscout.validity.candidates import Candidate, label_rows
 from prefect_kscout.validity.kmeans.local import Points
-from prefect_kscout.validity.rule.judging import weigh
+from prefect_kscout.validity.rule.judging import STRONG, is_solid, weigh
 from prefect_kscout.validity.rule.survey import Survey
 from prefect_kscout.validity.sample import Sample
 from prefect_kscout.validity.settings import Settings
@@ -37,9 +37,13 @@ def spectral(
     else:
         X = survey.view.X[survey.rows]
         labels = njw.dense_labels(X, settings.sigma, tried, settings.random_state)
-    own, kmeans = weigh(
-        survey, *({c: each[c] for c in each if c <= top} for each in survey.judge(labels))
-    )
+    judged = survey.judge(labels)
+    own, kmeans = weigh(survey, *({c: e for c, e in each.items() if c <= top} for each in judged))
+    # Where clusters overlap, any graph has cheaper cuts than the true boundaries: real valleys
+    # still beat weak evidence from the graph.
+    for c, alone in weigh(survey, survey.kmeans)[0].items():
+        if c in kmeans and is_solid(survey, c):
+            kmeans[c] = max(kmeans[c], min(alone, STRONG))
     sources, first = np.unique(survey.view.source[survey.rows], return_index=True)
     landmarks = sample.X[sources]
     found = [_on_landmarks(c, landmarks, labels[c][first]) for c in counts if c in labels]

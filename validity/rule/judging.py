@@ -1,25 +1,23 @@
-"""The rule's yes-or-no questions, with all of its thresholds."""
+"""The rule's decisions, with all of their thresholds."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from prefect_kscout.validity.rule.survey import Evidence, Survey
-from prefect_kscout.validity.rule.view import grid_steps
-from prefect_kscout.validity.sample import Sample
 
-# Valleys, in standard errors. Chance reaches about 3 for a candidate's shallowest, and about 5
-# for the deepest of the hundreds that a sweep looks at.
+# A valley this many standard errors deep is real; a candidate's shallowest seldom is by chance.
 REAL_VALLEY = 3.5
-_ANY_VALLEY = 5.0
 # Evidence, in natural logarithms.
-FAIR = 1.5
-STRONG = 2.0
-_DECISIVE = 4.0
-CERTAIN = 25.0
+FAIR, STRONG, _DECISIVE = 1.5, 2.0, 3.0
+# What a single Gaussian or box of a few hundred rows or more reaches about once in 500 draws.
+_CHANCE_SPLIT, _CHANCE_SHAPE = 4.1, 7.0
+# The graph alone vouches fully for groups of this many rows; smaller ones form by chance.
+_SURE_GROUP = 50
 # With this share of its variance on one axis, data is a line, whose graph has chance gaps.
 _LINE = 0.85
-_FEW_POINTS, _MOST_POINTS = 20, 128
+# Two labellings with this adjusted Rand index are the same clustering.
+ALIKE = 0.9
 
 
 def best(evidence: Mapping[int, Evidence]) -> int:
@@ -31,12 +29,20 @@ def is_solid(survey: Survey, c: int) -> bool:
     return bool(survey.cells[c].depths.min() >= REAL_VALLEY)
 
 
-def has_structure(survey: Survey) -> bool:
-    """Whether the data is anything but one convex blob."""
-    for c, cells in survey.cells.items():
-        if is_solid(survey, c) or cells.depths.max() >= _ANY_VALLEY:
-            return True
-    return any(each.graph >= STRONG for each in survey.shapes.values()) and not _is_line(survey)
+def structure(survey: Survey) -> float:
+    """How far the data is from one convex blob: above zero, further than chance takes it.
+
+    Either some K-means solution has valleys at all its boundaries, or there is a deep valley
+    somewhere, perhaps with groups in the graph.
+    """
+    splits = [survey.cells[c].depths.min() + max(e.total, 0) / 4 for c, e in survey.kmeans.items()]
+    shape = max(cells.depths.max() for cells in survey.cells.values())
+    if survey.shapes and not _is_line(survey):
+        shape += max(
+            max(each.graph, 0) * min(np.bincount(survey.groups[c]).min() / _SURE_GROUP, 1)
+            for c, each in survey.shapes.items()
+        )
+    return float(max(max(splits, default=0.0) - _CHANCE_SPLIT, shape - _CHANCE_SHAPE))
 
 
 def weigh(survey: Survey, *rivals: Mapping[int, Evidence]) -> list[dict[int, float]]:
@@ -51,7 +57,7 @@ def weigh(survey: Survey, *rivals: Mapping[int, Evidence]) -> list[dict[int, flo
         (
             (c, each.total)
             for c, each in entries
-            if each.total >= enough > 0 and each.agreement > 0.9 and is_solid(survey, c)
+            if each.total >= enough > 0 and each.agreement > ALIKE and is_solid(survey, c)
         ),
         default=(0, np.inf),
     )
@@ -64,26 +70,15 @@ def weigh(survey: Survey, *rivals: Mapping[int, Evidence]) -> list[dict[int, flo
 def weigh_kmeans(survey: Survey) -> dict[int, float]:
     """K-means' totals. Where it cannot follow the shapes, their own count takes the lead."""
     (totals,) = weigh(survey, survey.kmeans)
-    if totals and survey.shapes:
-        own, shaped = max(totals, key=totals.__getitem__), best(survey.shapes)
-        # Boundaries in real valleys are worth keeping, even if they miss some shape.
-        head_start = np.clip(survey.cells[own].depths.min() - 2, 0, 3)
-        if survey.shapes[shaped].total > survey.kmeans[own].total + head_start:
-            totals[shaped] = survey.shapes[shaped].total
+    if not (totals and survey.shapes):
+        return totals
+    own, shaped = max(totals, key=totals.__getitem__), best(survey.shapes)
+    # Boundaries in real valleys are worth keeping even if they miss some shape, and boundaries in
+    # likely ones get a head start.
+    head_start = max(survey.cells[own].depths.min() - 2, 0)
+    if not is_solid(survey, own) and survey.shapes[shaped].total > totals[own] + head_start:
+        totals[shaped] = survey.shapes[shaped].total
     return totals
-
-
-def repeated_points(sample: Sample, structured: bool) -> bool:
-    """Whether the data is a few points, each repeated, and so as many clusters."""
-    points, weights = len(sample.X), sample.weights
-    if points > _MOST_POINTS or (weights % 1).any():
-        return False
-    # Counts also repeat, but on a grid, and with rare values in their tails.
-    if grid_steps(sample.X).any() and (points > _FEW_POINTS or weights.max() > 10 * weights.min()):
-        return False
-    if structured:
-        return bool(points <= _FEW_POINTS and weights.min() >= 5)
-    return bool(weights.min() >= max(2, points / 4))
 
 
 def lies_beyond(survey: Survey) -> bool:
@@ -91,11 +86,11 @@ def lies_beyond(survey: Survey) -> bool:
     depths = survey.cells[survey.finest].depths
     if np.median(depths) < REAL_VALLEY or not survey.kmeans:
         return False
-    c = best(survey.kmeans)
+    (totals,) = weigh(survey, survey.kmeans)
+    c = max(totals, key=totals.__getitem__)
     # Each centre more than there are clusters puts a boundary through dense data.
-    explained = 2 * (depths < REAL_VALLEY).sum() >= survey.finest - c
-    found = survey.kmeans[c]
-    return not (explained and found.graph + found.valley >= STRONG and c < survey.finest - 1)
+    explained = (depths < REAL_VALLEY).sum() >= 0.8 * (survey.finest - c)
+    return not (explained and totals[c] >= STRONG and c < survey.finest - 1)
 
 
 def _is_line(survey: Survey) -> bool:

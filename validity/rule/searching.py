@@ -6,7 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Array, ready
 from prefect_kscout.validity.candidates import Candidate
-from prefect_kscout.validity.rule import contenders, judging, wording
+from prefect_kscout.validity.rule import contenders, judging, special, wording
 from prefect_kscout.validity.rule.contenders import Contender, Fitter
 from prefect_kscout.validity.rule.scouting import REACHES, Sweep, scout
 from prefect_kscout.validity.rule.survey import Survey
@@ -41,9 +41,11 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
     sweep = Sweep(sample.X, sample.weights, settings)
     scouted = scout(sample, sweep, settings)
     survey = scouted.survey
-    structured, totals = judging.has_structure(survey), judging.weigh_kmeans(survey)
-    repeated = judging.repeated_points(sample, structured)
-    found = points if repeated else _leader(totals) if structured else 1
+    structured, totals = judging.structure(survey) > 0, judging.weigh_kmeans(survey)
+    finding = special.repeated_points(sample, structured)
+    if not (finding or structured):
+        finding = special.overlapping_pair(survey)
+    found = finding.c if finding else _leader(totals) if structured else 1
 
     top = REACHES[0] if found <= REACHES[0] else found + _PAST
     counts = settings.clusters or tuple(range(2, min(top, points) + 1))
@@ -57,14 +59,12 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
             sample, survey, feasible, max(top, *counts), settings
         )
         rivals = [Contender(kmeans, totals), spectral][settings.algorithm == "spectral" :]
-        if structured and not repeated:
+        if structured and not finding:
             found = _leader(*(rival.totals for rival in rivals))
     candidates = [each for rival in rivals for each in rival.candidates]
-    evidence = [
-        judging.CERTAIN if repeated and each.c == points else rival.totals.get(each.c, 0.0)
-        for rival in rivals
-        for each in rival.candidates
-    ]
+    evidence = [rival.totals.get(each.c, 0.0) for rival in rivals for each in rival.candidates]
+    if finding and finding.c in (fitted := [each.c for each in candidates]):
+        evidence[fitted.index(finding.c)] = max(0.0, *evidence) + finding.lead
 
     result = Search(counts, candidates, evidence, warnings=list(wording.outlier_notes(scouted)))
     if found == 1 or not candidates:
@@ -74,8 +74,8 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
     chosen, notes = candidates[result.choice], list(wording.range_notes(scouted, counts, found))
     if notes:
         result = replace(result, clarity="weak")
-    if repeated and not notes:
-        return replace(result, explanation=f"The rows are {points} distinct points, each repeated.")
+    elif finding:
+        return replace(result, explanation=finding.explanation)
     if chosen.algorithm == "kmeans":
         spherical = settings.metric == "cosine"
         candidates[result.choice], trimmed = contenders.as_judged(chosen, sample, survey, spherical)
@@ -124,9 +124,9 @@ def _ranked(result: Search, survey: Survey) -> Search:
 
 
 def _one_cluster(result: Search, survey: Survey) -> Search:
-    """The margin is how far the best candidate's shallowest valley falls short of a real one."""
+    """The margin is how far the data falls short of having structure."""
     runner_up = result.candidates[int(np.argmax(result.evidence))].c if result.candidates else None
-    margin = judging.REAL_VALLEY - max(float(each.depths.min()) for each in survey.cells.values())
+    margin = max(-judging.structure(survey), 0.0)
     return replace(
         result,
         runner_up=runner_up,

@@ -9,9 +9,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+import dask
 import numpy as np
+from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.kmeans.local import Points
 from prefect_kscout.validity.rule.valleys import Cells, measure
 from prefect_kscout.validity.rule.view import View, thinned
@@ -19,6 +22,7 @@ from prefect_kscout.validity.spectral.graph import Graph
 from prefect_kscout.validity.spectral.merging import merged
 
 _PART_ROWS = 4096
+_TASKS = 4
 # A cut counts as at least this share of one row's edges, so that two clean cuts tie.
 _CLEAN_CUT = 0.1
 
@@ -50,9 +54,11 @@ class Survey:
         spans = [slice(start, start + _PART_ROWS) for start in range(0, len(X), _PART_ROWS)]
         self._parts = parts = [Points(X[span], mass[span], False) for span in spans]
         known = earlier.cells if earlier else {}
-        self.cells: dict[int, Cells] = {
-            c: known.get(c) or measure(X, parts, centers[c]) for c in sorted(centers)
-        }
+        new, rows = [c for c in sorted(centers) if c not in known], constant((X, parts))
+        shares = [{c: centers[c] for c in new[i::_TASKS]} for i in range(_TASKS)]
+        for share in dask.compute(*(delayed(_measure)(rows, constant(each)) for each in shares)):
+            known = known | share
+        self.cells: dict[int, Cells] = dict(sorted(known.items()))
         mean = np.average(X, axis=0, weights=mass)[None]
         self.inertia = {c: cells.inertia for c, cells in self.cells.items()}
         self.inertia[1] = sum(float(p.squared_distances(mean)[0] @ p.weights) for p in parts)
@@ -139,6 +145,10 @@ class Survey:
         chance = 0.05 / c + 1 / (len(self.view.X) - c)
         saved, next_saved = (max(np.log(ratio), 0.0) for ratio in (before / at, at / after))
         return float(np.log((saved + chance) / (next_saved + chance)))
+
+
+def _measure(rows: tuple[Floats, list[Points]], centers: dict[int, Floats]) -> dict[int, Cells]:
+    return {c: measure(*rows, each) for c, each in centers.items()}
 
 
 def adjusted_rand(a: Array, b: Array) -> float:

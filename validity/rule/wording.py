@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from prefect_kscout.validity.candidates import Candidate
-from prefect_kscout.validity.rule.judging import REAL_VALLEY, STRONG, best, is_solid
+from prefect_kscout.validity.rule.judging import ALIKE, REAL_VALLEY, STRONG, best, is_solid
 from prefect_kscout.validity.rule.scouting import REACHES, Scouted
 from prefect_kscout.validity.rule.survey import Survey
 
@@ -55,7 +55,9 @@ def boundary_notes(survey: Survey, c: int) -> Iterator[str]:
     groups = survey.shapes[shaped]
     cleaner = survey.graph.cut(survey.groups[shaped]).total
     severed = survey.graph.cut(survey.labels[c]).total
-    missed = groups.graph >= STRONG and groups.agreement < 0.9 and severed > 2 * cleaner
+    missed = groups.graph >= STRONG and groups.agreement < ALIKE and severed > 2 * cleaner
+    if c in survey.kmeans and is_solid(survey, c):
+        missed = missed and groups.total > survey.kmeans[c].total
     if missed or survey.cells[c].depths.min() < REAL_VALLEY / 2:
         yield (
             "dense_boundaries: K-means' straight boundaries cut through dense data, so its labels "

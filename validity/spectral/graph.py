@@ -38,7 +38,7 @@ class Graph:
 
     @classmethod
     def of(cls, X: Floats) -> "Graph":
-        k = int(np.clip(len(X) // 4, min(2, len(X) - 1), NEIGHBORS))
+        k = int(np.clip(len(X) // 3, min(3, len(X) - 1), NEIGHBORS))
         distances, neighbors = knn(X, k)
         # Rows can be distinct and still too close for their squared distance to register.
         lengths = np.maximum(distances / (distances.max() or 1.0), 1e-60)
