@@ -1,5 +1,7 @@
 """The `kscout` command. Anything slow to import is imported by the command that needs it."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -31,6 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return BAD_INPUT
     os.environ.setdefault("DO_NOT_TRACK", "1")  # read by Prefect's client as it is imported
+    # Importing our dependencies makes a million lasting objects; collecting them costs a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     verbose = options.pop("verbose", False)
     try:
         if command == "serve":

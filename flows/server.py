@@ -1,5 +1,6 @@
 """The Prefect servers that we start when none is configured: on loopback, without telemetry."""
 
+import atexit
 import os
 import socket
 import subprocess
@@ -16,6 +17,8 @@ from prefect_kscout.tasks.failures import StepError
 
 STARTUP_SECONDS = 180  # a first start migrates a fresh database, and may lack bytecode
 USUAL_PORT = 4200
+# Its input ends when the process that started it does, however that happens.
+_REAPER = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 15)"
 
 
 def check_server() -> None:
@@ -31,14 +34,23 @@ def check_server() -> None:
 
 @contextmanager
 def embedded_server() -> Iterator[None]:
-    """Let Prefect start its temporary server in the block, unless the user has a server."""
+    """Use Prefect's temporary server in the block, unless the user has a server."""
     ours = {
         names.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
         names.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: STARTUP_SECONDS,
         names.PREFECT_SERVER_ANALYTICS_ENABLED: False,
         names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False,
     }
-    with temporary_settings({} if get_current_settings().api.url else ours):
+    if get_current_settings().api.url:
+        yield
+        return
+    from prefect.server.api.server import SubprocessASGIServer
+
+    with temporary_settings(ours):
+        if not (server := SubprocessASGIServer()).running:  # one serves the whole process
+            server.start()
+            assert server.server_process
+            _never_orphan(server.server_process.pid)
         yield
 
 
@@ -63,12 +75,22 @@ def scheduling_server() -> Iterator[str]:
         stdout=subprocess.DEVNULL,
         start_new_session=True,
     ) as server:
+        reaper = _never_orphan(server.pid)
         try:
             with temporary_settings({names.PREFECT_API_URL: url}):
                 _wait_until_up(server)
                 yield url
         finally:
+            reaper.kill()
             server.terminate()
+
+
+def _never_orphan(pid: int) -> subprocess.Popen[bytes]:
+    """Start a watcher that ends a server if this process is killed before it can do so."""
+    command = [sys.executable, "-I", "-S", "-c", _REAPER, str(pid)]
+    reaper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    atexit.register(reaper.kill)
+    return reaper
 
 
 def _free_port() -> int:

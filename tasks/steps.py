@@ -103,7 +103,8 @@ def read_table(plan: Plan) -> Data:
     began = time.perf_counter()
     table = reading.load_table(plan.table)
     if not plan.job.run:
-        selection.check_request(*table.features.shape, plan.job.settings)
+        n_features = len(table.preprocessing.feature_names)
+        selection.check_request(table.n_rows, n_features, plan.job.settings)
     return Data(plan, table, time.perf_counter() - began)
 
 
@@ -126,7 +127,6 @@ def describe_clusters(data: Data, chosen: Selection) -> Run:
     vars(data).pop("dataset", None)  # lets the workers free its blocks
     return runs.build_run(
         chosen,
-        data.table.features,
         data.table.originals,
         weights=data.table.weights,
         preprocessing=data.table.preprocessing,

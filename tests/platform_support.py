@@ -100,11 +100,10 @@ class Server:
     def result(self, run_id):
         return json.loads(self.artifacts(run_id)["result"]["data"])
 
-    def runs_of(self, deployment, *states):
-        wanted = {"state": {"type": {"any_": states}}}
-        return self.find(
-            "flow_runs", deployments={"name": {"any_": [deployment]}}, flow_runs=wanted
-        )
+    def runs_of(self, deployment, *states, **fields):
+        named, wanted = {"name": {"any_": [deployment]}}, {"state": {"type": {"any_": states}}}
+        found = self.find("flow_runs", deployments=named, flow_runs=wanted)
+        return [run for run in found if fields.items() <= run.items()]
 
     def events(self, name, job):
         wanted = {"event": {"name": [name]}, "resource": {"id": [f"kscout.job.{job}"]}}

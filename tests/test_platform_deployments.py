@@ -41,12 +41,12 @@ def scheduled_run(server, name):
     assert schedule["schedule"]["cron"] == "0 3 * * *"
     path = f"/deployments/{found['id']}/schedules/{schedule['id']}"
     server.write("PATCH", path, {"schedule": {"cron": "* * * * * */5"}})
-    run = eventually(lambda: server.runs_of(name, "PENDING", "RUNNING", *ENDED))[0]
+    eventually(lambda: server.runs_of(name, "PENDING", "RUNNING", *ENDED, auto_scheduled=True))
     server.write("DELETE", path)
     for queued in server.runs_of(name, "SCHEDULED"):
         server.write("DELETE", f"/flow_runs/{queued['id']}")
-    (run,) = eventually(lambda: [r for r in server.runs_of(name, *ENDED) if r["id"] == run["id"]])
-    assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True)
+    run = eventually(lambda: server.runs_of(name, *ENDED, auto_scheduled=True))[0]
+    assert run["state_type"] == "COMPLETED"
     return run
 
 
