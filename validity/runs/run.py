@@ -91,7 +91,6 @@ def _predict(model: Model, preprocessing: Preprocessing | None, rows: Array) -> 
 @dask_owns_the_cores()
 def build_run(
     selection: Selection,
-    features: Any = None,
     originals: Any = None,
     *,
     weights: Any = None,
@@ -101,15 +100,14 @@ def build_run(
 ) -> Run:
     """Describe the selection's clusters in one pass, and match their ids to `previous`.
 
-    `features` are the rows that were clustered and `originals` the same rows before
-    preprocessing. `context` joins the result; its warnings and timings join the selection's.
+    `originals` are the rows that were clustered, before `preprocessing`. `context` joins the
+    result; its warnings and timings join the selection's.
     """
     began, context = time.perf_counter(), dict(context or {})
     glimpse = None
-    if features is None:
+    if originals is None:
         profile = Profile.from_centers(selection.centers, selection.sizes)
     else:
-        originals = features if originals is None else originals
         profile, glimpse = survey(selection.model, preprocessing, originals, weights)
     result = {
         **GENERATOR,
