@@ -33,6 +33,8 @@ KEPT = {
     "unique_income": np.sort(RNG.choice(np.arange(20_000, 90_000), N, replace=False)),
     "sorted_age": np.sort(RNG.integers(18, 900, N)),
     "paid": RNG.choice(10**6, N, replace=False),
+    "lines_of_code": RNG.integers(10, 900, N),
+    "bytes_per_day": RNG.integers(10**8, 10**9, N),
     "pipe_id": RNG.normal(30, 5, N).round(2),
     "constant_at_first": np.append(np.zeros(1_400), RNG.normal(size=100).round(2)),
     "flag_at_first": np.append(np.arange(1_400) % 2, RNG.integers(2, 99, 100)),
@@ -142,7 +144,7 @@ def test_zero_rows_have_no_direction(tmp_path):
 
 
 @both_formats
-@pytest.mark.parametrize("values", [["a", "b"], [-1, 7], [True, False], [0.5, 1.5]])
+@pytest.mark.parametrize("values", [["NA", "none"], [-1, 7], [True, False], [0.5, 1.5]])
 def test_labels_of_any_type(tmp_path, small_parts, name, values):
     frame = FRAME.assign(group=[None, *[values[0]] * 999, *[values[1]] * 500])
     table = read(saved(frame, tmp_path / name), labels="group")

@@ -53,6 +53,7 @@ TEXTS = {
     "total": NAMED.iloc[:, [3, 0, 1, 2]].to_csv(index=False) + "Total,1,2,3\n",
     "money": FRAME.assign(income=FRAME.income.map("${:,.2f}".format)).to_csv(index=False),
     "lines in cells": FRAME.assign(note='a, "b"\n1,2,3,4\n').to_csv(index=False),
+    "numbers in text": FRAME.assign(note="call " + "123456789 " * 9 + "now").to_csv(index=False),
     "inches": CSV.replace("\n", ',5" pipe\n').replace('5" pipe', "part", 1),
 }
 
@@ -198,6 +199,11 @@ def test_numbers_as_people_write_them(cell, decimal, value):
     assert is_number(cell) == (not np.isnan(value) or "?" in decimal)
 
 
+def test_three_decimals_everywhere_are_not_thousands(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a;b\n1.250;13.500\n2.125;11.000\n")
+    assert_array_equal(rows(path), [[1.25, 13.5], [2.125, 11]])
+
+
 def test_one_column_of_decimal_commas(tmp_path):
     (path := tmp_path / "t.csv").write_text(
         FRAME[["score"]].to_csv(index=False, sep=";", decimal=",")
@@ -214,6 +220,7 @@ def test_one_column_of_decimal_commas(tmp_path):
         ("t.csv", CSV.encode("utf-16"), "not UTF-8"),
         ("t.csv", (CSV + "1,2,3,4\n1,2,3\n").encode(), "there are 4 in data row 121"),
         ("t.tsv", b"a\tb\n1,250\t3\n2,500\t4\n980\t9\n", "ambiguous"),
+        ("t.csv", b'a,b\n1,x\n2,"y\n3,z\n4,w\n', "quote opens in data row 2"),
         ("t.json", b'{"a": 1, "b": 2}\n' * 9, "JSON"),
         ("t.csv.gz", gzip.compress(CSV.encode())[:-50], "Could not read"),
         ("t.parquet", CSV.encode(), "Could not read"),

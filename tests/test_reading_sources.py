@@ -64,7 +64,7 @@ def test_the_list_is_frozen_and_a_change_fails_the_run(tmp_path, name):
     assert table.n_rows == 120
     saved(FRAME[::-1], tmp_path / name)
     for step in (source.verify, table.features.compute):
-        with pytest.raises(InputError, match="changed or removed"):
+        with pytest.raises(InputError, match="changed during"):
             step()
     assert open_source(tmp_path / name).fingerprint != source.fingerprint
 
@@ -174,7 +174,7 @@ def test_s3_with_a_login_in_the_url(s3, process_client):
     error = refusal(f"{url}/absent.csv", storage_options=options)
     assert secret not in f"{plan}{table.features.dask}{traceback.format_exception(error)}"
     s3.fs.pipe_file(f"{s3.url}/d/t.parquet", FRAME[::-1].to_parquet())
-    with pytest.raises(InputError, match="changed or removed"):
+    with pytest.raises(InputError, match="changed during"):
         pickle.loads(pickle.dumps(source)).verify()
 
 

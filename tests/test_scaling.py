@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables_support import labels, measurements, read, saved
 
 from prefect_kscout.tasks.reading import loading, open_source, table_for
+from prefect_kscout.validity import select
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.preprocessing import Preprocessing
 
@@ -71,6 +72,11 @@ def test_features_do_not_depend_on_files_filters_or_gaps(tmp_path):
         saved(part.assign(kind=2), tmp_path / f"split/{i}.csv")
     split = read(tmp_path / "split", filter="age > 0", **options).features.compute()
     assert_array_equal(split, whole)
+
+
+def test_rows_and_arrays_give_the_same_selection(tmp_path, small_parts):
+    table = read(saved(FRAME, tmp_path / "t.parquet"), scale="standard")
+    assert select(table.feature_rows, [2, 3]).table == select(table.features, [2, 3]).table
 
 
 def test_a_clean_table_is_surveyed_once(tmp_path, monkeypatch):

@@ -84,10 +84,11 @@ def kind_of(dtype: pa.DataType) -> str:
     return "number" if any(test(dtype) for test in tests) else "other"
 
 
-def present(column: pa.Array) -> Array:
-    """Which cells hold a value."""
+def present(column: pa.Array, numeric: bool = True) -> Array:
+    """Which cells hold a value. Unless the column is `numeric`, NA may be North America."""
     if kind_of(column.type) == "text":
-        absent = pc.is_in(_tidy(column), pa.array([*_MISSING, *_DASHES, None], column.type))
+        gaps = [*_MISSING, *_DASHES] if numeric else [""]
+        absent = pc.is_in(_tidy(column), pa.array([*gaps, None], column.type))
     else:
         absent = pc.is_null(column, nan_is_null=True)
     return ~mask(absent)

@@ -15,12 +15,12 @@ from prefect_kscout.validity.arrays import Array
 NUMERIC = ("number", "flag", "list")
 
 _ID = re.compile(
-    r"^(id|uuid|guid) | (id|ids|uuid|guid|idx|pk) $|^(id|uuid|guid|idx|pk|index|key|#) $"
-    r"|^(row|line|record|serial) ?(no|nr|num|number|index)? $|^(unnamed|level|index level) \d+ $"
+    r"^(id|uuid|guid) |(^| )(id|ids|uuid|guid|idx|pk) $|^(index|#|level 0|row (no|num|number)) $"
+    r"|^(unnamed|index level) \d+ $"
     r"|^(customer|client|user|account|order|item|product|session|row|record|doc)id $"
 )
-_ID_IF_UNIQUE = re.compile(r"(^| )(no|nr|num|number|key|ref|sku|phone|ssn) $")
-_CODE = re.compile(r"(^| )(code|zip|zipcode|postcode) $")
+_ID_IF_UNIQUE = re.compile(r"(^| )(no|nr|num|number|key|ref|row|serial|sku|phone|ssn) $")
+_CODE = re.compile(r"(^|(?<!of) )(code|zip|zipcode|postcode) $")
 _TIME = re.compile(r"(^| )(date|datetime|timestamp|ts|at|epoch|day|time) $")
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
 _EARLIEST_DATE = 19_000_101  # as yyyymmdd; seconds since 1970 are larger still
@@ -52,6 +52,9 @@ class Column(NamedTuple):
         X = np.full((len(column), self.width), np.nan, values.dtype)
         X[whole] = values.reshape(-1, self.width)
         return X
+
+    def present(self, column: pa.Array) -> Array:
+        return cells.present(column, self.kind in NUMERIC)
 
     def unreadable(self, column: pa.Array, values: Array) -> Array:
         """Which cells hold something, but not what `numbers` needs."""
@@ -86,7 +89,11 @@ def by_name(column: Column, head: Head) -> Column:
         return column._replace(kind="identifier")
     if len(values) and _CODE.search(words):
         return column._replace(kind="identifier" if unique else "code")
-    if len(values) and _TIME.search(words) and values.min() >= _EARLIEST_DATE:
+    if (
+        len(values)
+        and _TIME.search(words)
+        and values.min() >= max(_EARLIEST_DATE, values.max() / 2)
+    ):
         return column._replace(kind="date")
     if len(values) and "date" in words.split() and np.isin(values, _SPREADSHEET_DAYS).all():
         return column._replace(kind="date")
@@ -101,8 +108,15 @@ def _decimal_marks(arrays: Mapping[str, pa.Array], default: str) -> dict[str, st
         if cells.kind_of(array.type) == "text"
     }
     marks = {mark for mark in shown.values() if mark}
+    if default == ",?" and not marks and all(_has_points(arrays[name]) for name in shown):
+        default = ".?"  # thousands in every number of a file are far less likely
     usual = marks.pop() if len(marks) == 1 else default
     return {name: shown.get(name) or usual for name in arrays}
+
+
+def _has_points(text: pa.Array) -> bool:
+    numbers = text.filter(~np.isnan(cells.to_numbers(text)))
+    return bool(cells.mask(pc.match_substring(numbers, ".")).all())
 
 
 def _by_content(name: str, array: pa.Array, decimal: str) -> Column:

@@ -25,10 +25,8 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 BLOCK_BYTES = 2**24
 HEAD_BYTES = 2**16
 _HEAD_LINES = 60
-# A quoted cell, perhaps cut short; group 1 is set if it is on one line. In 5" pipe, " is text.
-_QUOTED_LINES = re.compile(
-    rb'"(?<![^,;|\t \r\n]")(?:((?:[^"\r\n]++|"")*+")|(?:[^"]++|"")*+(?:"|\Z))'
-)
+# Whole rows. A quote opens a cell only at its start: in 5" pipe it is text.
+_ROWS = rb'(?:(?:[^"\r\n]++|(?<![^%b\r\n])"(?:[^"]++|"")*+"|(?<=[^%b\r\n])")*+[\r\n])*+'
 
 
 def head(file: File, wanted: Callable[[str], bool]) -> Head:
@@ -48,8 +46,9 @@ def cut(file: File, width: int) -> Cut:
     row, offset = 0, dialect.offset
     with _open(file) as stream:
         stream.seek(offset)
-        for block, is_last in _blocks(stream, BLOCK_BYTES):
+        for block, is_last in _blocks(stream, BLOCK_BYTES, dialect.separator):
             if is_last:
+                _check_quotes(block, dialect, file, row)
                 block, notes = _without_footer(block, dialect, file)
             n_rows = len(_parse(block, dialect, names[:1], file, row))
             pieces.append(Piece(file, row, n_rows, (dialect, offset, [len(block)])))
@@ -84,21 +83,28 @@ def _top(file: File) -> tuple[bytes, Dialect]:
     """The file's first rows and what they show."""
     start = b""
     with _open(file) as stream:
-        for block, _ in _blocks(stream, HEAD_BYTES):
+        for block, _ in _blocks(stream, HEAD_BYTES, ",;|\t"):
             start += block
             if len(start.splitlines()) >= _HEAD_LINES:
                 break
         return start, sniff(start, file.name)
 
 
-def _blocks(stream: Any, size: int) -> Iterator[tuple[bytes, bool]]:
+def _blocks(stream: Any, size: int, separators: str) -> Iterator[tuple[bytes, bool]]:
     """Blocks of about `size` bytes that end where a row does, and whether each is the last."""
     block = stream.read(size)
     while len(more := stream.read(size)) == size:  # the last is never too short to show a footer
-        if end := _last_row_end(block):
+        if end := _last_row_end(block, separators):
             yield block[:end], False
         block = block[end:] + more
     yield block + more, True
+
+
+def _check_quotes(block: bytes, dialect: Dialect, file: File, row: int) -> None:
+    """Arrow would take the rest of the file for one cell."""
+    if (end := _last_row_end(block + b"\n", dialect.separator)) < len(block):
+        row += len(_parse(block[:end], dialect, dialect.header.names[:1], file, row))
+        raise InputError(f"A quote opens in {file.row(row)} and never closes. Mend that line.")
 
 
 def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, tuple[str, ...]]:
@@ -110,15 +116,13 @@ def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, 
     return block[: len(block) - sum(map(len, lines[len(lines) - n_lines :]))], notes
 
 
-def _last_row_end(block: bytes) -> int:
+def _last_row_end(block: bytes, separators: str) -> int:
     """The position after the last line break that is outside quotes, or 0."""
-    end = len(block)
-    quoted = [cell.span() for cell in _QUOTED_LINES.finditer(block) if cell[1] is None]
-    for start, stop in reversed([(0, 0), *quoted]):
-        if found := block.rfind(b"\n", stop, end) + 1 or block.rfind(b"\r", stop, end) + 1:
-            return found
-        end = start
-    return 0
+    if b'"' not in block:
+        return block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
+    marks = separators.replace(WHITESPACE, " \t").encode()
+    rows = re.match(_ROWS % (marks, marks), block)
+    return rows.end() if rows else 0
 
 
 def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row: int) -> pa.Table:

@@ -9,7 +9,7 @@ import re
 from typing import NamedTuple
 
 from prefect_kscout.tasks.reading.cells import is_number
-from prefect_kscout.tasks.reading.header import Header, find_header, usual_width
+from prefect_kscout.tasks.reading.header import Header, find_header, is_word, usual_width
 from prefect_kscout.validity.errors import InputError
 
 WHITESPACE = " "
@@ -61,30 +61,42 @@ def split_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[
     return rows, starts
 
 
+class _Merit(NamedTuple):
+    digits: float = 0.0  # in a row, that land in numbers
+    splits: bool = False  # into several columns
+    headed: bool = False  # with a name over a number
+
+
 def _separator(lines: list[str]) -> str:
     merits = {separator: _merit(lines, separator) for separator in _SEPARATORS}
-    best = max(merits, key=merits.__getitem__)
     # Spaces also cut numbers out of text ("Flat 12"), so a deliberate separator need not beat them.
-    for separator in _SEPARATORS[:3]:
-        digits, splits = merits[separator]
-        if splits and 2 * digits >= merits[best][0]:
-            return separator
-    return best
+    most = max(merit.digits for merit in merits.values())
+    headed = [each for each in _SEPARATORS[:4] if merits[each].splits and merits[each].headed]
+    near = [
+        each for each in _SEPARATORS[:3] if merits[each].splits and merits[each].digits * 2 > most
+    ]
+    return max(headed or near or merits, key=merits.__getitem__)
 
 
-def _merit(lines: list[str], separator: str) -> tuple[float, bool]:
-    """The digits per row that land in numbers, and whether there are several columns."""
+def _merit(lines: list[str], separator: str) -> _Merit:
     try:
         rows = [row for row in split_rows(lines, separator)[0] if any(row)] or [[]]
     except csv.Error:
-        return -1.0, False
+        return _Merit(-1.0)
     body = rows[max(len(rows) - _TRIAL_ROWS, len(rows) // 2) :]
     width = usual_width(body)
     regular = [row for row in body if len(row) == width]
     if len(regular) < 0.6 * len(body):
-        return 0.0, False
+        return _Merit()
     numbers = "".join(cell for row in regular for cell in row if is_number(cell))
-    # Under a header of one name, 1,5 is one number.
     first = next(i for i, row in enumerate(rows) if len(row) == width)
-    is_cut_number = (separator, width) == (",", 2) and first and is_number(",".join(rows[first]))
-    return sum(map(str.isdigit, numbers)) / len(regular), width > 1 and not is_cut_number
+    # Under a header of one name, 1,5 is one number.
+    is_one_number = (separator, width) == (",", 2) and first and is_number(",".join(rows[first]))
+    return _Merit(
+        sum(map(str.isdigit, numbers)) / len(regular),
+        width > 1 and not is_one_number,
+        any(
+            is_word(name) and is_number(cell)
+            for name, cell in zip(rows[first], regular[-1], strict=True)
+        ),
+    )

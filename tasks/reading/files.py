@@ -64,9 +64,14 @@ class File:
                 info = self.fs.info(self.path)
             except FileNotFoundError:
                 info = None
-        if info is None or (info["size"], version_of(info)) != (self.size, self.version):
+        if info is None:
             raise InputError(
-                f"{self.name} was changed or removed during the run. "
+                f"{self.name} was removed during the run, or a Dask worker cannot see "
+                "it. Workers on other machines need a shared drive or an object store."
+            )
+        if (info["size"], version_of(info)) != (self.size, self.version):
+            raise InputError(
+                f"{self.name} changed during the run. "
                 "Run again once whatever writes it has finished."
             )
 

@@ -155,9 +155,7 @@ class _Evaluator:
             case _, ast.In() | ast.Is(), _:
                 return self.compare(left, ast.Eq(), right)
             case ast.Name(), ast.Eq() | ast.NotEq(), ast.Constant(None):
-                column = self.column(left)  # among words, NA may be North America
-                is_text = kind_of(column.type) == "text" and not self.is_numeric(left)
-                held = mask(pc.not_equal(column, "")) if is_text else present(column)
+                held = present(self.column(left), self.is_numeric(left))
                 return pa.array(held == isinstance(op, ast.NotEq))
         operands = [self.operand(left, right), self.operand(right, left)]
         if any(operand.type == pa.float32() for operand in operands):  # so that x = 0.1 can hold

@@ -33,8 +33,10 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     numeric = [j for j in range(width) if _mostly_numbers(row[j] for row in body)]
     first = next((i for i, row in enumerate(rows) if _is_data(row, width, numeric)), len(rows))
     at = _names_row(rows[:first], width, numeric)
+    notes: tuple[str, ...] = ()
     if at is None and first < len(rows) and _is_numbered(rows[first], numeric, body):
         at = first
+        notes = (f"numbered_header: the first row of {file} counts up, so it was read as names.",)
     if at is None:
         # Rows above the first numbers are data too, if they are nothing but missing values.
         start = next((i for i in range(first) if _is_gap(rows[i], width, numeric)), first)
@@ -51,7 +53,7 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     # pandas and R save an index under an empty name. Fractions there are data all the same.
     firsts = [row[0].strip("- ") for row in body]
     is_index = not cells[0] and any(firsts) and (0 not in numeric or all(map(str.isdigit, firsts)))
-    return Header(names, at + 1, (names[0],) if is_index else (), ())
+    return Header(names, at + 1, (names[0],) if is_index else (), notes)
 
 
 def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[str, ...]]:
@@ -62,7 +64,7 @@ def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[
         cells = [cell.strip() for cell in row if cell.strip()]
         is_total = len(cells) > 1 and _TOTAL.fullmatch(cells[0]) and not has_total
         has_total |= bool(is_total)
-        is_note = len(cells) == 1 and width > 1 and _is_word(cells[0])
+        is_note = len(cells) == 1 and width > 1 and is_word(cells[0])
         if cells and not (is_total or is_note):
             break
         tail.append(cells)
@@ -96,7 +98,7 @@ def _mostly_numbers(cells: Iterable[str]) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return not (is_missing(cell) or is_number(cell))
 
 
@@ -104,7 +106,7 @@ def _is_data(row: Row, width: int, numeric: list[int]) -> bool:
     if len(row) != width:
         return False
     numbers = sum(is_number(row[j]) for j in numeric)
-    return numbers > sum(_is_word(row[j]) for j in numeric)
+    return numbers > sum(is_word(row[j]) for j in numeric)
 
 
 def _is_gap(row: Row, width: int, numeric: list[int]) -> bool:
@@ -120,18 +122,28 @@ def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | No
         block += not n_filled
         if abs(len(row) - width) > 1 or 2 * n_filled <= len(numeric):
             continue
-        if not numeric or len(row) != width or any(_is_word(row[j]) for j in numeric):
+        if not numeric or len(row) != width or any(is_word(row[j]) for j in numeric):
             ranks[i] = (min(n_filled, width), block, -i)
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _is_numbered(row: Row, numeric: list[int], body: Sequence[Row]) -> bool:
-    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, or a run of years."""
+    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, years, wavelengths."""
     places = [j for j in numeric if is_number(row[j])]
-    if not all(row[j].strip().isdecimal() for j in places):
+    if (
+        not (step := _step([row[j] for j in places]))
+        or _step([body[-1][j] for j in places]) == step
+    ):
         return False
-    run = [int(row[j]) for j in places]
-    if any(b != a + 1 for a, b in pairwise(run)):
-        return False
-    fractional = any(not cells[j].strip("- ").isdecimal() for cells in body for j in places)
-    return len(run) >= 4 or (fractional and (run[0] == 0 or len(run) > 1))
+    start = int(row[places[0]])
+    if any(re.search("[.,]", cells[j]) for cells in body for j in places):
+        return start == 0 if len(places) == 1 else step == 1 or len(places) >= 4
+    return len(places) >= 4 and (start == 0 or start >= 100)
+
+
+def _step(cells: Row) -> int:
+    """The step of a rising run of whole numbers, or 0 if these are none."""
+    if not all(cell.strip().isdecimal() for cell in cells):
+        return 0
+    steps = {int(b) - int(a) for a, b in pairwise(cells)} or {1}
+    return max(steps.pop(), 0) if len(steps) == 1 else 0

@@ -52,5 +52,6 @@ def _reader(file: File, stream: Any) -> Any:
 
 def _batches(reader: Any, place: range | None = None) -> Iterator[pa.RecordBatch]:
     if isinstance(reader, pa.RecordBatchReader):
-        return iter(reader)
-    return map(reader.get_batch, place or range(reader.num_record_batches))
+        yield from reader
+    else:
+        yield from map(reader.get_batch, place or range(reader.num_record_batches))

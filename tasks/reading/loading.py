@@ -139,7 +139,8 @@ def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) ->
     n_rows, n_zero = found.n_rows, counted.n_zero
     n_missing = n_rows - sum(counted.lengths) - n_zero
     gaps = {column.name: found.tallies[column.name].n_missing for column in reader.numeric}
-    gaps[reader.labels or ""] = found.n_unlabelled
+    if reader.labels:
+        gaps[reader.labels.name] = found.n_unlabelled
     worst = sorted(filter(gaps.__getitem__, gaps), key=gaps.__getitem__, reverse=True)[:12]
     where = ", ".join(f"{name!r} ({gaps[name]:,})" for name in worst)
     fact = f"{n_missing:,} of {n_rows:,} rows have missing or infinite values, in {where}"

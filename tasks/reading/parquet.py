@@ -33,10 +33,10 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
         reader = _reader(stream)
         schema = reader.schema_arrow
         names = list(filter(wanted, schema.names))
-        batch = next(reader.iter_batches(HEAD_ROWS, columns=names, use_threads=False), None)
-    n_rows = 0 if batch is None else batch.num_rows
+        batches = reader.iter_batches(HEAD_ROWS, columns=names, use_threads=False)
+        batch = next(batches, schema.empty_table())
     columns = [
-        batch[field.name] if n_rows and field.name in names else pa.nulls(n_rows, field.type)
+        batch[field.name] if field.name in names else pa.nulls(len(batch), field.type)
         for field in schema
     ]
     return Head(pa.table(columns, names=schema.names), saved_indexes(schema))

@@ -83,7 +83,11 @@ def _head(source: Source, features: Collection[str], options: TableOptions) -> H
     """The first rows there are, of the columns that may be used."""
 
     def wanted(name: str) -> bool:
-        named = name in features or name == options.weight or name in (options.filter or "")
+        named = (
+            name in features
+            or name in (options.weight, options.labels)
+            or name in (options.filter or "")
+        )
         return named or not (features or name in options.reserved)
 
     for file in source.files:
@@ -129,7 +133,7 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     reader = Reader(
         tuple(features),
         _weight(columns, options),
-        options.labels,
+        _labels(columns, options, head),
         condition,
         frozenset(folders),
         drops_zero_rows=options.metric == "cosine" and options.scale != "standard",
@@ -173,10 +177,24 @@ def _named(column: Column, option: str) -> Column:
 
 
 def _weight(columns: Mapping[str, Column], options: TableOptions) -> Column | None:
-    for option, name in (("--weight", options.weight), ("--labels", options.labels)):
-        if name is not None and columns[name].kind in ("list", "ragged", "other"):
-            raise InputError(f"{option} needs one value for each row, but {name!r} holds more.")
-    return None if options.weight is None else _named(columns[options.weight], "--weight")
+    if options.weight is None:
+        return None
+    return _named(_single(columns[options.weight], "--weight"), "--weight")
+
+
+def _labels(columns: Mapping[str, Column], options: TableOptions, head: Head) -> Column | None:
+    if options.labels is None:
+        return None
+    column = _single(columns[options.labels], "--labels")
+    # Until a number shows, NA and none are labels like any other.
+    shown = column.kind == "number" and cells.present(cells.plain(head.rows[column.name])).any()
+    return column if shown else column._replace(kind="text")
+
+
+def _single(column: Column, option: str) -> Column:
+    if column.kind in ("list", "ragged", "other"):
+        raise InputError(f"{option} needs one value for each row, but {column.name!r} holds more.")
+    return column
 
 
 def _filter(
@@ -218,7 +236,7 @@ def _fixed(source: Source, options: TableOptions, head: Head, earlier: Preproces
     named = replace(options, columns=tuple(earlier.inputs), id=tuple(ids))
     plan = _plan(source, named, head)
     left_out = {
-        name: reason.replace("not in --columns", "not used by the earlier run")
+        name: reason.replace("not in --columns", "not one of the model's columns")
         for name, reason in plan.left_out.items()
     }
     reader = replace(plan.reader, drops_zero_rows=earlier.drops_zero_rows)
@@ -245,7 +263,8 @@ def _continued(fresh: TablePlan, head: Head, previous: Preprocessing) -> TablePl
             f"new_columns: {listed(new)} were not used, to stay comparable with the previous "
             "run. Name the features in --columns to include them.",
         )
-    reasons = {**previous.left_out, **fresh.left_out}
+    reasons = {name: f"{why} in the earlier run" for name, why in previous.left_out.items()}
+    reasons |= fresh.left_out
     left_out = {name: reasons.get(name, reason) for name, reason in plan.left_out.items()}
     return replace(plan, warnings=warnings, left_out=left_out)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.cells import plain, present
+from prefect_kscout.tasks.reading.cells import plain
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
 from prefect_kscout.tasks.reading.filters import Filter
@@ -33,7 +33,7 @@ class Reader:
 
     features: tuple[Column, ...]
     weight: Column | None = None
-    labels: str | None = None
+    labels: Column | None = None
     filter: Filter | None = None
     folders: frozenset[str] = frozenset()  # columns that come from Hive folders
     drops_zero_rows: bool = False
@@ -49,7 +49,7 @@ class Reader:
     @property
     def names(self) -> list[str]:
         """The columns that decide on a row."""
-        labels = () if self.labels is None else (self.labels,)
+        labels = () if self.labels is None else (self.labels.name,)
         compared = self.filter.columns if self.filter else ()
         return [*(column.name for column in self.numeric), *labels, *compared]
 
@@ -82,15 +82,15 @@ class Reader:
         keep = np.ones(len(batch.rows), bool)
         for values in numbers:
             keep &= finite_rows(values)
-        if self.labels is not None:
-            keep &= present(batch.cells[self.labels])
+        if self.labels:
+            keep &= self.labels.present(batch.cells[self.labels.name])
         if self.drops_zero_rows:
             keep &= ~self.zero_rows(numbers)
         return keep
 
     def zero_rows(self, numbers: Sequence[Array]) -> Array:
         features = numbers[: len(self.features)]
-        return ~np.logical_or.reduce([x != 0 if x.ndim == 1 else x.any(axis=1) for x in features])
+        return np.asarray(~np.column_stack([x != 0 for x in features]).any(axis=1))
 
     def matrix(self, numbers: Sequence[Array], keep: Array, out: Array) -> Array:
         """Write the features of the kept rows into the top of `out`, and return those rows."""

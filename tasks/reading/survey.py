@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
 
-from prefect_kscout.tasks.reading.cells import present
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Batch, Reader
@@ -68,7 +67,8 @@ def survey(
         delayed(_survey)(*shared, picks[start:stop] - offsets[i], constant(parts[i]))
         for i, (start, stop) in enumerate(pairwise(np.searchsorted(picks, offsets)))
     ]
-    return reduce(Survey.merge, dask.compute(*tasks))
+    surveys: Sequence[Survey] = dask.compute(*tasks)
+    return reduce(Survey.merge, surveys)
 
 
 def label_text(column: pa.Array) -> pa.Array:
@@ -120,8 +120,8 @@ def _check_roles(found: Survey, reader: Reader, batch: Batch, numbers: Sequence[
             private=f"It is {numbers[-1][negative][0]}.",
         )
     if reader.labels is not None:
-        labels = batch.cells[reader.labels]
-        labels = label_text(labels.filter(present(labels)))
+        labels = batch.cells[reader.labels.name]
+        labels = label_text(labels.filter(reader.labels.present(labels)))
         found.n_unlabelled += len(batch.rows) - len(labels)
         found.labels = _few_enough(found.labels | set(labels.unique().to_pylist()))
     if reader.drops_zero_rows:

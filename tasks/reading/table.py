@@ -1,6 +1,5 @@
 """A source as lazy arrays. Each chunk is read, filtered and preprocessed by one task."""
 
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,7 +16,7 @@ from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.survey import label_text
 from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.inputs import constant
+from prefect_kscout.validity.inputs import Rows, constant
 from prefect_kscout.validity.preprocessing import Preprocessing
 
 LABEL_COLUMNS = ("cluster", "source_file", "row_number")
@@ -25,7 +24,7 @@ LABEL_COLUMNS = ("cluster", "source_file", "row_number")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """The arrays hold the usable rows, in input order. `label_parts` covers the others too."""
+    """The Dask arrays hold the usable rows, in input order. `label_parts` covers the others too."""
 
     reader: Reader
     parts: Sequence[Part]
@@ -43,30 +42,37 @@ class Table:
         return sum(self.lengths)
 
     @cached_property
+    def original_rows(self) -> Rows:
+        """The feature columns in their own units, in the form that `validity` works on."""
+        return self._matrix(Preprocessing(self.preprocessing.inputs))
+
+    @cached_property
+    def feature_rows(self) -> Rows:
+        """What is clustered. Unlike `features`, it does not need the slow import of dask.array."""
+        identity = self.preprocessing.is_identity
+        return self.original_rows if identity else self._matrix(self.preprocessing)
+
+    @cached_property
     def originals(self) -> Any:
-        """The feature columns in their own units."""
-        return self._matrix("originals", Preprocessing(self.preprocessing.inputs))
+        return _dask_array(self.original_rows, (self.reader.width,))
 
     @cached_property
     def features(self) -> Any:
-        """What is clustered."""
-        if self.preprocessing.is_identity:
-            return self.originals
-        return self._matrix("features", self.preprocessing)
+        return _dask_array(self.feature_rows, (self.feature_rows.n_columns,))
 
     @cached_property
     def weights(self) -> Any:
         if self.reader.weight is None:
             return None
-        return self._array("weights", partial(_weights, self.reader), np.empty(0))
+        return _dask_array(self._rows(partial(_weights, self.reader)))
 
     @cached_property
     def labels(self) -> Any:
         """The `--labels` column, as positions in `label_names`."""
         if self.reader.labels is None:
             return None
-        read = partial(_labels, self.reader, self.label_names)
-        return self._array("labels", read, np.empty(0, np.int32))
+        read = partial(_labels, self.reader, self.reader.labels.name, self.label_names)
+        return _dask_array(self._rows(read, itemsize=4), kind="i")
 
     def label_parts(self, predict: Callable[[Array], Array]) -> list[Delayed]:
         """Arrow tables with a row for each input row that passes the filter."""
@@ -76,21 +82,28 @@ class Table:
         shared = constant(label)
         return [delayed(call)(shared, constant(part)) for part in self.parts]
 
-    def _matrix(self, name: str, preprocessing: Preprocessing) -> Any:
-        like = preprocessing.transform(np.empty((0, self.reader.width), self.dtype))
-        return self._array(name, partial(_matrix, self.reader, self.dtype, preprocessing), like)
+    def _matrix(self, preprocessing: Preprocessing) -> Rows:
+        read = partial(_matrix, self.reader, self.dtype, preprocessing)
+        empty = read(Part())
+        return self._rows(read, empty.shape[1], empty.itemsize)
 
-    def _array(self, name: str, read: Callable[[Part], Array], like: Array) -> Any:
-        import dask.array as da
-
-        name = f"read-{name}-{uuid.uuid4().hex}"
+    def _rows(self, read: Callable[[Part], Array], n_columns: int = 1, itemsize: int = 8) -> Rows:
         kept = [(part, n) for part, n in zip(self.parts, self.lengths, strict=True) if n]
         parts, lengths = zip(*kept or [(Part(), 0)], strict=True)
-        rest = like.shape[1:]
-        graph = {
-            (name, i, *[0] * len(rest)): (partial(read, part),) for i, part in enumerate(parts)
-        }
-        return da.Array(graph, name, (lengths, *((width,) for width in rest)), meta=like)
+        # Tasks with no dependencies, which Dask holds back until a worker has room for them.
+        pieces = [delayed(partial(read, part), traverse=False)() for part in parts]
+        return Rows(pieces, lengths, True, n_columns, itemsize)
+
+
+def _dask_array(rows: Rows, rest: tuple[int, ...] = (), kind: str = "f") -> Any:
+    import dask.array as da
+
+    return da.concatenate(
+        [
+            da.from_delayed(piece, (length, *rest), f"{kind}{rows.itemsize}")
+            for piece, length in zip(rows.pieces, rows.lengths, strict=True)
+        ]
+    )
 
 
 def _matrix(
@@ -119,11 +132,11 @@ def _weights(reader: Reader, part: Part) -> Array:
     return np.concatenate(weights)
 
 
-def _labels(reader: Reader, names: Sequence[str], part: Part) -> Array:
+def _labels(reader: Reader, column: str, names: Sequence[str], part: Part) -> Array:
     known = pa.array(names, pa.string())
     labels = [np.empty(0, np.int32)]
     for batch in reader.batches(part):
-        cells = batch.cells[str(reader.labels)].filter(reader.usable(batch, reader.numbers(batch)))
+        cells = batch.cells[column].filter(reader.usable(batch, reader.numbers(batch)))
         labels.append(pc.index_in(label_text(cells), known).to_numpy())
     return np.concatenate(labels)
 

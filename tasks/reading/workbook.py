@@ -35,7 +35,7 @@ def _sheet(file: File) -> Head:
     with file.open() as stream:
         book = CalamineWorkbook.from_filelike(stream)
         grids = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python()
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         }
