@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 import psutil
+from dask import threaded
 from threadpoolctl import ThreadpoolController
 
 # Kernels, partials and transfers need the rest.
@@ -40,7 +41,7 @@ def dask_owns_the_cores() -> Iterator[None]:
     # Left to choose, Dask would import distributed to look for a client.
     with (
         _thread_pools().limit(limits=1),
-        dask.config.set({} if chosen else {"scheduler": "threads"}),
+        dask.config.set({} if chosen else {"scheduler": threaded.get}),
     ):
         yield
 

@@ -194,7 +194,8 @@ def _flat(chunk: Any) -> Array:
 def _slice(piece: Array, length: int, start: int, stop: int) -> Array:
     if len(piece) != length:
         raise InputError(f"A chunk had {length:,} rows and now has {len(piece):,}: it changed.")
-    return piece[start:stop]
+    # A view would keep the whole chunk in memory, where Dask counts only the slice.
+    return piece if start == 0 and stop >= length else piece[start:stop].copy()
 
 
 def _call(function: Callable[[Array], Array], piece: Array) -> Array:
