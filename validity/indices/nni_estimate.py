@@ -49,7 +49,7 @@ def estimated_scores(scoring: Scoring) -> Plan:
 def _affordable_rows(scoring: Scoring) -> int:
     """As many rows as can be searched in every block for about the cost of indexing the blocks."""
     data, blocks = scoring.data, len(scoring.data.offsets) - 1
-    seconds = max(0.15, 5e-8 * data.n_rows * (1 + data.n_columns / 16))
+    seconds = max(0.15, 1e-7 * data.n_rows * (1 + data.n_columns / 16))
     each = query_seconds(data.n_rows // blocks, data.n_columns, scoring.settings.n_neighbors)
     return int(np.clip(seconds / (blocks * each), 1024, 8192))
 
@@ -100,7 +100,7 @@ class _Sampled:
         seen = np.logaddexp.reduce(terms(surely, weighted=False))
         return as_score(seen, "lower_bound", None, "a few edges carry most of the sum")
 
-    def _quantiles(self, clusters: Array, masses: Floats, shares: Floats) -> Floats:
+    def _quantiles(self, clusters: Array, masses: Array, shares: Floats) -> Floats:
         """The edge lengths below which lie the given (levels, clusters) shares of the weight."""
         k = self.distances.shape[1]
         order = np.argsort(compact(clusters)[self.owners], kind="stable")

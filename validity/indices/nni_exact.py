@@ -20,7 +20,7 @@ from prefect_kscout.validity.neighbors.graph import Roster, build_graph
 from prefect_kscout.validity.neighbors.search import Nearest
 
 _CELLS = 2**15  # in the histograms of all clusters together
-_ROWS = 4096  # whose edges' labels are compared at once
+_LABELS = 2**18  # of neighbours, looked up at once
 
 
 class _Lengths(NamedTuple):
@@ -56,21 +56,19 @@ def exact_logs(
 def _tally(
     found: Nearest, rows: slice, bounds: Array, *rosters: Roster
 ) -> tuple[_Lengths, _Summary]:
-    labels = rosters[0].labels[rows].copy()
+    own, *others = rosters
+    labels = own.labels[rows].copy()
     shortest, sums = np.full(bounds[-1], np.inf), np.zeros(bounds[-1])
     edges = np.zeros(bounds[-1], np.int64)
-    kind = np.result_type(*(roster.labels for roster in rosters))
-    for first in range(0, len(labels), _ROWS):
-        some = slice(first, first + _ROWS)
-        theirs = np.empty(0)
-        for roster in rosters:
-            here, places = roster.find(found.ids[some])
-            if roster is rosters[0]:
-                theirs = roster.labels.take(places, axis=0, mode="clip").astype(kind, copy=False)
-            else:
-                theirs[here] = roster.labels[places[here]]
-        ours = ready(labels[some], np.int32), ready(theirs, np.int32)
-        _sum_crossing(ready(found.distances[some]), *ours, bounds, shortest, sums, edges)
+    step = _LABELS // (found.ids.shape[1] * labels.shape[1]) + 1
+    for some in (slice(first, first + step) for first in range(0, len(labels), step)):
+        ids = found.ids[some]
+        theirs = own.labels.take(Roster.places(ids), axis=0, mode="clip").astype(np.int32)
+        for roster in others:
+            here = roster.holds(ids)
+            theirs[here] = roster.labels[Roster.places(ids[here])]
+        ours = ready(found.distances[some]), ready(labels[some], np.int32)
+        _sum_crossing(*ours, theirs, bounds, shortest, sums, edges)
     bits = found.distances.view(np.int64)
     with np.errstate(divide="ignore"):
         summary = _Summary(np.log(sums) - shortest, edges, bits[:, 0].min(), bits[:, -1].max())

@@ -8,8 +8,8 @@ MAX_HOURS = 10
 
 def query_seconds(n_rows: int, n_columns: int, k: int) -> float:
     """Nominal CPU time for one query among rows with no clusters, which is the slow case."""
-    screened = min(n_rows, 50 * 2.0 ** min(n_columns, 64))
-    return 2.5e-11 * screened * (n_columns + 6) + 1e-7 * k * (1 + k / 50)
+    screened = min(n_rows, 2.0 ** min(n_columns, 64) * n_rows**0.4)
+    return float(3e-11 * screened * (n_columns + 6) + 6e-8 * k * (1 + k / 50))
 
 
 def check_graph(n_rows: int, n_columns: int, k: int, way_forward: str) -> None:

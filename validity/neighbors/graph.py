@@ -42,10 +42,13 @@ class Roster(NamedTuple):
     ids: Array
     labels: Array  # (rows, candidates)
 
-    def find(self, ids: Array) -> tuple[Array, Array]:
-        """Whether each id is of this region, and its place here if so."""
-        places = ids & (2**_PLACE_BITS - 1)
-        return self.ids.take(places, mode="clip") == ids, places
+    @staticmethod
+    def places(ids: Array) -> Array:
+        """Where these rows are, each in its own region."""
+        return np.asarray(ids & (2**_PLACE_BITS - 1))
+
+    def holds(self, ids: Array) -> Array:
+        return np.asarray(self.ids.take(self.places(ids), mode="clip") == ids)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ from prefect_kscout.validity.simd import (
 )
 
 NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
-_NEARBY = 64
+_NEARBY = 64  # rows, and three more for each neighbour, that give a first bound
 _BATCH = 2**17  # queries whose rows and results stay in the cache
 
 
@@ -119,12 +119,14 @@ def _run(
     rungs = k + int(own[order].min() != NOBODY)  # a query may meet itself
     floats, narrow = aligned((d + depth + 4, LANES)), aligned((d + 1, LANES), np.float32)
     _search(
-        *(*found, queries, own, order, homes),
+        *(found.distances, found.ids, queries, own, order, homes),
         *(tree.X, tree.ids, splits.start, tree.stop, splits.child),
         *(tree.low, tree.high, tree.center, tree.radius, tree.first_tile, tree.tiles),
-        *(floats[:d], floats[d:-4], *floats[-4:], narrow[:d], narrow[d]),
+        *(floats[:d], floats[d:-4], floats[-4], floats[-3], floats[-2], floats[-1]),
+        *(narrow[:d], narrow[d]),
         *(aligned(ranking), aligned(ranking, np.int64), aligned((rungs, LANES))),
-        *(np.zeros(depth, np.int64), np.zeros(LANES + QUAD, np.int64), tolerance(d)),
+        *(np.zeros(depth, np.int64), np.zeros(LANES + QUAD, np.int64)),
+        tolerance(d),
     )
 
 

@@ -109,7 +109,7 @@ def _divide(
         step = (stop - start) // probes
 
         # The direction: the column that varies most, or the line between two far rows.
-        axis, a, b, most = np.int64(_OBLIQUE), order[start], order[start], -1.0
+        axis, a, b, most = _OBLIQUE, order[start], order[start], -1.0
         for j in range(d if d <= _AXIS_COLUMNS else 0):
             total = squares = 0.0
             for p in range(probes):
