@@ -1,6 +1,7 @@
 """The command line's grammar. An option is stored under the name of its flow parameter, and only
 when it is given, so every default lives with the flows."""
 
+import csv
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any, NoReturn
 
@@ -54,7 +55,7 @@ def build_parser() -> Parser:
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+    return next(csv.reader([text], skipinitialspace=True))  # a name with a comma goes in quotes
 
 
 def _selection_options(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 
-from prefect_kscout.flows.server import embedded_server
+from prefect_kscout.flows.server import some_server
 from prefect_kscout.tasks.failures import safe_failures
 from prefect_kscout.tasks.job import without_secrets
 from prefect_kscout.tasks.publishing import live_progress
@@ -18,7 +18,7 @@ class DiscreetFlow(Flow[P, R]):
     """Shows the server its URLs without their secrets, and runs on the whole ones."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with embedded_server():
+        with some_server():
             return super().__call__(*args, **kwargs)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:

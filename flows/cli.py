@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -83,12 +84,18 @@ def _directly(command: str, options: Options) -> Options:
 def _as_flow(command: str, options: Options) -> Options:
     _preflight(options)
     report("starting Prefect", 0.01)
+    from prefect.utilities.urls import url_for
+
     from prefect_kscout import flows
     from prefect_kscout.flows.server import check_server
 
     check_server()
     flow: Any = getattr(flows, FLOWS[command])
-    return dict(flow(**options).details)
+    state = flow(**options, return_state=True)
+    result = state.result()
+    if link := url_for("flow-run", obj_id=state.state_details.flow_run_id):
+        logging.getLogger("prefect_kscout").warning("The run and its artifacts: %s", link)
+    return dict(result.details)
 
 
 def _serve(options: Options) -> None:

@@ -1,24 +1,25 @@
-"""The Prefect servers that we start when none is configured: on loopback, without telemetry."""
+"""The user's Prefect server, or else one of our own: on loopback, without telemetry."""
 
 import atexit
 import os
-import socket
 import subprocess
 import sys
-import time
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Literal
 
 from prefect import get_client
 from prefect import settings as names
+from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings, temporary_settings
 
 from prefect_kscout.tasks.failures import StepError
 
-STARTUP_SECONDS = 180  # a first start migrates a fresh database, and may lack bytecode
-USUAL_PORT = 4200
-# Its input ends when the process that started it does, however that happens.
-_REAPER = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 15)"
+Kind = Literal["temporary", "full"]
+
+_starting = threading.Lock()
 
 
 def check_server() -> None:
@@ -33,79 +34,45 @@ def check_server() -> None:
 
 
 @contextmanager
-def embedded_server() -> Iterator[None]:
-    """Use Prefect's temporary server in the block, unless the user has a server."""
-    ours = {
-        names.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
-        names.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: STARTUP_SECONDS,
-        names.PREFECT_SERVER_ANALYTICS_ENABLED: False,
-        names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False,
-    }
-    if get_current_settings().api.url:
-        yield
-        return
-    from prefect.server.api.server import SubprocessASGIServer
+def some_server(kind: Kind = "temporary") -> Iterator[None]:
+    """Use a server of our own in the block, unless one is configured or a parent flow has one.
 
-    with temporary_settings(ours):
-        if not (server := SubprocessASGIServer()).running:  # one serves the whole process
-            server.start()
-            assert server.server_process
-            _never_orphan(server.server_process.pid)
-        yield
-
-
-@contextmanager
-def scheduling_server() -> Iterator[str]:
-    """The API URL of the user's server, or of a full one that lives as long as the block.
-
-    The temporary server will not do here: it has no scheduler and no UI.
+    Both kinds use Prefect's local database. Only a full one fires schedules and has the UI.
     """
-    if url := get_current_settings().api.url:
-        check_server()
-        yield url
+    if get_current_settings().api.url or FlowRunContext.get():
+        yield
         return
-    port = _free_port()
-    url = f"http://127.0.0.1:{port}/api"
-    command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
-    variables = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_SERVER_UI_API_URL": url}
-    # In a session of its own, so that Ctrl-C leaves it up while the runner pauses its schedule.
-    with subprocess.Popen(
-        [sys.executable, "-m", *command],
-        env=os.environ | variables,
-        stdout=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as server:
-        reaper = _never_orphan(server.pid)
-        try:
-            with temporary_settings({names.PREFECT_API_URL: url}):
-                _wait_until_up(server)
-                yield url
-        finally:
-            reaper.kill()
-            server.terminate()
+    with _starting:
+        url = _started(kind)
+    ours = {names.PREFECT_API_URL: url, names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
+    with temporary_settings(ours):
+        yield
 
 
-def _never_orphan(pid: int) -> subprocess.Popen[bytes]:
-    """Start a watcher that ends a server if this process is killed before it can do so."""
-    command = [sys.executable, "-I", "-S", "-c", _REAPER, str(pid)]
-    reaper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    atexit.register(reaper.kill)
-    return reaper
+@cache
+def _started(kind: Kind) -> str:
+    """The API's URL. The server lasts as long as this process, whose logs trail its flows."""
+    settings = get_current_settings().to_environment_variables(exclude_unset=True)
+    server = subprocess.Popen(
+        [sys.executable, "-P", "-m", f"{__package__}.server_process", kind],
+        env=os.environ | settings,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,  # so that it can still record what Ctrl-C does to a run
+    )
+    atexit.register(_stop, server)
+    assert server.stdout
+    for line in server.stdout:
+        if line.startswith("http://"):
+            return str(line).strip()
+    raise StepError(
+        "Prefect's local server did not start. `prefect server start` will say why; "
+        "`kscout run --no-prefect` needs none."
+    )
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        try:
-            probe.bind(("127.0.0.1", USUAL_PORT))
-        except OSError:
-            probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def _wait_until_up(server: subprocess.Popen[bytes]) -> None:
-    deadline = time.monotonic() + STARTUP_SECONDS
-    with get_client(sync_client=True) as client:
-        while client.api_healthcheck() is not None:
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise StepError("The Prefect server did not start; try `prefect server start`.")
-            time.sleep(0.2)
+def _stop(server: subprocess.Popen[str]) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        server.communicate(timeout=5)
+    server.kill()

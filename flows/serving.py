@@ -4,14 +4,16 @@ import json
 import os
 import sys
 from typing import Any
+from zlib import crc32
 
 from prefect import serve
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.events import DeploymentEventTrigger
+from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from prefect_kscout.flows.definitions import select_clusters
-from prefect_kscout.flows.server import scheduling_server
+from prefect_kscout.flows.server import check_server, some_server
 from prefect_kscout.tasks.job import SECRET_URLS, short_name, without_secrets
 from prefect_kscout.tasks.reading import redact
 from prefect_kscout.validity.errors import InputError
@@ -38,14 +40,21 @@ def serve_selection(
     shown = without_secrets(parameters)
     whole = {shown[key]: url for key, url in parameters.items() if shown[key] is not url}
     os.environ[SECRET_URLS] = json.dumps(whole)  # inherited by the process of each run
-    name = short_name(name or shown.get("source") or str(on_event))
+    # The digest keeps two jobs whose files share a name from replacing each other.
+    job = repr([os.getcwd(), shown.get("source"), shown.get("out"), on_event])
+    usual = f"{short_name(shown.get('source') or str(on_event))}-{crc32(job.encode()):08x}"
 
-    with scheduling_server() as api_url:
+    name = short_name(name) if name else usual
+
+    check_server()
+    with some_server("full"):
+        api_url = str(get_current_settings().api.url)
         deployment: Any = select_clusters.to_deployment(
             name,
             schedules=schedules,
             triggers=triggers,
             parameters=shown,
+            paused=False,  # an earlier `serve` of this name paused it on leaving
             concurrency_limit=1,  # each run compares itself with the one before
             entrypoint_type=EntrypointType.MODULE_PATH,
         )

@@ -40,7 +40,6 @@ class Job:
     history: Address | None  # where this job's last run is: `out`, if there is one
     stages: Address | None  # where finished stages are kept; None to keep none
     cluster: Cluster | None = field(repr=False)
-    deployed: bool  # so its runs are one job even when their sources differ
 
 
 def build_job(
@@ -81,7 +80,6 @@ def build_job(
         history=address(out) or remembered,
         stages=kept._replace(url=f"{kept.url}/stages") if resume else None,
         cluster=cluster if scheduler is None else Cluster(scheduler),
-        deployed=identity is not None,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 from prefect import Task
 from prefect.blocks.core import Block
 from prefect.cache_policies import NO_CACHE
-from prefect.runtime import deployment
+from prefect.context import FlowRunContext
 
 from prefect_kscout.tasks import steps
 from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
@@ -48,7 +48,13 @@ def make_job(
     if credentials:
         storage = _load(StorageCredentials, credentials)
         options["credentials"] = {storage.protocol: storage.options.get_secret_value()}
-    return build_job(source, identity=deployment.id, **options)
+    return build_job(source, identity=own_deployment(), **options)
+
+
+def own_deployment() -> str | None:
+    """The id of the deployment that this very flow run is of. A subflow has none."""
+    run = getattr(FlowRunContext.get(), "flow_run", None)
+    return str(run.deployment_id) if run and run.deployment_id else None
 
 
 def _load(kind: type[B], name: str) -> B:

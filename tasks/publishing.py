@@ -11,7 +11,7 @@ from prefect.events import emit_event
 from prefect.runtime import deployment
 
 from prefect_kscout.tasks.job import short_name
-from prefect_kscout.tasks.orchestration import as_task
+from prefect_kscout.tasks.orchestration import as_task, own_deployment
 from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
 from prefect_kscout.validity import report
@@ -109,7 +109,7 @@ def _optional(what: str, warnings: list[str]) -> Iterator[None]:
 
 def _name(source: str) -> str:
     """The same for every run of a job, so that Prefect shows its artifacts as one history."""
-    return short_name(deployment.name or source)
+    return short_name(deployment.name if own_deployment() else source)
 
 
 def _summary(source: str, markdown: str, description: str, kind: str = "summary") -> None:

@@ -49,7 +49,7 @@ class StageStore:
     def get(self, name: str) -> bytes | None:
         try:
             entry = (self.place / name).read()
-        except OSError:
+        except Exception:  # absent or out of reach; storage clients share no error class
             return None
         checksum, payload = entry[:32], entry[32:]
         return payload if hashlib.sha256(payload).digest() == checksum else None
@@ -60,7 +60,7 @@ class StageStore:
                 os.makedirs(self.place.path, mode=0o700, exist_ok=True)
             (self.place / name).write(hashlib.sha256(payload).digest() + payload)
             self._evict()
-        except OSError as error:
+        except Exception as error:
             log.warning("Could not keep a stage for resuming (%s).", type(error).__name__)
 
     def _evict(self) -> None:

@@ -87,8 +87,8 @@ def plan_job(job: Job) -> Plan:
         return Plan(job, _plan_for(saved, source, job.table), saved)
     previous = runs.previous_run(*job.history) if job.history else None
     # Another source's scaling may be meaningless here, even under the same column names.
-    continues = previous and (job.deployed or previous.result.get("source") == source.url)
-    kept = previous.preprocessing if previous and continues else None
+    same = previous and previous.result.get("source") == source.url
+    kept = previous.preprocessing if previous and same else None
     table = reading.plan_table(source, job.table, kept)
     n_rows, n_columns = table.shape
     if n_rows is not None and not job.table.filter:
@@ -144,7 +144,10 @@ def write_run(data: Data, run: Run) -> dict[str, str]:
         report("writing", 0.88)
         return runs.save_run(run, data.table.label_parts(run.predict_features), *job.out)
     if job.history:
-        runs.save_run(run, None, *job.history)
+        try:
+            runs.save_run(run, None, *job.history)
+        except (OSError, InputError) as error:  # nobody asked for these files
+            run.warn("history_failed", "The next run cannot compare itself with this one", error)
     return {}
 
 

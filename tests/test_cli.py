@@ -10,8 +10,18 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
-from platform_support import KSCOUT, PATIENCE, ROOT, blobs, write_blobs
+from platform_support import (
+    KSCOUT,
+    PATIENCE,
+    ROOT,
+    blobs,
+    eventually,
+    listening_hosts,
+    running,
+    write_blobs,
+)
 
 from prefect_kscout.flows.cli import main
 from prefect_kscout.validity import select
@@ -61,6 +71,14 @@ def test_the_example_runs_on_the_embedded_server_with_only_json_on_stdout(tmp_pa
     assert {"result.json", "labels", "model.npz", "report.html"} <= set(
         os.listdir(tmp_path / "out")
     )
+
+
+def test_a_killed_run_leaves_no_server_behind(tmp_path):
+    with running([*KSCOUT, "run", EXAMPLE], tmp_path / "log") as process:
+        assert eventually(lambda: listening_hosts(process.pid)) == {"127.0.0.1"}
+        (server,) = psutil.Process(process.pid).children()
+        process.kill()
+        eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_run_prints_a_table_and_the_answer(kscout):
