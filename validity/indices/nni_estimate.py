@@ -38,12 +38,11 @@ def estimated_scores(scoring: Scoring) -> Plan:
     X = ready(chosen.columns.T)
     distances, crossing = yield searching(X, chosen.rows, chosen.labels, design.reach.tight(X), k)
     edges = _Sampled(distances, chosen.chance)
-    return [
-        edges.score(
-            chosen.labels[j], crossing[..., j // 8] & (128 >> j % 8) > 0, complete[j] or c == 1
-        )
-        for j, c in enumerate(scoring.counts)
-    ]
+    scores = []
+    for j, (labels, sizes) in enumerate(zip(chosen.labels, scoring.sizes, strict=True)):
+        crosses = crossing[..., j // 8] & (128 >> j % 8) > 0
+        scores.append(edges.score(labels, sizes, crosses, complete[j] or len(sizes) == 1))
+    return scores
 
 
 def _affordable_rows(scoring: Scoring) -> int:
@@ -65,15 +64,17 @@ class _Sampled:
         order = np.argsort(distances, axis=None)
         self.ascending, self.owners = distances.ravel()[order], order // distances.shape[1]
 
-    def score(self, labels: Array, crossing: Array, complete: bool) -> Score:
+    def score(self, labels: Array, sizes: Array, crossing: Array, complete: bool) -> Score:
         """Score one candidate. It is `complete` if no other row has a crossing edge."""
         if not crossing.any():
             reason = "no sampled edge crosses a boundary, but others may"
             return as_score(-np.inf) if complete else as_score(-np.inf, "lower_bound", None, reason)
-        clusters = np.unique(labels, return_inverse=True)[1]
+        present, clusters, taken = np.unique(labels, return_inverse=True, return_counts=True)
         masses = np.bincount(clusters, self.weights)
-        # No share of a cluster's edges has a larger standard error than this.
-        noise = 0.5 * np.sqrt(np.bincount(clusters, self.spread)) / masses
+        # No share of a cluster's edges has a larger standard error than `noise`. One row is added
+        # for those left out, so that a cluster from which none was drawn does not look certain.
+        extra = (sizes[present] - taken) / (1 + np.bincount(clusters, self.spread > 0))
+        noise = 0.5 * np.sqrt(np.bincount(clusters, self.spread) + extra**2) / masses
         shares = 0.5 + np.outer([0, -2, 2, -_SURE], noise)
         levels = self._quantiles(clusters, masses, shares)
         levels[-1, shares[-1] <= 0] = 0.0

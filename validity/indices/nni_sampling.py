@@ -18,6 +18,7 @@ from prefect_kscout.validity.sample import sample_rows
 
 _MAX_CENTERS = 256  # margins cost a distance to each
 _SUSPECTS = 4096, 16384  # the least and most that one candidate may have searched
+_VALUES = 400_000  # of the sampled rows that go to every worker to bound reaches
 _PROBES = 2048  # sampled rows that shape the design
 _ENOUGH = 400  # rows at a boundary in a uniform sample, past which it needs no help
 _FAVOUR = 16  # limits a chance, so that most rows are passed over without their margins
@@ -53,8 +54,11 @@ class Design:
     def __init__(self, scoring: Scoring, sample: Block, size: int) -> None:
         n, d, k = scoring.data.n_rows, scoring.data.n_columns, scoring.settings.n_neighbors
         self.seed, self.n_candidates = scoring.settings.random_state, len(scoring.counts)
-        self.reach = Reach(sample.X, k)
-        self.suspects = int(np.clip(4 * size, *_SUSPECTS))
+        assert sample.labels is not None
+        finest = sample.labels[np.argmax(scoring.counts)]
+        spread = sample.X[_from_each_cluster(finest, max(_VALUES // d, 1024) + k)]
+        self.reach = Reach(spread, k)
+        self.suspects = int(np.clip(n // (32 * max(d, 8)), *_SUSPECTS))
 
         centers = list(scoring.centroids)
         for j, each in enumerate(scoring.candidates or ()):
@@ -67,7 +71,7 @@ class Design:
         reach = self.reach.tight(probes.X)
         # The typical k-th distance among all rows. It steers effort, and cannot bias the estimate.
         spaced = reach[reach > 0] if reach.any() else np.ones(1)
-        self.width = float(np.median(spaced)) * (len(sample.X) / n) ** (1 / d)
+        self.width = float(np.median(spaced)) * (len(spread) / n) ** (1 / d)
         self.power = min(max(d // 2, 1), 4)
 
         unsafe = (reach - margins >= margins.min(axis=1, keepdims=True)).sum(axis=1)
@@ -119,6 +123,13 @@ class Design:
         rows = np.arange(block.start, block.start + len(chance))
         chosen = Chosen(block.X.T, rows, block.labels, chance.clip(max=1), drawn, reach - margins)
         return _trimmed(Survey(chosen, np.zeros(len(margins)), margins.min(axis=1)), self.suspects)
+
+
+def _from_each_cluster(labels: Array, count: int) -> Array:
+    """The positions of `count` rows, taken from the clusters in turn."""
+    order = np.argsort(labels, kind="stable")
+    turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return order[np.argsort(turns, kind="stable")[:count]]
 
 
 def _merge(limit: int, a: Survey, b: Survey) -> Survey:
