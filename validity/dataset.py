@@ -135,7 +135,8 @@ def tree_reduce(merge: Merge, partials: Sequence[Any]) -> Any:
     """Merge Delayed partials in their order, a few to a task."""
     while len(partials) > 1:
         groups = [partials[i : i + _FAN_IN] for i in range(0, len(partials), _FAN_IN)]
-        partials = [delayed(reduce)(merge, group) for group in groups]
+        # Not as a list, for which Dask would copy the graph behind it at every call.
+        partials = [delayed(_merge_all)(merge, *group) for group in groups]
     return partials[0]
 
 
@@ -165,6 +166,10 @@ def _identity(block: Block) -> Block:
 
 def _partials(block: Block, passes: Sequence[Pass]) -> list[Any]:
     return [each.partial(block, *each.args) for each in passes]
+
+
+def _merge_all(merge: Merge, *partials: Any) -> Any:
+    return reduce(merge, partials)
 
 
 def _merge_each(merges: Sequence[Merge], left: list[Any], right: list[Any]) -> list[Any]:

@@ -44,7 +44,7 @@ class Rows:
                     first = ends[i] - length
                     bounds = int(max(start - first, 0)), int(stop - first)
                     slices.append(delayed(_slice)(self.pieces[i], length, *bounds))
-            blocks.append(slices[0] if len(slices) == 1 else delayed(np.concatenate)(slices))
+            blocks.append(slices[0] if len(slices) == 1 else delayed(_stacked)(*slices))
         return blocks
 
 
@@ -196,6 +196,10 @@ def _slice(piece: Array, length: int, start: int, stop: int) -> Array:
         raise InputError(f"A chunk had {length:,} rows and now has {len(piece):,}: it changed.")
     # A view would keep the whole chunk in memory, where Dask counts only the slice.
     return piece if start == 0 and stop >= length else piece[start:stop].copy()
+
+
+def _stacked(*slices: Array) -> Array:
+    return np.concatenate(slices)
 
 
 def _call(function: Callable[[Array], Array], piece: Array) -> Array:
