@@ -103,7 +103,7 @@ def _serve(options: Options) -> None:
         raise InputError("Say when to run: give --cron, --on-event or both.")
     if "cron" in options and "source" not in options:
         raise InputError("A schedule needs DATA to run on.")
-    _preflight({name: value for name, value in options.items() if name not in SERVING})
+    _preflight(options)
     from prefect_kscout.flows.serving import serve_selection
 
     serve_selection(**options)
@@ -111,7 +111,8 @@ def _serve(options: Options) -> None:
 
 def _preflight(options: Options) -> None:
     """Raise whatever InputError can be known before a server starts."""
-    job = build_job(**{"source": ""} | {k: v for k, v in options.items() if k not in BLOCKS})
+    local = {name: value for name, value in options.items() if name not in BLOCKS + SERVING}
+    job = build_job(local.pop("source", ""), **local)
     from prefect_kscout.tasks import cluster, steps
     from prefect_kscout.tasks.reading.plan import SMALL_BYTES
 

@@ -44,8 +44,9 @@ def some_server(kind: Kind = "temporary") -> Iterator[None]:
         return
     with _starting:
         url = _started(kind)
-    ours = {names.PREFECT_API_URL: url, names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
-    with temporary_settings(ours):
+    with temporary_settings(
+        {names.PREFECT_API_URL: url, names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
+    ):
         yield
 
 

@@ -17,7 +17,7 @@ class StepError(RuntimeError):
     """A failure that is not the input's fault and that a retry would not cure."""
 
 
-def is_transient(error: BaseException) -> bool:
+def is_transient(error: object) -> bool:
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     busy = getattr(error, "errno", None) in (errno.EBUSY, errno.EIO)
     return busy or any(word in names for word in _TRANSIENT_WORDS)

@@ -65,6 +65,7 @@ def build_job(
     if unknown := options.keys() - for_settings.keys() - for_table.keys():
         raise InputError(f"There is no parameter called {min(unknown)!r}.")
     settings = Settings(**for_settings)
+    for_table["seed"] = settings.random_state
 
     def address(url: Url | None) -> Address | None:
         return None if url is None else _address(url, credentials or {})
@@ -74,7 +75,7 @@ def build_job(
     return Job(
         source=_address(source, credentials or {}),
         settings=settings,
-        table=TableOptions(**for_table | {"seed": settings.random_state}),
+        table=TableOptions(**for_table),
         out=address(out),
         run=address(run),
         history=address(out) or remembered,

@@ -26,14 +26,14 @@ PROGRESS_SECONDS = 1.0
 @as_task
 def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
     """Publish the summary, the scores and the events, and return the result."""
-    source, warnings = run.result.get("source", ""), run.result["warnings"]
+    source, warnings = run.result["source"], run.result["warnings"]
     with _optional("summary", warnings):
         _summary(source, report.to_markdown(run), f"Clusters: {run.n_clusters}")
     with _optional("table of scores", warnings):
         _table(source, report.score_rows(run), "Every index for every count")
     previous = run.comparison["previous_n_clusters"] if run.comparison else None
     details = run.result | {"files": dict(files or {})}
-    choice = Choice(**{"source": source, "resumed": []} | details, previous_n_clusters=previous)
+    choice = Choice.model_validate(details | {"previous_n_clusters": previous})
     with _optional("event", choice.warnings):
         _emit(CHOSEN_EVENT, choice)
         if previous not in (None, run.n_clusters):

@@ -46,7 +46,7 @@ class Data:
     @cached_property
     def dataset(self) -> Dataset:
         """Built on demand: a run that resumes both stages never needs it."""
-        return as_dataset(self.table.features, self.table.weights, self.job.settings.metric)
+        return as_dataset(self.table.feature_rows, self.table.weights, self.job.settings.metric)
 
     @cached_property
     def key(self) -> str:
@@ -103,8 +103,7 @@ def read_table(plan: Plan) -> Data:
     began = time.perf_counter()
     table = reading.load_table(plan.table)
     if not plan.job.run:
-        n_features = len(table.preprocessing.feature_names)
-        selection.check_request(table.n_rows, n_features, plan.job.settings)
+        selection.check_request(table.n_rows, table.feature_rows.n_columns, plan.job.settings)
     return Data(plan, table, time.perf_counter() - began)
 
 
@@ -127,7 +126,7 @@ def describe_clusters(data: Data, chosen: Selection) -> Run:
     vars(data).pop("dataset", None)  # lets the workers free its blocks
     return runs.build_run(
         chosen,
-        data.table.originals,
+        data.table.original_rows,
         weights=data.table.weights,
         preprocessing=data.table.preprocessing,
         context=data.context(),
@@ -157,7 +156,7 @@ def score_labels(data: Data) -> dict[str, Score]:
     table = data.table
     with share(*SELECTING):
         scores = selection.score_labels(
-            table.features, table.labels, data.job.settings, table.weights
+            table.feature_rows, table.labels, data.job.settings, table.weights
         )
     data.plan.table.source.verify()
     return scores

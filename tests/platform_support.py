@@ -143,6 +143,7 @@ def prefect_server(tmp_path_factory):
         server.folder / "server.log",
         PREFECT_HOME=str(server.folder),
         PREFECT_DEPLOYMENT_CONCURRENCY_SLOT_WAIT_SECONDS="1",
+        PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="3",
     ):
         eventually(server.is_up)
         yield server

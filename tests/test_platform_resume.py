@@ -8,7 +8,7 @@ import sys
 
 import pandas as pd
 import pytest
-from platform_support import KSCOUT, PATIENCE, write_blobs
+from platform_support import KSCOUT, PATIENCE, blobs, write_blobs
 
 from prefect_kscout.flows import pipelines, select_clusters
 from prefect_kscout.tasks import resume
@@ -61,6 +61,15 @@ def test_a_rerun_that_keeps_the_last_scaling_skips_both_stages(folder, tmp_path,
     assert (second["scores"], second["warnings"]) == (first["scores"], first["warnings"])
 
 
+def test_another_source_in_the_same_folder_gets_its_own_scaling(stages, tmp_path):
+    (blobs(3) * [1e6, 1]).to_parquet(tmp_path / "a.parquet")
+    (blobs(5) * [1, 1e6]).to_parquet(tmp_path / "b.parquet")
+    options = {"out": tmp_path / "out", "scale": "standard"}
+    select(tmp_path / "a.parquet", **options)
+    second = select(tmp_path / "b.parquet", **options)
+    assert (second["comparison"]["previous_n_clusters"], second["n_clusters"]) == (3, 5)
+
+
 def test_other_data_settings_or_code_are_recomputed(folder, monkeypatch):
     first = select(folder)
     for changed in (
@@ -87,7 +96,7 @@ def test_a_file_rewritten_in_mid_run_fails_it(folder):
         if stage == "fitting candidates":
             write_blobs(folder / "1.parquet", 4)
 
-    with watch(rewrite), pytest.raises(InputError, match=r"1\.parquet was changed"):
+    with watch(rewrite), pytest.raises(InputError, match=r"1\.parquet changed"):
         select(folder)
     assert select(folder)["resumed"] == []
 
