@@ -33,6 +33,7 @@ def build_parser() -> Parser:
     score.add_argument("--labels", required=True, metavar="COLUMN", help="each row's cluster")
     _index_options(score)
     _table_options(score)
+    score.set_defaults(scale="none")  # as its flow does; --no-prefect needs it said here
     _platform_options(score)
     _terminal_options(score)
 
@@ -89,7 +90,7 @@ def _table_options(parser: ArgumentParser) -> None:
     add("--columns", metavar="a,b", type=_names, help="the features (default: the numeric ones)")
     add("--exclude", metavar="a,b", type=_names, help="columns to leave out")
     add("--weight", metavar="COL", help="a column of row weights")
-    add("--scale", metavar="MODE", help="auto (default), none or standard")
+    add("--scale", metavar="MODE", help="auto, none or standard (default: auto; for score, none)")
     add("--pca", metavar="N", type=int, help="reduce to N principal components first")
     _row_options(parser)
 

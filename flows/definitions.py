@@ -90,7 +90,7 @@ def score_clusters(
     id: Names = None,
     weight: str | None = None,
     filter: str | None = None,
-    scale: str = "auto",
+    scale: str = "none",
     pca: int | None = None,
     scheduler: str | None = None,
     cluster: str | None = None,
@@ -98,7 +98,8 @@ def score_clusters(
 ) -> Scores:
     """Compute every index for the clustering in the column `labels`.
 
-    The other parameters are those of `select_clusters`.
+    The columns keep their units unless `scale` says otherwise, so that scores can be compared
+    from run to run. The other parameters are those of `select_clusters`.
     """
     job = make_job(**locals())
     scores, details = pipelines.score(job, as_task)

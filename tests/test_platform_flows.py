@@ -53,7 +53,7 @@ def test_score_and_predict_are_flows(server, tmp_path):
 
     table = blobs().assign(segment=["a", "b", "c"] * 100)
     table.to_parquet(source := tmp_path / "labelled.parquet")
-    state = score_clusters(source, "segment", scale="none", return_state=True)
+    state = score_clusters(source, "segment", return_state=True)
     expected = silhouette_score(table[["x", "y"]], table.segment)
     assert state.result().scores["silhouette"] == pytest.approx(expected, rel=1e-9)
     assert "Silhouette" in server.artifacts(run_id(state))["markdown"]["data"]
@@ -159,4 +159,5 @@ def test_a_command_and_its_flow_agree_on_names_and_defaults(command, its_flow):
     assert options - {"help", "json", "no_prefect", "verbose"} == set(parameters)
     for field in dataclasses.fields(Settings) + dataclasses.fields(reading.TableOptions):
         if field.name in parameters and field.name != "labels":
-            assert (parameters[field.name].default or None) == (field.default or None)
+            default = parser._defaults.get(field.name, field.default)
+            assert (parameters[field.name].default or None) == (default or None)
