@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 from itertools import count
 
 import dask
@@ -13,6 +15,7 @@ from sklearn.datasets import make_blobs
 from sklearn.mixture import GaussianMixture
 
 from prefect_kscout.validity import Index, InputError, Selection, select
+from prefect_kscout.validity.progress import watch
 
 
 def ring_of_blobs(c, rows, apart=12.0, seed=0):
@@ -223,3 +226,20 @@ def test_an_exact_sweep_of_100m_rows_is_refused_before_any_is_read():
     X = da.zeros((10**8, 8), chunks=(10**7, 8)).map_blocks(unreadable, meta=np.empty((0, 0)))
     with pytest.raises(InputError, match="100,000,000"):
         select(X, exact=True)
+
+
+@pytest.mark.parametrize("stage", ["refining on every row", "scoring"])
+def test_a_worker_killed_in_mid_run_changes_nothing(stage, process_client):
+    X = da.from_array(ring_of_blobs(4, 80_000, apart=5)[0], chunks=(7000, 2))
+    expected = select(X, clusters=range(2, 7))
+    victims = [min(process_client.run(os.getpid).values())]
+
+    def kill(now, fraction):
+        if now == stage and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    with watch(kill):
+        result = select(X, clusters=range(2, 7))
+    assert not victims
+    assert np.array_equal(result.labels.compute(), expected.labels.compute())
+    pd.testing.assert_frame_equal(result.scores, expected.scores, check_exact=True)
