@@ -177,3 +177,17 @@ def test_clarity_prefers_the_scaling_that_shows_the_clusters():
     count, strength = clarity(X / X.std(axis=0))
     assert count == 3
     assert strength > 2
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "auto"])
+def test_background_noise_is_not_a_cluster(algorithm):
+    X, truth = blobs(lattice(2, 2, 10), 500)
+    noise = np.random.default_rng(1).uniform(-100, 100, (300, 2))
+    answer = Answer(np.vstack([X, noise]), algorithm=algorithm)
+    assert (answer.c, answer.codes) == (4, ["outliers"])
+    assert answer.ari(truth) > 0.99
+
+
+def test_a_sparse_cluster_is_not_noise():
+    X = np.vstack([blobs(lattice(2, 1, 10), 500)[0], blobs([(100, 0)], 100, spread=8)[0]])
+    assert Answer(X).c == 3

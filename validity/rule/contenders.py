@@ -35,7 +35,7 @@ def spectral(
     if settings.sigma is None:
         labels = njw.sparse_labels(survey.graph, tried)
     else:
-        X = survey.view.X[survey.rows]
+        X = sample.X[survey.view.source[survey.rows]]
         labels = njw.dense_labels(X, settings.sigma, tried, settings.random_state)
     judged = survey.judge(labels)
     own, kmeans = weigh(survey, *({c: e for c, e in each.items() if c <= top} for each in judged))

@@ -96,5 +96,4 @@ def lies_beyond(survey: Survey) -> bool:
 def _is_line(survey: Survey) -> bool:
     X = survey.view.X[survey.rows]
     X = X - X.mean(axis=0)
-    axis = np.diff(survey.centers[2], axis=0)[0]
-    return bool(np.square(X @ axis).sum() >= _LINE * (axis @ axis) * np.square(X).sum())
+    return bool(np.square(X @ survey.axis).sum() >= _LINE * np.square(X).sum())

@@ -7,7 +7,8 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Floats
 from prefect_kscout.validity.kmeans import fit_kmeans
-from prefect_kscout.validity.rule.judging import STRONG, best, lies_beyond
+from prefect_kscout.validity.rule.judging import STRONG, lies_beyond
+from prefect_kscout.validity.rule.outliers import outliers_of
 from prefect_kscout.validity.rule.survey import Survey
 from prefect_kscout.validity.rule.view import view_of
 from prefect_kscout.validity.sample import Sample
@@ -50,10 +51,8 @@ def scout(sample: Sample, sweep: Sweep, settings: Settings) -> Scouted:
         return beside | set(range(2, reach + _GUARDS + 1))
 
     survey, outliers = Survey(view, sweep.centers(counts(REACHES[0])), seed), 0
-    # Far outliers take centres for themselves and leave true clusters to share one.
     for _ in range(_TRIMS):
-        strays, cells = survey.strays(), survey.labels[survey.finest]
-        if not (2 * np.bincount(cells, strays) > np.bincount(cells)).any():
+        if not (strays := outliers_of(survey)).any():
             break
         view = view.take(survey.rows[~strays])
         outliers += len(np.unique(survey.view.source[survey.rows[strays]]))
@@ -63,6 +62,7 @@ def scout(sample: Sample, sweep: Sweep, settings: Settings) -> Scouted:
         reach = min(reach, len(sample.X) // 3)
         if reach + _GUARDS > survey.finest and lies_beyond(survey):
             survey = Survey(view, sweep.centers(counts(reach)), seed, survey)
-    if survey.shapes and survey.shapes[c := best(survey.shapes)].graph >= STRONG:
-        survey.reseed(c, settings.metric == "cosine")
+    for c, groups in survey.shapes.items():
+        if groups.graph >= STRONG:
+            survey.reseed(c, settings.metric == "cosine")
     return Scouted(survey, outliers, survey.finest > REACHES[-1] and lies_beyond(survey))

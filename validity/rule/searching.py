@@ -8,7 +8,7 @@ from prefect_kscout.validity.arrays import Array, ready
 from prefect_kscout.validity.candidates import Candidate
 from prefect_kscout.validity.rule import contenders, judging, special, wording
 from prefect_kscout.validity.rule.contenders import Contender, Fitter
-from prefect_kscout.validity.rule.scouting import REACHES, Sweep, scout
+from prefect_kscout.validity.rule.scouting import REACHES, Scouted, Sweep, scout
 from prefect_kscout.validity.rule.survey import Survey
 from prefect_kscout.validity.sample import Sample, distinct
 from prefect_kscout.validity.settings import Settings
@@ -69,20 +69,7 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
     result = Search(counts, candidates, evidence, warnings=list(wording.outlier_notes(scouted)))
     if found == 1 or not candidates:
         return _one_cluster(result, survey)
-    result = _ranked(result, survey)
-    assert result.choice is not None
-    chosen, notes = candidates[result.choice], list(wording.range_notes(scouted, counts, found))
-    if notes:
-        result = replace(result, clarity="weak")
-    elif finding:
-        return replace(result, explanation=finding.explanation)
-    if chosen.algorithm == "kmeans":
-        spherical = settings.metric == "cosine"
-        candidates[result.choice], trimmed = contenders.as_judged(chosen, sample, survey, spherical)
-        result = replace(result, trimmed=trimmed)
-    if settings.algorithm in ("kmeans", "dask-ml") and not notes:
-        notes = list(wording.boundary_notes(survey, chosen.c))
-    return replace(result, warnings=notes + result.warnings)
+    return _decided(result, found, finding, sample, scouted, settings)
 
 
 def clarity(X: Array) -> tuple[int, float]:
@@ -94,7 +81,7 @@ def clarity(X: Array) -> tuple[int, float]:
 
 
 def _leader(*rivals: dict[int, float]) -> int:
-    """The count with the most evidence. Past the usual range, that must be strong."""
+    """The count with the most evidence. Past the usual range, it must be fair at least."""
     entries = [
         (total, c)
         for totals in rivals
@@ -104,22 +91,36 @@ def _leader(*rivals: dict[int, float]) -> int:
     return max(entries, default=(0.0, 1))[1]
 
 
-def _ranked(result: Search, survey: Survey) -> Search:
+def _decided(
+    result: Search,
+    found: int,
+    finding: special.Finding | None,
+    sample: Sample,
+    scouted: Scouted,
+    settings: Settings,
+) -> Search:
+    """`result` with its choice, which is `found` if the range holds that, and with the reasons."""
+    candidates, evidence, survey = list(result.candidates), result.evidence, scouted.survey
     # Rounding differs with the units, and must not break a tie.
-    choice, *rest = np.argsort(-np.round(result.evidence, 6), kind="stable").tolist()
-    chosen = result.candidates[choice]
-    second = next((i for i in rest if result.candidates[i].c != chosen.c), None)
-    runner_up = None if second is None else result.candidates[second].c
-    margin = max(
-        result.evidence[choice] - (0.0 if second is None else result.evidence[second]), 0.0
-    )
-    return replace(
-        result,
-        choice=choice,
-        runner_up=runner_up,
-        margin=margin,
-        clarity=wording.grade(margin),
-        explanation=wording.explain(survey, chosen, runner_up, margin),
+    choice, *rest = np.argsort(-np.round(evidence, 6), kind="stable").tolist()
+    chosen, trimmed = candidates[choice], False
+    others = ((candidates[i].c, evidence[i]) for i in rest if candidates[i].c != chosen.c)
+    runner_up, second = next(others, (None, 0.0))
+    margin = max(evidence[choice] - second, 0.0)
+    explanation = wording.explain(survey, chosen, runner_up, margin)
+    notes = list(wording.range_notes(scouted, result.counts, found))
+    grade = "weak" if notes else wording.grade(margin)
+    if finding and not notes:
+        grade, explanation = wording.grade(finding.lead), finding.explanation
+    elif not notes and settings.algorithm in ("kmeans", "dask-ml"):
+        notes = list(wording.boundary_notes(survey, chosen.c))
+    if chosen.algorithm == "kmeans":
+        spherical = settings.metric == "cosine"
+        candidates[choice], trimmed = contenders.as_judged(chosen, sample, survey, spherical)
+    return Search(
+        *(result.counts, candidates, evidence, choice, runner_up, margin, grade, explanation),
+        warnings=notes + result.warnings,
+        trimmed=trimmed,
     )
 
 

@@ -11,8 +11,8 @@ from prefect_kscout.validity.rule.view import grid_steps
 from prefect_kscout.validity.sample import Sample
 
 _FEW_POINTS, _MOST_POINTS = 20, 128
-_SHARES = (0.4, 0.5, 0.6)
-_SEPARATIONS = (1.6, 1.9, 2.2, 2.5, 2.8, 3.1, 3.5)  # in deviations of one group
+_SHARES = np.linspace(0.4, 0.6, 9)
+_SEPARATIONS = np.linspace(1.5, 3.5, 41)  # in deviations of one group
 # Densities proportional to exp(-|t|^power) run from the Gaussian, at 2, to the uniform.
 _POWERS = (2.5, 3.0, 4.0, 6.0, 10.0, 20.0)
 
@@ -42,15 +42,13 @@ def overlapping_pair(survey: Survey) -> Finding | None:
     X, mass = survey.view.X, survey.view.mass
     if mass.sum() < 500:
         return None
-    axis = np.diff(survey.centers[2], axis=0)[0]
-    axis /= np.linalg.norm(axis)
     X = X - np.average(X, axis=0, weights=mass)
-    along = X @ axis
+    along = X @ survey.axis
     variance = np.average(along**2, weights=mass)
     if not variance or _gain_of_two(along / np.sqrt(variance), mass) < 10:
         return None
     # Among axes of equal spread, K-means finds one that looks flat by chance.
-    across = (X - np.outer(along, axis)) * np.sqrt(mass / mass.sum())[:, None]
+    across = (X - np.outer(along, survey.axis)) * np.sqrt(mass / mass.sum())[:, None]
     if variance < 1.4 * np.linalg.norm(across, 2) ** 2:
         return None
     return Finding(2, 0.5, "Two groups overlap too much for a dip, but fit better than one blob.")
@@ -65,13 +63,13 @@ def _gain_of_two(t: Floats, mass: Floats) -> float:
         return 0.0
     counts, edges = np.histogram(t, 128, weights=mass)
     x = (edges[1:] + edges[:-1]) / 2
-    pair = max(counts @ _pair(x, share, gap) for share in _SHARES for gap in _SEPARATIONS)
+    pair = max((_pair(x, share, _SEPARATIONS[:, None]) @ counts).max() for share in _SHARES)
     if pair < max(counts @ _flat_top(x, power) for power in _POWERS):
         return 0.0
     return float(pair - counts @ _flat_top(x, 2.0))
 
 
-def _pair(x: Floats, share: float, gap: float) -> Floats:
+def _pair(x: Floats, share: float, gap: Floats) -> Floats:
     """The log density of two equally wide Gaussians, scaled to mean 0 and variance 1."""
     scale = np.sqrt(1 + share * (1 - share) * gap**2)
     low = np.log(share) - (x * scale + (1 - share) * gap) ** 2 / 2

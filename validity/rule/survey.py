@@ -14,6 +14,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.geometry import unit_rows
 from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.kmeans.local import Points
 from prefect_kscout.validity.rule.valleys import Cells, measure
@@ -85,6 +86,12 @@ class Survey:
         """The evidence for `groups`."""
         return self.judge(self.groups)[0]
 
+    @cached_property
+    def axis(self) -> Floats:
+        """The direction in which K-means first splits the data."""
+        axis: Floats = unit_rows(np.diff(self.centers[2], axis=0))[0]
+        return axis
+
     def reseed(self, c: int, spherical: bool) -> None:
         """Restart K-means from the graph's groups, and keep the result if it leaks far less.
 
@@ -106,14 +113,6 @@ class Survey:
         agreement = {c: max(0.0, adjusted_rand(labels[c], self.labels[c])) for c in labels}
         rivals = [cuts, self._cuts]
         return self._evidence(cuts, rivals, agreement), self._evidence(self._cuts, rivals, {})
-
-    def strays(self) -> Array:
-        """Which of the graph's rows lie alone, several cells' widths from a third neighbour."""
-        alone = self.graph.distances[:, :3].max(axis=1)
-        gaps = self.view.X[self.rows] - self.centers[self.finest][self.labels[self.finest]]
-        width = np.median(np.linalg.norm(gaps, axis=1))
-        found: Array = alone > max(4 * width, 3 * np.quantile(alone, 0.9))
-        return found
 
     def _log_cuts(self, labels: Mapping[int, Array]) -> dict[int, Floats]:
         floor = _CLEAN_CUT / len(self.graph)
@@ -140,10 +139,10 @@ class Survey:
     def _elbow(self, c: int) -> float:
         if not {c - 1, c + 1} <= self.inertia.keys():
             return 0.0
-        before, at, after = (self.inertia[c + step] + 1e-300 for step in (-1, 0, 1))
+        logs = np.log([self.inertia[c + step] + 1e-300 for step in (-1, 0, 1)])
+        saved, next_saved = np.maximum(-np.diff(logs), 0.0)
         # What any further centre saves by chance: more when few rows are left to fit.
         chance = 0.05 / c + 1 / (len(self.view.X) - c)
-        saved, next_saved = (max(np.log(ratio), 0.0) for ratio in (before / at, at / after))
         return float(np.log((saved + chance) / (next_saved + chance)))
 
 

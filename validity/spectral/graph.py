@@ -75,6 +75,6 @@ def bundled(tails: Array, heads: Array, flows: Floats, count: int) -> tuple[Arra
     if count**2 <= 16 * len(keys):
         totals = np.bincount(keys, flows)
         pairs = np.flatnonzero(totals)
-        return pairs // count, pairs % count, totals[pairs]
+        return pairs // count, pairs % count, totals[pairs].astype(float)
     pairs, slots = np.unique(keys, return_inverse=True)
     return pairs // count, pairs % count, np.bincount(slots, flows).astype(float)

@@ -52,4 +52,5 @@ def _joined(a: Array, b: Array, count: int, movers: int) -> Array:
         parent = np.where(parent[parent] == cells, np.minimum(parent, cells), parent)
         while (parent != parent[parent]).any():
             parent = parent[parent]
-    return (np.cumsum(parent == np.arange(count)) - 1)[parent]
+    group: Array = (np.cumsum(parent == np.arange(count)) - 1)[parent]
+    return group
