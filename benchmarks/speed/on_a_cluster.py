@@ -111,6 +111,7 @@ def _run(client, *arguments, environment=None):
         "run",
         *map(str, arguments),
         "--json",
+        "--no-resume",
         "--scheduler",
         client.scheduler.address,
     ]

@@ -5,7 +5,8 @@ clusters, and a second shortlists the rows likeliest to beat the records. A reco
 do not prove final is a bound, or, if it must be exact, every row that could beat it is searched.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -51,7 +52,9 @@ def single_and_complete(scoring: Scoring, exact: bool) -> Measuring:
         sieves = list(map(Sieve.of, outlines, records.near, records.far))
         (lists,) = yield (sifting(sieves, _shortlist_length(scoring), len(scoring.data.values)),)
         inner, outer = lists[::2], lists[1::2]
-        near, far = np.transpose(list(map(_search, inner, outer, records.near, records.far)))
+        jobs = zip(inner, outer, records.near, records.far, strict=True)
+        found = dask.compute(*(delayed(partial(_search, *job), traverse=False)() for job in jobs))
+        near, far = np.transpose(found)
         low = np.clip([each.limit for each in inner], 0, near)
         high = np.maximum(far, np.minimum([-each.limit for each in outer], records.high))
         records = _Records(low, near, far, high)
@@ -106,7 +109,7 @@ def _settled(scoring: Scoring, records: _Records, outlines: list[Outline]) -> _R
             parts = scoring.data.map(sift, {j: sieve}, scoring.data.n_rows)
         else:
             parts = scoring.data.map(_unsifted, j)
-        jobs[j] = delayed(_search_parts)(parts, near, far)
+        jobs[j] = delayed(_search_parts)(near, far, *parts)
     near, far = records.near.copy(), records.far.copy()
     for j, found in dask.compute(jobs)[0].items():
         near[j], far[j] = found
@@ -122,9 +125,11 @@ def _measures(records: _Records) -> dict[str, list[Measure]]:
 
 
 def _shortlist_length(scoring: Scoring) -> int:
-    """As long as keeps all the lists together within a few megabytes."""
+    """As long as keeps all the lists within megabytes, and their search cheaper than a pass."""
     fitting = 2**19 // (len(scoring.counts) * scoring.data.n_columns)
-    return scoring.sample_size or int(np.clip(fitting, 64, 2048))
+    return scoring.sample_size or int(
+        np.clip(min(fitting, max(scoring.data.n_rows // 200, 512)), 64, 2048)
+    )
 
 
 def _scanned(block: Block, job: tuple[list[int], Floats, Floats]) -> tuple[Floats, Floats]:
@@ -143,6 +148,6 @@ def _search(inner: Shortlist, outer: Shortlist, near: float, far: float) -> tupl
     return near, greatest_diameter(outer.X, outer.labels, far)
 
 
-def _search_parts(parts: Sequence[Any], near: float, far: float) -> tuple[float, float]:
+def _search_parts(near: float, far: float, *parts: Any) -> tuple[float, float]:
     inner, outer = (Shortlist.joined(side) for side in zip(*parts, strict=True))
     return _search(inner, outer, near, far)

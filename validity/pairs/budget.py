@@ -1,6 +1,5 @@
 """When pairs are visited exactly, and when an exact request is refused."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,10 +49,10 @@ def all_rows(scoring: Scoring) -> Any:
     """A Delayed Block of every row."""
     if scoring.sample is not None and len(scoring.sample.X) == scoring.data.n_rows:
         return constant(scoring.sample)
-    return delayed(_joined)(scoring.data.blocks)
+    return delayed(_joined)(*scoring.data.blocks)
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
+def _joined(*blocks: Block) -> Block:
     X, weights, _, labels = zip(*blocks, strict=True)
     return Block(
         np.vstack(X), None if weights[0] is None else np.hstack(weights), 0, np.hstack(labels)

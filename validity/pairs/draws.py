@@ -13,7 +13,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.dataset import Block, Pass, add, join
+from prefect_kscout.validity.dataset import Block, Pass, add, join, tree_reduce
 from prefect_kscout.validity.indices.base import Scoring
 from prefect_kscout.validity.indices.centroids import Spread, cluster_bounds
 from prefect_kscout.validity.inputs import constant
@@ -123,7 +123,7 @@ def over_sampled_pairs(
     shared = constant((_folds(references, lottery, bounds), lottery, bounds, finish, args))
     rows = np.array_split(np.arange(len(queries.X)), min(_TASKS, len(queries.X) // 1024 + 1))
     parts = [delayed(_finish)(constant(queries.subset(each)), shared) for each in rows]
-    return delayed(reduce)(add, parts).compute()
+    return tree_reduce(add, parts).compute()
 
 
 def _draw(block: Block, lottery: _Lottery, seed: int) -> list[Block]:

@@ -8,7 +8,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.dataset import add
+from prefect_kscout.validity.dataset import add, tree_reduce
 from prefect_kscout.validity.indices.base import Scoring
 from prefect_kscout.validity.indices.centroids import cluster_bounds
 from prefect_kscout.validity.inputs import constant
@@ -72,9 +72,9 @@ def over_all_pairs(
         tables = [
             delayed(_each_pair_once)(rows, n_slots, task, tasks, wanted) for task in range(tasks)
         ]
-        return delayed(_finish_table)(rows, job, reduce(delayed(add), tables)).compute()
+        return delayed(_finish_table)(rows, job, tree_reduce(add, tables)).compute()
     parts = [delayed(_finish_strips)(rows, job, n_slots, task, tasks) for task in range(tasks)]
-    return delayed(reduce)(add, parts).compute()
+    return tree_reduce(add, parts).compute()
 
 
 def _finish_strips(rows: Runs, job: Any, n_slots: int, task: int, tasks: int) -> Any:
