@@ -35,7 +35,7 @@ def table(seed, rows=120):
 
 
 @PAIRS
-@pytest.mark.parametrize("rows", [120, 20_000])
+@pytest.mark.parametrize("rows", [120, 40_000])
 @pytest.mark.parametrize(("dtype", "shift"), [(float, 0), (float, 1e8), (np.float32, 1e4)])
 def test_scores_match_the_reference(ours, reference, rows, dtype, shift):
     X, labels = table(rows, rows)

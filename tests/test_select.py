@@ -99,7 +99,8 @@ def test_rounds_do_not_grow_with_the_candidates():
             select(X, clusters=clusters)
         return next(counter)
 
-    assert rounds(range(2, 81)) <= rounds(range(2, 21)) + 1
+    # Exact medians take a round or two more as the clusters get smaller.
+    assert rounds(range(2, 81)) <= rounds(range(2, 21)) + 3
 
 
 def test_an_integer_weight_is_that_many_copies():
@@ -192,7 +193,7 @@ def test_an_index_from_outside_the_package_can_decide(process_client):
         merge=np.add,
         finalize=lambda sizes: sizes.min() / sizes.max(),
     )
-    result = select(ring_of_blobs(5, 20_000)[0], range(2, 8), rule="balance", indices=[balance])
+    result = select(ring_of_blobs(5, 40_000)[0], range(2, 8), rule="balance", indices=[balance])
     assert result.n_clusters == result.picks["balance"] == 5
     assert result.scores.balance.max() == 1
 

@@ -1,5 +1,6 @@
 """Array type names, and the one form in which kernels take arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ def ready(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
 
     Numba compiles again for every other combination of dtype, layout and writability.
     """
-    return np.require(values, dtype, ["C", "W", "A", "E"])
+    array = np.asarray(values, dtype, order="C")
+    return array if array.flags.behaved else array.copy()
 
 
 def aligned(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
     """Zeros that begin on a cache line: a vector load across two lines costs double."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
-    skip = -memory.ctypes.data % 64
+    skip = -memory.__array_interface__["data"][0] % 64
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 

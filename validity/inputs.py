@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
+from uuid import uuid4
 
 import dask
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
+from dask.task_spec import Task
 
 from prefect_kscout.validity.arrays import Array
 from prefect_kscout.validity.errors import InputError
@@ -50,7 +52,8 @@ class Rows:
 
 def constant(value: Any) -> Any:
     """Put `value` in a graph once, unhashed and unsearched, however many tasks use it."""
-    return delayed(_Opaque(value), traverse=False, name=None, pure=False)()
+    key = f"constant-{uuid4().hex}"
+    return Delayed(key, {key: Task(key, _Opaque(value))})
 
 
 class _Opaque:

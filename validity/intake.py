@@ -43,6 +43,8 @@ def as_dataset(
 
 def block_offsets(n_rows: int, n_columns: int, block_rows: int | None = None) -> Array:
     """Bounds of equal blocks: at least 8 where that leaves 8,192 rows each, none above 16 MiB."""
+    if not block_rows and n_rows * max(n_columns, 8) <= 2**18:  # more tasks would cost more
+        return np.array([0, n_rows])
     most = block_rows or min(max(n_rows // 8 + 1, 8192), 2**18, max(2**21 // n_columns, 64))
     count = -(-n_rows // most)
     count += count % 2 if count > 1 and not block_rows else 0  # an odd block leaves a core idle
