@@ -68,6 +68,6 @@ def boundary_notes(survey: Survey, c: int) -> Iterator[str]:
 def outlier_notes(scouted: Scouted) -> Iterator[str]:
     if scouted.outliers:
         yield (
-            f"outliers: {scouted.outliers:,} isolated or background rows in the sample had no say in the count. "
-            "Each is labelled with its nearest cluster."
+            f"outliers: {scouted.outliers:,} isolated or background rows in the sample had no "
+            "say in the count. Each is labelled with its nearest cluster."
         )
