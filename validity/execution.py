@@ -1,8 +1,9 @@
 """What the numerics need to know about where Dask runs them. None of it changes a result."""
 
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 # Kernels, partials and transfers need the rest.
 _MEMORY_SHARE = 0.35
+
+_lock, _restore, _callers = threading.Lock(), ExitStack(), 0
 
 
 def active_client() -> Any:
@@ -36,16 +39,27 @@ def fits_in_memory(n_bytes: int) -> bool:
 
 @contextmanager
 def dask_owns_the_cores() -> Iterator[None]:
-    """Hold BLAS to one thread, as workers do: its own threads would fight Dask's."""
-    chosen = "distributed" in sys.modules or dask.config.get("scheduler", None)
-    # Left to choose, Dask would import distributed to look for a client.
-    with (
-        _thread_pools().limit(limits=1),
-        dask.config.set({} if chosen else {"scheduler": threaded.get}),
-    ):
+    """Hold BLAS to one thread, as workers do: its own threads would fight Dask's.
+
+    The settings belong to the whole process, so the last caller to leave restores them.
+    """
+    global _callers
+    with _lock:
+        if not _callers:
+            _restore.enter_context(_thread_pools().limit(limits=1))
+            # Left to choose, Dask would import distributed to look for a client.
+            if "distributed" not in sys.modules and not dask.config.get("scheduler", None):
+                _restore.enter_context(dask.config.set(scheduler=threaded.get))
+        _callers += 1
+    try:
         yield
+    finally:
+        with _lock:
+            _callers -= 1
+            if not _callers:
+                _restore.close()
 
 
 @cache
 def _thread_pools() -> Any:
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")

@@ -73,20 +73,28 @@ def fit_estimators(
     unseeded = [k for k, value in params.items() if k.endswith("random_state") and value is None]
     seeds = dict.fromkeys(unseeded, settings.random_state)
 
-    rows, options = np.arange(len(sample.X)), {}
+    rows, options, room = np.arange(len(sample.X)), {}, sample_size(len(origin))
     if (sample.weights != 1).any() and has_fit_parameter(template, "sample_weight"):
         options["sample_weight"] = sample.weights
-    elif weighted:
-        raise InputError(f"{name} takes no sample_weight: drop the weights or use kmeans.")
+    elif weighted and ((sample.weights % 1).any() or sample.weights.sum() > room):
+        raise InputError(
+            f"{name} takes no sample_weight, and only whole weights that sum to at most {room:,} "
+            "can be given to it as copies. Drop the weights or use kmeans."
+        )
     else:  # the copies that the sample folded together
-        copies = sample.weights * min(1.0, sample_size(len(origin)) / sample.weights.sum())
+        copies = sample.weights * min(1.0, room / sample.weights.sum())
         rows = np.repeat(rows, np.maximum(np.rint(copies), 1).astype(int))
     shared = constant((sample.X + origin, rows, options))
     models = (constant(clone(template).set_params(**seeds, **{key: c})) for c in counts)
     fits = dask.compute(*(delayed(_fit_one)(model, shared) for model in models))
+    if all(isinstance(fit, ValueError) for fit in fits):
+        raise InputError(f"{name} failed at every count. With {counts[0]}: {fits[0]}") from fits[0]
 
     candidates = []
-    for c, (labels, centers) in zip(counts, fits, strict=True):
+    for c, fit in zip(counts, fits, strict=True):
+        if isinstance(fit, ValueError):
+            continue
+        labels, centers = fit
         if labels.min() < 0 or len(np.unique(labels)) != c or labels.max() >= c:
             continue
         centers = None if centers is None else centers - origin
@@ -97,12 +105,19 @@ def fit_estimators(
     return candidates
 
 
-def _fit_one(model: Any, shared: tuple[Floats, Array, dict[str, Any]]) -> tuple[Array, Any]:
+def _fit_one(model: Any, shared: tuple[Floats, Array, dict[str, Any]]) -> Any:
+    """The labels and any centres, or the error with which the estimator refuses this count."""
     X, rows, options = shared
-    model.fit(X[rows], **options)
+    try:
+        model.fit(X[rows], **options)
+    except ValueError as refusal:
+        return refusal
+    last = model[-1] if hasattr(model, "steps") else model
     labels = np.empty(len(X), np.int32)
     if hasattr(model, "predict"):
         labels[:] = model.predict(X)
+    elif hasattr(last, "labels_"):
+        labels[rows] = last.labels_
     else:
-        labels[rows] = (model[-1] if hasattr(model, "steps") else model).labels_
+        raise InputError(f"{type(last).__name__} has no predict or labels_: it does not cluster.")
     return labels, getattr(model, "cluster_centers_", None)

@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import accumulate, pairwise
+from os import PathLike
 from typing import Any
 from uuid import uuid4
 
@@ -68,17 +70,21 @@ def matrix_rows(X: Any) -> Rows:
     """Read a NumPy or Dask array, a pandas or Dask DataFrame, or an Arrow table."""
     if isinstance(X, Rows):
         return X
+    if isinstance(X, str | PathLike):
+        raise InputError("X is a path or text: load it first, or give the file to `kscout run`.")
     if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
         X = X.to_pandas()
     elif _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix"):
         X = _densified(X)
     elif not hasattr(X, "shape"):
         X = _numbers(X)
-    if len(X.shape) != 2 or X.shape[1] == 0:
+    if len(X.shape) != 2:
         raise InputError(
-            f"X must have rows and at least one column, but it has {len(X.shape)} dimension(s) "
-            "and no columns of its own. Reshape a single feature with X.reshape(-1, 1)."
+            f"X has {len(X.shape)} dimension(s), but it must have two: rows and columns. "
+            "Reshape one feature with X.reshape(-1, 1), or one row with X.reshape(1, -1)."
         )
+    if not X.shape[1]:
+        raise InputError("X has no columns.")
     columns = [str(name) for name in X.columns] if hasattr(X, "columns") else None
     dtypes = list(X.dtypes) if columns else [X.dtype]
     if columns and (
@@ -96,9 +102,10 @@ def matrix_rows(X: Any) -> Rows:
 def named_columns(X: Any, columns: Sequence[str] | None) -> Any:
     """These columns of X, in this order, if both have names."""
     arrow = hasattr(X, "column_names")
-    names = {str(name): name for name in (X.column_names if arrow else getattr(X, "columns", ()))}
-    if not columns or not names or list(names) == list(columns):
+    given = list(X.column_names if arrow else getattr(X, "columns", ()))
+    if not columns or not given or list(map(str, given)) == list(columns):
         return X
+    names = {str(name): name for name in given}
     if missing := [name for name in columns if name not in names]:
         raise InputError(f"X lacks the columns {missing}.")
     wanted = [names[name] for name in columns]
@@ -121,18 +128,16 @@ def vector_rows(values: Any, name: str, n_rows: int) -> Rows:
 
 def map_rows(rows: Rows, function: Callable[[Array], Array]) -> Any:
     """Apply `function`, which gives an int32 per row: lazily, chunk for chunk, for Dask input."""
+    task = partial(delayed(_call), constant(function))
     if not rows.lazy:
         step = max(1, 2**20 // rows.n_columns)
-        pieces = rows.cut(np.arange(0, max(len(rows), 1) + step, step))
-        return np.concatenate(dask.compute(*(delayed(function)(piece) for piece in pieces)))
+        starts = np.arange(0, max(len(rows), 1) + step, step)
+        return np.concatenate(dask.compute(*map(task, rows.cut(starts), starts)))
     import dask.array as da
 
-    shared = constant(function)
+    parts = map(task, rows.pieces, accumulate(rows.lengths, initial=0))
     return da.concatenate(
-        [
-            da.from_delayed(delayed(_call)(shared, piece), (length,), np.int32)
-            for piece, length in zip(rows.pieces, rows.lengths, strict=True)
-        ]
+        [da.from_delayed(part, (n,), np.int32) for part, n in zip(parts, rows.lengths, strict=True)]
     )
 
 
@@ -164,9 +169,12 @@ def _numbers(chunk: Any) -> Array:
         if values.dtype == object:
             return values.astype(np.float64)
     except (TypeError, ValueError):
-        raise InputError(
-            "X holds values that are not numbers, or rows of different lengths."
-        ) from None
+        if _is(chunk, "pandas", "DataFrame"):
+            suspects = [str(name) for name, dtype in chunk.dtypes.items() if str(dtype) == "object"]
+            fault = f"X holds values that are not single numbers: see the columns {suspects}."
+        else:
+            fault = "X holds values that are not numbers, or rows of different lengths."
+        raise InputError(fault) from None
     if values.dtype.kind not in "biuf":
         raise InputError(f"X has the dtype {values.dtype}: it must hold real numbers.")
     if np.ma.is_masked(chunk):
@@ -205,5 +213,10 @@ def _stacked(*slices: Array) -> Array:
     return np.concatenate(slices)
 
 
-def _call(function: Callable[[Array], Array], piece: Array) -> Array:
-    return function(piece)
+def _call(function: Callable[[Array], Array], piece: Array, start: int) -> Array:
+    try:
+        return function(piece)
+    except InputError as error:
+        if start:
+            raise InputError(f"Counting from row {start:,}: {error}") from None
+        raise

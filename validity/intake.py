@@ -62,10 +62,10 @@ def check_values(X: Array, metric: str, start: int = 0) -> tuple[Floats, Floats]
             f"X is {fault} at row {start + row:,}, column {column}. Drop or replace such values."
         )
     if metric == "cosine":
-        if not (nonzero := X.any(axis=1)).all():
+        if not (nonzero := np.einsum("ij,ij->i", X, X) >= _SMALLEST**2).all():
             raise InputError(
-                f"Row {start + int(np.argmin(nonzero)):,} of X is all zeros, so it has no "
-                "direction for the cosine metric. Drop such rows."
+                f"Row {start + int(np.argmin(nonzero)):,} of X is all zeros, or shorter than "
+                f"{_SMALLEST:g}, so it has no direction for the cosine metric. Drop such rows."
             )
         return check_values(unit_rows(X), "euclidean")
     return low, high
@@ -120,9 +120,11 @@ def _survey(X: Array, weights: Any, metric: str, start: int) -> tuple[Floats, Fl
         weights = ready(weights)
     except (TypeError, ValueError):
         raise InputError("sample_weight holds values that are not numbers.") from None
-    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+    if not (valid := (weights >= 0) & (weights <= _LARGEST)).all():
+        row = int(np.argmin(valid))
         raise InputError(
-            f"sample_weight is negative or not finite at row {start + int(np.argmin(valid)):,}."
+            f"sample_weight is {weights[row]:g} at row {start + row:,}: it must be finite, not "
+            f"negative, and at most {_LARGEST:g}."
         )
     return *check_values(X, metric, start), int(np.count_nonzero(weights))
 
@@ -142,7 +144,10 @@ def _encoded(labels: list[Any], resident: bool) -> list[Any]:
 def _names(labels: Array) -> Array:
     import pandas as pd
 
-    names = pd.unique(labels)
+    try:
+        names = pd.unique(labels)
+    except TypeError:
+        raise InputError("labels holds lists or the like: give one plain value per row.") from None
     if pd.isna(names).any():
         raise InputError("Some labels are missing. Drop those rows, or give them a label.")
     return np.asarray(names)

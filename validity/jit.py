@@ -7,10 +7,6 @@ from typing import Any, TypeVar, cast, overload
 import numba
 from numba.core import event
 
-from prefect_kscout.validity.arrays import ready
-
-__all__ = ["kernel", "ready"]
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -48,7 +48,10 @@ class Selection:
         """One row per candidate: every index, with its status and standard error."""
         import pandas as pd
 
-        return pd.DataFrame(self.table, columns=None if self.table else ["algorithm", "c"])
+        if self.table:
+            return pd.DataFrame(self.table)
+        names = ["algorithm", "c", "status", "inertia", *self.directions, "log_nni"]
+        return pd.DataFrame(columns=names)
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X: lazy for Dask input. Named columns may be in any order."""

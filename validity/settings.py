@@ -45,6 +45,8 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.algorithm, str):
             check_choice("algorithm", self.algorithm, ALGORITHMS)
+        elif isinstance(self.algorithm, type):
+            raise InputError(f"algorithm is a class: pass {self.algorithm.__name__}() instead.")
         elif not (hasattr(self.algorithm, "fit") and hasattr(self.algorithm, "get_params")):
             raise InputError(
                 f"algorithm is {self.algorithm!r}: pass a scikit-learn-style estimator "
@@ -69,7 +71,7 @@ class Settings:
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {value!r}: choose from {', '.join(choices)}.")
 
 
@@ -113,13 +115,13 @@ def _read_counts(text: str) -> Iterable[int]:
 def _indices(indices: Any, rule: str) -> tuple[Any, ...]:
     if isinstance(indices, str):
         indices = [name.strip() for name in indices.split(",") if name.strip()]
-    # Anything with a name is an index defined outside the package.
-    asked = ["nni", *(DEFAULT_INDICES if indices is None else indices)]
-    by_name = {getattr(index, "name", index): index for index in asked}
-    built_in = DEFAULT_INDICES + REFITTING_INDICES
-    for name, index in by_name.items():
-        if index is name:
-            check_choice("An index", name, built_in)
+    elif not isinstance(indices, Iterable):
+        indices = DEFAULT_INDICES if indices is None else [indices]
+    built_in, by_name = DEFAULT_INDICES + REFITTING_INDICES, {}
+    for index in ("nni", *indices):
+        if not hasattr(index, "name"):  # else it is defined outside the package
+            check_choice("An index", index, built_in)
+        by_name[getattr(index, "name", index)] = index
     check_choice("rule", rule, dict.fromkeys(["auto", *built_in, *by_name]))
     if rule != "auto":
         by_name.setdefault(rule, rule)

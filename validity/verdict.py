@@ -59,9 +59,15 @@ def _by_index(verdict: Verdict, index: Index, counts: list[int], scores: list[Sc
             f"{index.name} cannot decide, since it is undefined for every count: "
             f"{scores[0].reason}. Use another rule."
         )
-    rest = [i for i, c in enumerate(counts) if c != counts[choice]]
+    # A rule that takes the finest of equals expects coarser counts to tie: they are no rivals.
+    rest = [
+        i
+        for i, c in enumerate(counts)
+        if c > counts[choice] or (c < counts[choice] and _relative_gap(scores[choice], scores[i]))
+    ]
     second = index.best([counts[i] for i in rest], [scores[i] for i in rest]) if rest else None
     margin = 0.0 if second is None else _relative_gap(scores[choice], scores[rest[second]])
+    basis = ", going by estimates" if _uncertain(scores) else ""
     warnings = verdict.warnings
     if verdict.choice is None and not any("range_too_small" in each for each in warnings):
         note = f"no_structure: {index.name} must pick a count, but the default rule finds only one."
@@ -72,7 +78,7 @@ def _by_index(verdict: Verdict, index: Index, counts: list[int], scores: list[Sc
         runner_up=None if second is None else counts[rest[second]],
         margin=margin,
         clarity="clear" if margin >= 0.25 else "moderate" if margin >= 0.05 else "weak",
-        explanation=f"The {index.name} index picks {counts[choice]} clusters.",
+        explanation=f"The {index.name} index picks {counts[choice]} clusters{basis}.",
         warnings=warnings,
     )
 
@@ -98,7 +104,7 @@ def score_table(fitted: Fitted, scores: Scores, algorithms: Sequence[str]) -> li
             why = (
                 "infeasible: more clusters than distinct rows"
                 if c > fitted.distinct_rows
-                else "infeasible: the algorithm did not give so many clusters"
+                else "infeasible: the algorithm could not make so many clusters"
             )
             row: dict[str, Any] = {
                 "algorithm": algorithm,

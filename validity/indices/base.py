@@ -106,7 +106,8 @@ class Index:
             return self.pick(counts, scores)
         defined = [i for i, score in enumerate(scores) if score.status != "undefined"]
         sign = 1 if self.higher_is_better else -1
-        return max(defined, key=lambda i: sign * scores[i].value, default=None)
+        # The same clusters in another order give sums that differ in their last digits.
+        return max(defined, key=lambda i: sign * float(f"{scores[i].value:.11e}"), default=None)
 
 
 def _as_score(value: float | Score) -> Score:

@@ -82,6 +82,8 @@ def score_labelling(
     block_rows: int | None = None,
 ) -> dict[str, Score]:
     """Score one clustering that was made elsewhere."""
+    if labels is None:
+        raise InputError("labels is None: give each row's cluster.")
     rows = matrix_rows(X)
     for index in indices:
         if index.check:
