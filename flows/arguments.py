@@ -1,11 +1,11 @@
 """The command line's grammar. An option is stored under the name of its flow parameter, and only
 when it is given, so every default lives with the flows."""
 
-import csv
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any, NoReturn
 
 from prefect_kscout.tasks.reading import redact
+from prefect_kscout.tasks.reading.options import split_names
 
 DATA_HELP = "a Parquet, CSV, xlsx, Arrow or .npy file, a folder or a glob; a path or an fsspec URL"
 
@@ -55,10 +55,6 @@ def build_parser() -> Parser:
     return parser
 
 
-def _names(text: str) -> list[str]:
-    return next(csv.reader([text], skipinitialspace=True))  # a name with a comma goes in quotes
-
-
 def _selection_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("search").add_argument
     add("--clusters", metavar="2:20", help="counts to try (default: 2 to 20, widened if need be)")
@@ -76,7 +72,7 @@ def _selection_options(parser: ArgumentParser) -> None:
 
 def _index_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("indices").add_argument
-    add("--indices", metavar="a,b", type=_names, help="the indices to compute")
+    add("--indices", metavar="a,b", type=split_names, help="the indices to compute")
     add("--neighbors", dest="n_neighbors", metavar="K", type=int, help="per row (default: 10)")
     add("--metric", metavar="M", help="euclidean (default) or cosine")
     add("--linkage", metavar="L", help="Dunn's distance between clusters (default: single)")
@@ -87,8 +83,13 @@ def _index_options(parser: ArgumentParser) -> None:
 
 def _table_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("columns").add_argument
-    add("--columns", metavar="a,b", type=_names, help="the features (default: the numeric ones)")
-    add("--exclude", metavar="a,b", type=_names, help="columns to leave out")
+    add(
+        "--columns",
+        metavar="a,b",
+        type=split_names,
+        help="the features (default: the numeric ones)",
+    )
+    add("--exclude", metavar="a,b", type=split_names, help="columns to leave out")
     add("--weight", metavar="COL", help="a column of row weights")
     add("--scale", metavar="MODE", help="auto, none or standard (default: auto; for score, none)")
     add("--pca", metavar="N", type=int, help="reduce to N principal components first")
@@ -98,7 +99,7 @@ def _table_options(parser: ArgumentParser) -> None:
 def _row_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("rows").add_argument
     add("--filter", metavar="EXPR", help='the rows to use, such as "year >= 2024"')
-    add("--id", metavar="COL", type=_names, action="extend", help="carried into the labels")
+    add("--id", metavar="COL", type=split_names, action="extend", help="carried into the labels")
 
 
 def _platform_options(parser: ArgumentParser) -> None:

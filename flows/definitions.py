@@ -15,7 +15,7 @@ Names = list[str] | str | None
 @discreet_flow
 def select_clusters(
     source: Url,
-    clusters: str | list[int] | None = None,
+    clusters: str | int | list[int] | None = None,
     algorithm: str = "kmeans",
     rule: str = "auto",
     indices: Names = None,

@@ -23,6 +23,7 @@ LEFT_OUT = {
     "nothing": (np.full(N, np.nan), "empty"),
     "customerId": (RNG.integers(0, 10**6, N), "identifier"),
     "n": (np.arange(N) + 7, "counter"),
+    "in_tens": (np.arange(N) * 10, "counter"),
     "shuffled": (RNG.permutation(N), "counter"),
     "active": (RNG.random(N) > 0.5, "flag"),
     "member": (np.where(RNG.random(N) > 0.5, np.nan, RNG.integers(0, 2, N)), "flag"),
@@ -49,13 +50,13 @@ def test_columns_are_sorted_out(tmp_path, name):
     assert_array_equal(table.features.compute(), frame[[*FRAME, *KEPT]])
     for column, (_, reason) in LEFT_OUT.items():
         assert reason in table.left_out[column]
-    ids = ["customerId", "n", "shuffled"]
+    ids = ["customerId", "n", "in_tens", "shuffled"]
     pd.testing.assert_frame_equal(labels(table).iloc[:, 3:], frame[ids])
 
 
 def test_named_columns_stay_whatever_they_hold(tmp_path):
     frame = FRAME.assign(active=FRAME.age > 40, n=np.arange(N), id=np.arange(N))
-    table = read(saved(frame, tmp_path / "t.csv"), columns=["n", "active"])
+    table = read(saved(frame, tmp_path / "t.csv"), columns="n, active")
     assert_array_equal(table.features.compute(), frame[["n", "active"]])
     assert list(labels(table).columns[3:]) == ["id"]
 
@@ -63,6 +64,11 @@ def test_named_columns_stay_whatever_they_hold(tmp_path):
 def test_a_table_of_small_counts_keeps_its_columns(tmp_path):
     frame = pd.DataFrame(RNG.poisson([0.05, 1, 3, 8], (N, 4)), columns=list("abcd"))
     assert not read(saved(frame, tmp_path / "t.csv")).left_out
+
+
+def test_a_flag_is_left_out_beside_whole_numbers(tmp_path):
+    frame = pd.DataFrame(RNG.integers([20, 0, 0], [45, 6, 2], (N, 3)), columns=list("abc"))
+    assert read(saved(frame, tmp_path / "t.csv")).left_out == {"c": "a flag"}
 
 
 def test_identical_rows_keep_their_columns(tmp_path):

@@ -42,6 +42,8 @@ TEXTS = {
     "blank lines": "\n\n" + CSV.replace("\n", "\n  \n", 5) + "\n\n",
     "title": "Customers, 2024\nExported by Ann\n\n" + CSV,
     "padded title": "Customers,,\nYear,2024,\n,,\n" + CSV,
+    "title as wide as the header": "Customers, North, 2024\n" + CSV,
+    "units": CSV.replace("\n", "\nEUR,years,points\n", 1),
     "excel hint": "sep=;\n" + text(sep=";"),
     "comments": "# made by a script\n# " + CSV,
     "spaces after commas": CSV.replace(",", ", "),

@@ -43,10 +43,16 @@ def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
     # If every column is constant they all stay: identical rows are one cluster.
     if any(len(tally.values) != 1 for tally in tallies.values()):
         kinds |= {each.name: "constant" for each in tallies if len(tallies[each].values) == 1}
-    if any(_is_continuous(column, tally) for column, tally in tallies.items()):
-        for column, tally in tallies.items():
-            if column.name not in kinds and _is_code(column, tally):
-                kinds[column.name] = "flag" if len(tally.values) == 2 else "few"
+    continuous = any(_is_continuous(column, tally) for column, tally in tallies.items())
+    # A flag splits every cluster in two also beside whole numbers, such as ages.
+    varied = continuous or any(len(tally.values) > FEW_VALUES for tally in tallies.values())
+    for column, tally in tallies.items():
+        if column.name in kinds or column.kind == "list":
+            continue
+        if varied and len(tally.values) == 2:
+            kinds[column.name] = "flag"
+        elif continuous and _is_code(tally):
+            kinds[column.name] = "few"
     return {name: REASONS[kind] for name, kind in kinds.items()}
 
 
@@ -97,7 +103,6 @@ def _is_continuous(column: Column, tally: Tally) -> bool:
     return len(tally.values) > FEW_VALUES and not _is_whole(tally)
 
 
-def _is_code(column: Column, tally: Tally) -> bool:
+def _is_code(tally: Tally) -> bool:
     n_values = len(tally.values)
-    few = n_values <= FEW_VALUES and _is_whole(tally) and tally.n_numbers >= 4 * n_values
-    return column.kind != "list" and (n_values == 2 or few)
+    return n_values <= FEW_VALUES and _is_whole(tally) and tally.n_numbers >= 4 * n_values

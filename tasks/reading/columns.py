@@ -17,11 +17,12 @@ NUMERIC = ("number", "flag", "list")
 _ID = re.compile(
     r"^(id|uuid|guid) |(^| )(id|ids|uuid|guid|idx|pk) $|^(index|#|level 0|row (no|num|number)) $"
     r"|^(unnamed|index level) \d+ $"
-    r"|^(customer|client|user|account|order|item|product|session|row|record|doc)id $"
+    r"|^(cust(omer)?|client|user|account|member|patient|emp(loyee)?|device|store|order|invoice"
+    r"|transaction|item|product|session|sample|row|record|doc)id $"
 )
 _ID_IF_UNIQUE = re.compile(r"(^| )(no|nr|num|number|key|ref|row|serial|sku|phone|ssn) $")
 _CODE = re.compile(r"(^|(?<!of) )(code|zip|zipcode|postcode) $")
-_TIME = re.compile(r"(^| )(date|datetime|timestamp|ts|at|epoch|day|time) $")
+_TIME = re.compile(r"(^| )(date|datetime|timestamp|ts|at|epoch|day|time|created|updated) $")
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
 _EARLIEST_DATE = 19_000_101  # as yyyymmdd; seconds since 1970 are larger still
 _SPREADSHEET_DAYS = range(10_000, 60_000)  # since 1900

@@ -34,6 +34,9 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     first = next((i for i, row in enumerate(rows) if _is_data(row, width, numeric)), len(rows))
     at = _names_row(rows[:first], width, numeric)
     notes: tuple[str, ...] = ()
+    if at is not None and at + 1 < first and _are_names(rows[first - 1], width, numeric):
+        at = first - 1
+        notes = (f"title_skipped: {file} has several rows of names. The last one was used.",)
     if at is None and first < len(rows) and _is_numbered(rows[first], numeric, body):
         at = first
         notes = (f"numbered_header: the first row of {file} counts up, so it was read as names.",)
@@ -125,6 +128,15 @@ def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | No
         if not numeric or len(row) != width or any(is_word(row[j]) for j in numeric):
             ranks[i] = (min(n_filled, width), block, -i)
     return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _are_names(row: Row, width: int, numeric: list[int]) -> bool:
+    """Whether a row cannot be faulty data: each of several columns of numbers has its own word."""
+    return (
+        len(row) == width
+        and len({row[j] for j in numeric}) == len(numeric) > 1
+        and all(is_word(row[j]) for j in numeric)
+    )
 
 
 def _is_numbered(row: Row, numeric: list[int], body: Sequence[Row]) -> bool:

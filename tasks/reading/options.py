@@ -1,5 +1,6 @@
 """What a user can say about how to read a table."""
 
+import csv
 from dataclasses import dataclass
 
 from prefect_kscout.validity.errors import InputError
@@ -7,9 +8,14 @@ from prefect_kscout.validity.errors import InputError
 SCALES = ("auto", "none", "standard")
 
 
+def split_names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma goes in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True))
+
+
 @dataclass(frozen=True)
 class TableOptions:
-    """`columns`, `exclude` and `id` take a sequence of names, or one name."""
+    """`columns`, `exclude` and `id` take a sequence of names, or text such as "a,b"."""
 
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -25,8 +31,8 @@ class TableOptions:
     def __post_init__(self) -> None:
         for field in ("columns", "exclude", "id"):
             value = getattr(self, field) or ()
-            names = (value,) if isinstance(value, str) else tuple(dict.fromkeys(value))
-            object.__setattr__(self, field, names)
+            names = split_names(value) if isinstance(value, str) else value
+            object.__setattr__(self, field, tuple(dict.fromkeys(names)))
         if self.scale not in SCALES:
             raise InputError(f"--scale is {self.scale!r}. Use one of: {', '.join(SCALES)}.")
         if self.pca is not None and self.pca < 1:

@@ -12,6 +12,7 @@ from prefect_kscout.validity.arrays import Array
 
 MANY_VALUES = 32  # distinct values are counted up to here
 _FIRST_VALUES = 2_048
+_STEADY_STEPS = 20  # fewer even steps, such as doses of 10, 20, 30, may be measurements
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Counter:
 
     possible: bool = True  # whole numbers, with no repeat in any batch
     n_rows: int = 0
-    n_steps: int = 0  # rows that are one more than the row before
+    n_steps: int = 0  # rows that are the usual step above the row before
     low: float = np.inf
     high: float = -np.inf
     first: list[float] = field(default_factory=list)
@@ -72,7 +73,9 @@ class Counter:
         )
         if self.possible and len(values):
             self.n_rows += len(values)
-            self.n_steps += int(np.count_nonzero(np.diff(values) == 1))
+            steps = np.diff(values)
+            usual = max(np.median(steps), 1) if len(steps) >= _STEADY_STEPS else 1
+            self.n_steps += int(np.count_nonzero(steps == usual))
             self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
             self.first += values[: _FIRST_VALUES - len(self.first)].tolist()
 
