@@ -33,7 +33,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not (command := options.pop("command")):
         parser.print_help(sys.stderr)
         return BAD_INPUT
-    os.environ.setdefault("DO_NOT_TRACK", "1")  # read by Prefect's client as it is imported
     # Importing our dependencies makes a million lasting objects; collecting them costs a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

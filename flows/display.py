@@ -15,7 +15,7 @@ from prefect_kscout.tasks.failures import printable
 from prefect_kscout.validity.progress import watch
 from prefect_kscout.validity.report import document as doc
 from prefect_kscout.validity.report import scores, views
-from prefect_kscout.validity.report.wording import counted, index_title, number
+from prefect_kscout.validity.report.wording import counted
 
 Result = dict[str, Any]
 
@@ -83,20 +83,17 @@ def _curves(result: Result) -> doc.Table:
     rows = [*table.cells(), [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
     one_algorithm = len({row["algorithm"] for row in result["scores"]}) == 1
     kept = slice(int(one_algorithm), -1)  # the last column is the inertia
-    return doc.Table(table.header[kept], [row[kept] for row in rows], table.align[kept])
+    return _narrowed(doc.Table(table.header, rows, table.align), kept)
+
+
+def _narrowed(table: doc.Table, kept: slice) -> doc.Table:
+    return doc.Table(table.header[kept], [row[kept] for row in table.cells()], table.align[kept])
 
 
 def _label_scores(result: Result) -> Iterator[doc.Block]:
-    rows = [
-        [
-            index_title(row["index"]),
-            "" if row["value"] is None else number(row["value"], 6),
-            row["reason"] or row["status"].replace("_", " "),
-        ]
-        for row in result["indices"]
-    ]
-    yield doc.Title("Cluster validity scores", views.subtitle(result))
-    yield doc.Table(["Index", "Value", "Status"], rows, "lrl")
+    title, table = scores.scored_labels(result["indices"], views.subtitle(result))
+    yield title
+    yield _narrowed(table, slice(-1))
     yield from scores.alerts(result)
     yield from views.notes(result)
 

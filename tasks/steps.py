@@ -50,7 +50,6 @@ class Data:
 
     @cached_property
     def key(self) -> str:
-        # The preprocessing as it turned out, whether chosen afresh or kept from the last run.
         facts = (
             self.table.preprocessing.to_dict(),
             asdict(self.job.table),
@@ -66,7 +65,7 @@ class Data:
             "n_dropped": self.table.n_dropped,
             "columns": list(self.table.preprocessing.columns),
             "scaling": self.table.preprocessing.scale,
-            "scaling_note": self.table.preprocessing.note,
+            "scaling_note": "" if self.job.run else self.table.preprocessing.note,
             "left_out": dict(self.table.left_out),
             "warnings": list(self.table.warnings),
             "settings": asdict(self.job.settings) | asdict(self.job.table),
@@ -86,10 +85,7 @@ def plan_job(job: Job) -> Plan:
         saved = runs.load_run(*job.run)
         return Plan(job, _plan_for(saved, source, job.table), saved)
     previous = runs.previous_run(*job.history) if job.history else None
-    # Another source's scaling may be meaningless here, even under the same column names.
-    same = previous and previous.result.get("source") == source.url
-    kept = previous.preprocessing if previous and same else None
-    table = reading.plan_table(source, job.table, kept)
+    table = reading.plan_table(source, job.table)
     n_rows, n_columns = table.shape
     if n_rows is not None and not job.table.filter:
         selection.check_request(n_rows, n_columns, job.settings)

@@ -21,9 +21,9 @@ def measurements(n=120, seed=0):
     )
 
 
-def read(path, previous=None, storage_options=None, **options):
+def read(path, storage_options=None, **options):
     options = TableOptions(**{"scale": "none"} | options)
-    return load_table(plan_table(open_source(path, storage_options), options, previous))
+    return load_table(plan_table(open_source(path, storage_options), options))
 
 
 def rows(path, **options):

@@ -123,6 +123,23 @@ def test_score_and_predict(kscout):
     assert pd.read_parquet("new.parquet").cluster.equals(pd.read_parquet("run/labels").cluster)
 
 
+def test_what_the_output_folder_held_does_not_change_the_answer(kscout):
+    run = "run", "a.parquet", "--clusters", "2:5", "--out", "run", "--json", "--no-prefect"
+    blobs(4).assign(y=1.0).to_parquet("a.parquet")
+    assert json.loads(kscout(*run)[1])["columns"] == ["x"]
+    blobs(4).to_parquet("a.parquet")
+    result = json.loads(kscout(*run)[1])
+    assert (result["n_clusters"], result["comparison"]["columns_added"]) == (4, ["y"])
+    code, _, err = kscout("predict", "run", "a.parquet", "--out", "labels.csv")
+    assert (code, "written as Parquet" in err) == (2, True)
+
+
+def test_importing_the_flows_turns_off_the_telemetry_of_prefects_client():
+    variables = {name: value for name, value in os.environ.items() if name != "DO_NOT_TRACK"}
+    code = "import os, prefect_kscout.flows; print(os.environ['DO_NOT_TRACK'])"
+    assert subprocess.check_output([sys.executable, "-c", code], env=variables).strip() == b"1"
+
+
 def test_predict_takes_a_run_saved_from_an_array(kscout):
     rows = blobs().to_numpy()
     (chosen := select(rows, "2:4")).save("run")

@@ -79,15 +79,24 @@ def test_ids_survive_other_columns_and_scaling(first):
     run = run_of(frame[list("cab")], 4, mirrored, first)
     assert ids(run, range(4)) == ids(first, range(4))
     assert (run.comparison["previous_scaling"], run.result["scaling"]) == ("none", "standard")
+    assert "scaling went from none to standard" in run.warnings[-1]
 
     swapped = frame.assign(z=-9 * frame.c)[list("zba")]
     run = run_of(swapped, 4, previous=first)
     assert run.predict(swapped).tolist() == first.predict(frame).tolist()
     assert run.comparison["matched_by"] == "centroids"
     assert (run.comparison["columns_added"], run.comparison["columns_removed"]) == (["z"], ["c"])
+    assert "since the previous run, columns added: z; columns removed: c." in run.warnings[-1]
 
     unrelated = run_of(blobs(columns="xyz"), 3, previous=first)
     assert (unrelated.comparison["matched_by"], unrelated.cluster_ids) == (None, [0, 1, 2])
+
+
+def test_another_source_keeps_the_ids_only_if_its_clusters_are_alike(first):
+    last = np.argsort(ids(first, range(4)))[2:]
+    frame, context = blobs(last), {"source": "other.csv"}
+    assert run_of(frame, 2, previous=first, context=context).cluster_ids == [2, 3]
+    assert run_of(frame * 3, 2, previous=first, context=context).cluster_ids == [0, 1]
 
 
 def test_rings_with_one_centroid_keep_their_ids():

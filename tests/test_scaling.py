@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tables_support import labels, measurements, read, saved
 
-from prefect_kscout.tasks.reading import loading, open_source, table_for
+from prefect_kscout.tasks.reading import load_table, loading, open_source, plan_for
 from prefect_kscout.validity import select
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.preprocessing import Preprocessing
@@ -95,27 +95,11 @@ def earlier(tmp_path):
     return Preprocessing.from_dict(json.loads(json.dumps(fitted.to_dict(), sort_keys=True)))
 
 
-def test_a_job_keeps_its_columns_and_scaling(tmp_path, earlier):
-    later = measurements(seed=1).assign(age=40, height=FRAME.score, n=range(120)).iloc[:, ::-1]
-    table = read(saved(later, tmp_path / "t.csv"), earlier, scale="standard", pca=2)
-    assert table.preprocessing.to_dict() == earlier.to_dict()
-    assert_array_equal(table.features.compute(), earlier.transform(later[list(FRAME)]))
-    assert table.warnings[0].startswith("new_columns: 'height' were")
-    assert "n" in labels(table)
-
-
-@pytest.mark.parametrize(("drop", "pca", "cause"), [("age", 2, "lacks 'age'"), ([], 1, "options")])
-def test_a_job_reports_a_change(tmp_path, earlier, drop, pca, cause):
-    path = saved(FRAME.drop(columns=drop), tmp_path / "t.csv")
-    (warning,) = read(path, earlier, scale="standard", pca=pca).warnings
-    assert warning.startswith("preprocessing_changed") and cause in warning
-
-
 def test_new_rows_for_a_model(tmp_path, earlier):
     new = FRAME[:3].assign(score=[1.0, np.nan, 2.0], n=[5, 9, 2])
-    table = table_for(open_source(saved(new, tmp_path / "t.csv")), earlier)
+    table = load_table(plan_for(open_source(saved(new, tmp_path / "t.csv")), earlier))
     assert_array_equal(table.features.compute(), earlier.transform(new[list(FRAME)].dropna()))
     found = labels(table)
     assert list(found.cluster.isna()) == [False, True, False] and list(found.n) == [5, 9, 2]
     with pytest.raises(InputError, match="lacks 'age'"):
-        table_for(open_source(saved(new.drop(columns="age"), tmp_path / "t.csv")), earlier)
+        plan_for(open_source(saved(new.drop(columns="age"), tmp_path / "t.csv")), earlier)

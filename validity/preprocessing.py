@@ -1,7 +1,7 @@
 """How a table's columns become the features that are clustered. Saved with the model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,6 @@ class Preprocessing:
 
     inputs: Mapping[str, int]  # the source's columns and their widths: over 1 for a list
     identifiers: tuple[str, ...] = ()
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    request: str = ""  # the options that it answers
     drops_zero_rows: bool = False
     center: Floats | None = None
     spread: Floats | None = None
@@ -35,12 +33,6 @@ class Preprocessing:
             for name, width in self.inputs.items()
             for i in range(width)
         ]
-
-    @property
-    def feature_names(self) -> list[str]:
-        if self.components is None:
-            return self.columns
-        return [f"pc{i + 1}" for i in range(len(self.components))]
 
     @property
     def scale(self) -> str:

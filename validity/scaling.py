@@ -64,7 +64,7 @@ def fit_preprocessing(
 def _raw_because(inputs: Mapping[str, int], scale: str, metric: str) -> str:
     """Why no scaling is to be done, or ""."""
     if scale == "none":
-        return "as --scale none asks"
+        return "since --scale is none"
     if min(inputs.values()) > 1:
         return "since embeddings are never standardised"
     if scale == "auto" and metric == "cosine":

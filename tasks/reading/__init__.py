@@ -10,7 +10,7 @@ from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.secrets import redact
 
 if TYPE_CHECKING:
-    from prefect_kscout.tasks.reading.loading import load_table, table_for
+    from prefect_kscout.tasks.reading.loading import load_table
     from prefect_kscout.tasks.reading.plan import TablePlan, plan_for, plan_table
     from prefect_kscout.tasks.reading.source import Source, open_source
     from prefect_kscout.tasks.reading.table import Table
@@ -22,7 +22,6 @@ _HOMES = {
     "plan_for": "plan",
     "plan_table": "plan",
     "load_table": "loading",
-    "table_for": "loading",
     "Table": "table",
 }
 __all__ = [
@@ -35,7 +34,6 @@ __all__ = [
     "plan_for",
     "plan_table",
     "redact",
-    "table_for",
 ]
 
 

@@ -10,11 +10,9 @@ from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.choice import REASONS, check_readable, choose, listed, no_features
 from prefect_kscout.tasks.reading.formats import FORMATS
-from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.parts import Part, into_parts
-from prefect_kscout.tasks.reading.plan import TablePlan, plan_for, request_of
+from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
-from prefect_kscout.tasks.reading.source import Source
 from prefect_kscout.tasks.reading.survey import Survey, survey
 from prefect_kscout.tasks.reading.table import Table
 from prefect_kscout.validity.arrays import Array
@@ -27,13 +25,6 @@ from prefect_kscout.validity.scaling import fit_preprocessing, needs_sample
 
 MAX_MISSING = 0.1
 _NO_ROWS = np.empty(0, np.int64)
-
-
-def table_for(
-    source: Source, preprocessing: Preprocessing, options: TableOptions | None = None
-) -> Table:
-    """Read new rows the way a saved model's were read."""
-    return load_table(plan_for(source, preprocessing, options))
 
 
 @dask_owns_the_cores()
@@ -66,7 +57,7 @@ def load_table(plan: TablePlan) -> Table:
             sample = _narrowed(found.sample, expected, reader) if len(wanted) else None
         else:
             sample = np.vstack(survey(reader, parts, lengths, wanted).sample)
-        preprocessing = _fitted(plan, reader, sample, identifiers, left_out)
+        preprocessing = _fitted(plan, reader, sample, identifiers)
         warnings += preprocessing.warnings
     narrow = all(found.tallies[column.name].narrow for column in reader.features)
     return Table(
@@ -144,12 +135,12 @@ def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) ->
     worst = sorted(filter(gaps.__getitem__, gaps), key=gaps.__getitem__, reverse=True)[:12]
     where = ", ".join(f"{name!r} ({gaps[name]:,})" for name in worst)
     fact = f"{n_missing:,} of {n_rows:,} rows have missing or infinite values, in {where}"
-    if n_missing > MAX_MISSING * n_rows and not plan.predicting:
+    if n_missing > MAX_MISSING * n_rows and not plan.fixed:
         raise InputError(
             f"{fact}. That is over a tenth. Fill them in, leave the columns out with --exclude, "
             "or the rows with --filter 'COLUMN is not null'."
         )
-    if n_zero + n_missing == n_rows and not plan.predicting:
+    if n_zero + n_missing == n_rows and not plan.fixed:
         raise InputError("Every row is all zeros, which has no direction. Use --metric euclidean.")
     warnings = [f"rows_dropped: {fact}. They were left out."] if n_missing else []
     if n_zero:
@@ -167,17 +158,11 @@ def _narrowed(sample: list[Array], expected: Reader, final: Reader) -> Array:
 
 
 def _fitted(
-    plan: TablePlan,
-    reader: Reader,
-    sample: Array | None,
-    identifiers: tuple[str, ...],
-    left_out: dict[str, str],
+    plan: TablePlan, reader: Reader, sample: Array | None, identifiers: tuple[str, ...]
 ) -> Preprocessing:
     options = plan.options
     inputs = {column.name: column.width for column in reader.features}
-    plain = Preprocessing(
-        inputs, identifiers, left_out, request_of(options), reader.drops_zero_rows
-    )
+    plain = Preprocessing(inputs, identifiers, reader.drops_zero_rows)
     X = None if sample is None else sample[:, : reader.width]
     weights = sample[:, -1] if sample is not None and reader.weight else None
     return fit_preprocessing(

@@ -34,8 +34,7 @@ class TablePlan:
     identifiers: tuple[str, ...]
     left_out: Mapping[str, str]
     warnings: tuple[str, ...]
-    fixed: Preprocessing | None = None  # an earlier run's, to use as it is
-    predicting: bool = False
+    fixed: Preprocessing | None = None  # a saved model's, when predicting
     cuts: list[Cut] | None = None  # where metadata gives them
 
     @property
@@ -51,15 +50,10 @@ class TablePlan:
         return [name for name in names if name not in self.reader.folders]
 
 
-def plan_table(
-    source: Source, options: TableOptions | None = None, previous: Preprocessing | None = None
-) -> TablePlan:
-    """Plan a run. With `previous`, keep its columns and scaling where they still apply."""
+def plan_table(source: Source, options: TableOptions | None = None) -> TablePlan:
+    """Plan a run, from the source and the options alone."""
     options = options or TableOptions()
-    head = _head(source, options.columns, options)
-    plan = _plan(source, options, head)
-    if previous is not None:
-        plan = _continued(plan, head, previous)
+    plan = _plan(source, options, _head(source, options.columns, options))
     if options.pca and options.pca > plan.reader.width + len(plan.unsure):
         raise InputError(
             f"--pca is {options.pca}, but there are only {plan.reader.width} feature columns."
@@ -75,8 +69,7 @@ def plan_for(
     head = _head(source, preprocessing.inputs, options)
     if misfit := _misfit(preprocessing, head, source):
         raise InputError(f"{source.url} does not fit the model: {misfit}.")
-    plan = _fixed(source, options, head, preprocessing)
-    return _counted(replace(plan, predicting=True))
+    return _counted(_fixed(source, options, head, preprocessing))
 
 
 def _head(source: Source, features: Collection[str], options: TableOptions) -> Head:
@@ -241,38 +234,6 @@ def _fixed(source: Source, options: TableOptions, head: Head, earlier: Preproces
     }
     reader = replace(plan.reader, drops_zero_rows=earlier.drops_zero_rows)
     return replace(plan, reader=reader, left_out=left_out, fixed=earlier)
-
-
-def _continued(fresh: TablePlan, head: Head, previous: Preprocessing) -> TablePlan:
-    options = fresh.options
-    if previous.request != request_of(options):
-        misfit = "the options differ"
-    else:
-        misfit = _misfit(previous, head, fresh.source)
-    if misfit:
-        note = (
-            f"preprocessing_changed: the previous run's columns and scaling were not kept, since "
-            f"{misfit}."
-        )
-        return replace(fresh, warnings=(*fresh.warnings, note))
-    plan = _fixed(fresh.source, options, head, previous)
-    seen = {*previous.inputs, *previous.left_out}
-    warnings = plan.warnings
-    if new := [column.name for column in fresh.reader.features if column.name not in seen]:
-        warnings += (
-            f"new_columns: {listed(new)} were not used, to stay comparable with the previous "
-            "run. Name the features in --columns to include them.",
-        )
-    reasons = {name: f"{why} in the earlier run" for name, why in previous.left_out.items()}
-    reasons |= fresh.left_out
-    left_out = {name: reasons.get(name, reason) for name, reason in plan.left_out.items()}
-    return replace(plan, warnings=warnings, left_out=left_out)
-
-
-def request_of(options: TableOptions) -> str:
-    """The options that shape the preprocessing."""
-    reserved = sorted(options.reserved)
-    return repr((options.columns, reserved, options.scale, options.pca, options.metric))
 
 
 def _counted(plan: TablePlan) -> TablePlan:

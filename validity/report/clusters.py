@@ -115,13 +115,8 @@ def comparison(run: "Run") -> Iterator[doc.Block]:
     lists = {
         "New clusters": change["new_clusters"],
         "Clusters that are gone": change["gone_clusters"],
-        "Columns added": change["columns_added"],
-        "Columns removed": change["columns_removed"],
     }
-    notes = [f"{label}: {listing(items)}." for label, items in lists.items() if items]
-    if (old := change["previous_scaling"]) != (new := run.result["scaling"]):
-        notes.append(f"The scaling changed from {old} to {new}.")
-    if notes:
+    if notes := [f"{label}: {listing(items)}." for label, items in lists.items() if items]:
         yield doc.Bullets(notes)
     if change["clusters"]:
         most = sorted(change["clusters"], key=lambda each: -each["drift"])[:_MOST_CLUSTERS]
@@ -146,7 +141,7 @@ def _matching(change: dict[str, Any]) -> str:
         )
     if change["matched_by"] == "centroids":
         return "Clusters keep their ids, matched by their means in the columns of both runs."
-    return "The runs share no column, so their cluster ids are unrelated."
+    return "The runs are of different data, so their cluster ids are unrelated."
 
 
 def _drift(run: "Run", moved: dict[str, Any]) -> list[str | doc.Cell]:

@@ -1,7 +1,7 @@
 """The parts of a report about the choice: the answer, the indices and their values."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.report import document as doc
@@ -134,8 +134,8 @@ def scores_rows(scores: Mapping[str, "Score"]) -> list[dict[str, Any]]:
     ]
 
 
-def scored_labels(scores: Mapping[str, "Score"], subtitle: str) -> Iterator[doc.Block]:
-    """The indices of a clustering that was made elsewhere."""
+def scored_labels(indices: Sequence[Result], subtitle: str) -> tuple[doc.Title, doc.Table]:
+    """The indices of a clustering that was made elsewhere, from their `scores_rows`."""
     rows = [
         [
             index_title(row["index"]),
@@ -143,7 +143,7 @@ def scored_labels(scores: Mapping[str, "Score"], subtitle: str) -> Iterator[doc.
             row["reason"] or row["status"].replace("_", " "),
             index_meaning(row["index"]),
         ]
-        for row in scores_rows(scores)
+        for row in indices
     ]
-    yield doc.Title("Cluster validity scores", subtitle)
-    yield doc.Table(["Index", "Value", "Status", "What it measures"], rows, "lrll")
+    header = ["Index", "Value", "Status", "What it measures"]
+    return doc.Title("Cluster validity scores", subtitle), doc.Table(header, rows, "lrll")

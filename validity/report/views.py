@@ -36,7 +36,7 @@ def score_rows(run: "Run") -> list[dict[str, Any]]:
 def scores_markdown(values: Mapping[str, "Score"], context: Mapping[str, Any] | None = None) -> str:
     """The scores of a clustering made elsewhere. `context` has result.json's keys, all optional."""
     context = context or {}
-    table = scores.scored_labels(values, subtitle(context))
+    table = scores.scored_labels(scores.scores_rows(values), subtitle(context))
     return markdown.render([*table, *scores.alerts(context), *notes(context)])
 
 

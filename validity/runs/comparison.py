@@ -7,10 +7,13 @@ import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats
 from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.report.wording import listing
 from prefect_kscout.validity.runs.profile import Glimpse, Profile
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.runs.run import Run
+
+_FAR = 0.5  # standard deviations in one column
 
 
 def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array, dict[str, Any]]:
@@ -39,8 +42,9 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
         "new_clusters": [],
         "gone_clusters": [],
     }
+    unmatched = np.arange(run.n_clusters), comparison
     if not shared:
-        return np.arange(run.n_clusters), comparison
+        return unmatched
 
     new, old = _on(run.profile, shared, now), _on(previous.profile, shared, before)
     units = new.units()
@@ -53,9 +57,12 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
     unused = (i for i in count() if i not in previous.cluster_ids)
     matched = dict(zip(rows.tolist(), old_ids[partners].tolist(), strict=True))
     ids = [matched[i] if i in matched else next(unused) for i in range(run.n_clusters)]
+    shifts = np.abs(new.means[rows] - old.means[partners]) / units
+    other_source = previous.result.get("source") != run.result.get("source")
+    if other_source and max(ids) >= len(ids) and np.median(shifts.max(axis=1)) > _FAR:
+        return unmatched  # other data under the same names: gaps in the ids would serve nobody
     clusters = []
-    for i, j in sorted(zip(rows, partners, strict=True), key=lambda pair: pair[1]):
-        column = int(np.argmax(np.abs(new.means[i] - old.means[j]) / units))
+    for j, i, column in sorted(zip(partners, rows, shifts.argmax(axis=1), strict=True)):
         clusters.append(
             {
                 "cluster": ids[i],
@@ -75,6 +82,22 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
         "new_clusters": sorted(set(ids) - set(previous.cluster_ids)),
         "gone_clusters": sorted(set(previous.cluster_ids) - set(ids)),
     }
+
+
+def preprocessing_changes(comparison: dict[str, Any], scaling: str) -> list[str]:
+    """A warning, if the run does not see its data as the previous one did."""
+    changes = [
+        f"columns {verb}: {listing(names)}"
+        for verb in ("added", "removed")
+        if (names := comparison[f"columns_{verb}"])
+    ]
+    if comparison["previous_scaling"] != scaling:
+        changes.append(f"scaling went from {comparison['previous_scaling']} to {scaling}")
+    warning = (
+        f"preprocessing_changed: since the previous run, {'; '.join(changes)}. "
+        "--columns and --scale hold them fixed."
+    )
+    return [warning] if changes else []
 
 
 def _pairs(cost: Floats) -> tuple[Array, Array]:

@@ -22,6 +22,7 @@ from prefect_kscout.validity.runs.store import (
 )
 
 _JOINED = f"labels{PART_SUFFIX}"
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".json", ".npy", ".arrow", ".feather")
 
 
 @dask_owns_the_cores()
@@ -66,6 +67,11 @@ def _join(files: list[Place], target: Place) -> None:
 
 def _target(url: Location, options: Options) -> Place:
     place = Place.at(url, options)
+    if place.name.lower().endswith(_OTHER_FORMATS):
+        raise InputError(
+            f"Labels are written as Parquet, so not to {place}. "
+            "Give a file name that ends in .parquet, or a folder."
+        )
     return place if place.name.lower().endswith(".parquet") else place / _JOINED
 
 

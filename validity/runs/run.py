@@ -17,7 +17,7 @@ from prefect_kscout.validity.geometry import to_working_space
 from prefect_kscout.validity.inputs import map_rows, matrix_rows, named_columns
 from prefect_kscout.validity.preprocessing import Preprocessing
 from prefect_kscout.validity.result import Selection, strict_json
-from prefect_kscout.validity.runs.comparison import compare
+from prefect_kscout.validity.runs.comparison import compare, preprocessing_changes
 from prefect_kscout.validity.runs.density import Density, estimate_density
 from prefect_kscout.validity.runs.layout import GENERATOR
 from prefect_kscout.validity.runs.profile import Glimpse, Profile, survey
@@ -127,7 +127,9 @@ def build_run(
     ids = np.arange(run.n_clusters)
     if previous:
         try:
-            ids, run.result["comparison"] = compare(previous, run, glimpse)
+            ids, comparison = compare(previous, run, glimpse)
+            run.result["comparison"] = comparison
+            run.result["warnings"] += preprocessing_changes(comparison, run.result["scaling"])
             run = _renumbered(run, ids)
         except Exception as error:  # an odd previous run must not stop every later one
             run.warn(
