@@ -71,6 +71,13 @@ def test_a_flag_is_left_out_beside_whole_numbers(tmp_path):
     assert read(saved(frame, tmp_path / "t.csv")).left_out == {"c": "a flag"}
 
 
+def test_a_long_embedding_is_clustered_alone_unless_other_columns_are_named(tmp_path):
+    frame = FRAME[:50].assign(vector=list(RNG.normal(size=(50, 16))))
+    path = saved(frame, tmp_path / "t.parquet")
+    assert read(path).left_out == dict.fromkeys(FRAME, "beside an embedding")
+    assert read(path, columns="age,vector").features.shape == (50, 17)
+
+
 def test_identical_rows_keep_their_columns(tmp_path):
     assert read(saved(FRAME.iloc[[0] * 30], tmp_path / "t.csv")).features.shape == (30, 3)
 

@@ -9,6 +9,7 @@ from prefect_kscout.tasks.reading.tallies import MANY_VALUES, Tally
 from prefect_kscout.validity.errors import InputError
 
 FEW_VALUES = 8
+LONG_LIST = 16
 REASONS = {
     "text": "text",
     "date": "dates or times",
@@ -17,6 +18,7 @@ REASONS = {
     "code": "a code",
     "flag": "a flag",
     "few": "a code with few values",
+    "beside": "beside an embedding",
     "constant": "constant",
     "empty": "empty",
     "partition": "a Hive partition",
@@ -46,6 +48,8 @@ def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
     continuous = any(_is_continuous(column, tally) for column, tally in tallies.items())
     # A flag splits every cluster in two also beside whole numbers, such as ages.
     varied = continuous or any(len(tally.values) > FEW_VALUES for tally in tallies.values())
+    # One column in other units, such as a text's length, would outweigh a whole embedding.
+    embedded = any(column.width >= LONG_LIST for column in tallies)
     for column, tally in tallies.items():
         if column.name in kinds or column.kind == "list":
             continue
@@ -53,6 +57,8 @@ def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
             kinds[column.name] = "flag"
         elif continuous and _is_code(tally):
             kinds[column.name] = "few"
+        elif embedded:
+            kinds[column.name] = "beside"
     return {name: REASONS[kind] for name, kind in kinds.items()}
 
 
