@@ -1,5 +1,9 @@
 """Unusual but reasonable calls work, and unreasonable ones are told what is wrong."""
 
+import os
+import subprocess
+import sys
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -108,3 +112,20 @@ def test_overlapping_calls_give_blas_its_threads_back():
         assert 1 in threads()
         second.__exit__(None, None, None)
         assert threads() == before
+
+
+def test_an_install_with_nowhere_to_cache_runs_and_says_so(tmp_path):
+    (tmp_path / "__pycache__").touch()  # a file in a folder's place stops root too
+    (tmp_path / "script.py").write_text(
+        "from prefect_kscout.validity.jit import kernel\n"
+        "def double(x): return 2 * x\n"
+        "double.__module__ = 'prefect_kscout.example'\n"
+        "print(kernel(double)(21))\n"
+    )
+    blocked = str(tmp_path / "__pycache__" / "cache")
+    env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
+    done = subprocess.run(
+        [sys.executable, tmp_path / "script.py"], env=env, capture_output=True, text=True
+    )
+    assert done.stdout == "42\n"
+    assert "NUMBA_CACHE_DIR" in done.stderr

@@ -42,11 +42,17 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     said = False
 
     def on_start(self, compiling: Any) -> None:
-        module = compiling.data["dispatcher"].py_func.__module__ or ""
+        dispatcher = compiling.data["dispatcher"]
+        module = dispatcher.py_func.__module__ or ""
         if not self.said and module.startswith("prefect_kscout."):
             self.said = True
+            outlook = (
+                "Later runs reuse them."
+                if dispatcher.stats.cache_path
+                else "Set NUMBA_CACHE_DIR to a writable folder, so that later runs can reuse them."
+            )
             logging.getLogger("prefect_kscout").warning(
-                "kscout is compiling its kernels for this machine. Later runs reuse them."
+                "kscout is compiling its kernels for this machine. %s", outlook
             )
 
     def on_end(self, compiling: Any) -> None:

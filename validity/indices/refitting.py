@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.arrays import Array, Floats, ready
 from prefect_kscout.validity.candidates import Candidate
 from prefect_kscout.validity.errors import InputError
 from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
@@ -104,4 +104,4 @@ def _rows(scoring: Scoring, rng: np.random.Generator) -> Floats:
     # Evenly spaced marks along the weights take each row as often as it is due, give or take one.
     marks = (np.arange(size) + rng.random()) * weights.sum() / size
     order = rng.permutation(len(X))
-    return X[order[np.searchsorted(np.cumsum(weights[order])[:-1], marks, "right")]]
+    return ready(X[order[np.searchsorted(np.cumsum(weights[order])[:-1], marks, "right")]])

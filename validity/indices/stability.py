@@ -22,9 +22,8 @@ def _trial(scoring: Scoring, X: Floats, rng: np.random.Generator) -> Floats:
     for i, (a, b) in enumerate(fits):
         if a and b:
             carried, own = label_rows([a, b], second)
-            chance = np.mean(
-                [agreement(*rng.integers(a.c, size=(2, len(second))), a.c) for _ in range(10)]
-            )
+            shuffled = rng.integers(a.c, size=(10, 2, len(second)))
+            chance = np.mean([agreement(one, other, a.c) for one, other in shuffled])
             values[i] = (1 - agreement(carried, own, a.c)) / (1 - chance) if chance < 1 else np.nan
     return values
 
