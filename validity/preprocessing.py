@@ -55,7 +55,8 @@ class Preprocessing:
         if self.spread is not None:
             X /= self.spread
         if self.components is None:
-            return X.astype(np.float32) if np.asarray(originals).dtype == np.float32 else X
+            narrow = np.asarray(originals).dtype == np.float32
+            return np.asarray(X, np.float32 if narrow else np.float64)
         # A matrix product's last bits depend on the batch. Rounding keeps equal rows equal.
         return np.asarray(X @ self.components.T, np.float32)
 
@@ -72,7 +73,8 @@ class Preprocessing:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Preprocessing":
-        values = {each.name: saved[each.name] for each in fields(cls)}
+        values: dict[str, Any] = {each.name: saved[each.name] for each in fields(cls)}
         values |= {name: np.array(saved[name]) for name in _ARRAYS if saved[name] is not None}
         values |= {name: tuple(saved[name]) for name in ("identifiers", "warnings")}
-        return cls(**values | {"inputs": dict(saved["inputs"])})
+        values["inputs"] = dict(saved["inputs"])
+        return cls(**values)

@@ -1,11 +1,12 @@
 """The seeded sample on which candidates are sought and the default rule is judged."""
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from prefect_kscout.validity.arrays import Array, Floats, ready
-from prefect_kscout.validity.dataset import Block, Dataset, Pass
+from prefect_kscout.validity.dataset import Block, Dataset, Pass, join
 
 # With fewer distinct rows than this in the sample, rare ones may decide which counts are feasible.
 _FEW = 4096
@@ -34,12 +35,15 @@ def sample_size(n_columns: int) -> int:
 
 def draw_sample(data: Dataset, seed: int) -> Sample:
     size = sample_size(data.n_columns)
-    block = data.take(sample_rows(data.n_rows, size, seed))
-    X, weights = distinct(block.X, block.mass())
     complete = data.n_rows <= size
+    if data.weighted and not complete:
+        block = _draw_by_weight(data, size, seed)
+    else:
+        block = data.take(sample_rows(data.n_rows, size, seed))
+    X, weights = _folded(block, data.metric)
     if complete or len(X) >= _FEW:
-        return Sample(X, weights, len(block.X), complete)
-    ((rows, masses, whole),) = data.reduce(Pass(_tally, _merge_tallies, (size,)))
+        return Sample(X, weights, min(data.n_rows, size), complete)
+    ((rows, masses, whole),) = data.reduce(Pass(_tally, _merge_tallies, (size, data.metric)))
     if whole:
         return Sample(rows, masses, data.n_rows, True)
     # Rare rows join with the weight that one row has in the sample.
@@ -61,8 +65,36 @@ def distinct(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return ready(X[starts]), np.add.reduceat(weights[order], starts)
 
 
-def _tally(block: Block, limit: int) -> tuple[Floats, Floats, bool]:
-    X, weights = distinct(block.X, block.mass())
+def _folded(block: Block, metric: str) -> tuple[Floats, Floats]:
+    # Multiples of one row are one direction, but scaling them leaves their last bits different.
+    X = np.rint(block.X * 2.0**40) / 2.0**40 if metric == "cosine" else block.X
+    return distinct(X, block.mass())
+
+
+def _draw_by_weight(data: Dataset, size: int, seed: int) -> Block:
+    """The rows that a uniform draw from the copies would hit, weighted by their hits."""
+    ends = np.cumsum(data.reduce(Pass(_total_weight, operator.add))[0])
+    total = ends[-1]
+    copies = int(total) if total % 1 == 0 and data.n_rows <= total < 2**52 else data.n_rows
+    marks = (sample_rows(copies, size, seed) + 0.5) * (total / copies)
+    own = np.split(marks, np.searchsorted(marks, ends[:-1]))
+    by_start = dict(zip(data.offsets[:-1], map(np.subtract, own, [0, *ends[:-1]]), strict=True))
+    block: Block = data.reduce(Pass(_hit, join, (by_start,)))[0]
+    return block
+
+
+def _total_weight(block: Block) -> list[float]:
+    return [block.mass().sum()]
+
+
+def _hit(block: Block, marks: dict[int, Floats]) -> Block:
+    hit = np.searchsorted(np.cumsum(block.mass())[:-1], marks[block.start], "right")
+    rows, hits = np.unique(hit, return_counts=True)
+    return block.subset(rows)._replace(weights=ready(hits))
+
+
+def _tally(block: Block, limit: int, metric: str) -> tuple[Floats, Floats, bool]:
+    X, weights = _folded(block, metric)
     return _capped(X, weights, len(X) <= limit)
 
 

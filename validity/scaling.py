@@ -54,8 +54,8 @@ def fit_preprocessing(
         chosen = replace(plain, note=f"Columns keep their own units, since {likeness}.")
         chosen = _reduced(chosen, X, mass, pca, metric)
     else:
-        views = [_reduced(view, X, mass, pca, metric) for view in (plain, standard)]
-        chosen = _clearer(*views, X[sample_rows(len(X), _TRIAL_ROWS, seed)])
+        raw, scaled = (_reduced(view, X, mass, pca, metric) for view in (plain, standard))
+        chosen = _clearer(raw, scaled, X[sample_rows(len(X), _TRIAL_ROWS, seed)])
     if pca:
         chosen = replace(chosen, note=f"{chosen.note} PCA then kept {pca} component(s).")
     return chosen

@@ -53,8 +53,12 @@ def centroid_index(
     def plan(scoring: Scoring) -> Plan:
         spreads = yield spread(scoring)
         return [
-            finalize(masses, *rest) if len(masses) > 1 else Score.undefined("there is one cluster")
-            for masses, *rest in zip(scoring.masses, scoring.centroids, spreads, strict=True)
+            finalize(masses, centroids, each)
+            if len(masses) > 1
+            else Score.undefined("there is one cluster")
+            for masses, centroids, each in zip(
+                scoring.masses, scoring.centroids, spreads, strict=True
+            )
         ]
 
     return Index(name, higher_is_better, plan)

@@ -87,7 +87,7 @@ class Points:
     def merge(self, fit: Fit, count: int) -> Floats:
         """Fewer centres, down to `count`, from joining the pairs that cost least (Ward)."""
         centers = fit.centers.copy()
-        masses = np.bincount(fit.labels, self.weights, len(centers)) + 1e-300
+        masses = ready(np.bincount(fit.labels, self.weights, len(centers)) + 1e-300)
         while len(centers) > count:
             gaps = Points(centers, masses, False).squared_distances(centers)
             costs = gaps / np.add.outer(1 / masses, 1 / masses)
@@ -102,7 +102,7 @@ class Points:
 def draw(weights: Floats, count: int, rng: np.random.Generator) -> Array:
     """Row numbers, with replacement and in proportion to `weights`."""
     running = np.cumsum(weights)
-    return np.searchsorted(running[:-1], rng.random(count) * running[-1], "right")
+    return np.asarray(np.searchsorted(running[:-1], rng.random(count) * running[-1], "right"))
 
 
 def first_least(values: Floats) -> int:
