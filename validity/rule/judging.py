@@ -7,7 +7,7 @@ import numpy as np
 from prefect_kscout.validity.rule.survey import Evidence, Survey
 
 # A valley this many standard errors deep is real; a candidate's shallowest seldom is by chance.
-REAL_VALLEY = 3.5
+REAL_VALLEY, _DEEP_VALLEY = 3.5, 5.0
 # Evidence, in natural logarithms.
 FAIR, STRONG, _DECISIVE = 1.5, 2.0, 3.0
 # What a single Gaussian or box of a few hundred rows or more reaches about once in 500 draws.
@@ -57,7 +57,7 @@ def weigh(survey: Survey, *rivals: Mapping[int, Evidence]) -> list[dict[int, flo
         (
             (c, each.total)
             for c, each in entries
-            if each.total >= enough > 0 and each.agreement > ALIKE and is_solid(survey, c)
+            if each.total >= enough > 0 and each.agreement > ALIKE and _stands(survey, c, each)
         ),
         default=(0, np.inf),
     )
@@ -91,6 +91,12 @@ def lies_beyond(survey: Survey) -> bool:
     # Each centre more than there are clusters puts a boundary through dense data.
     explained = (depths < REAL_VALLEY).sum() >= 0.8 * (survey.finest - c)
     return not (explained and totals[c] >= STRONG and c < survey.finest - 1)
+
+
+def _stands(survey: Survey, c: int, evidence: Evidence) -> bool:
+    """One of many small clusters may have a valley by chance, but not a deep one, or an elbow."""
+    deep = survey.cells[c].depths.min() >= _DEEP_VALLEY
+    return is_solid(survey, c) and bool(deep or evidence.elbow >= 1)
 
 
 def _is_line(survey: Survey) -> bool:
