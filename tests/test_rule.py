@@ -119,12 +119,13 @@ def test_the_default_range_widens_to_the_structure():
 
 
 @pytest.mark.parametrize(
-    ("clusters", "where"), [("4:11", "above"), ("14:16", "below"), ("3,9,15", "between")]
+    ("clusters", "where", "nearest"),
+    [("4:11", "above", 11), ("14:16", "below", 14), ("3,10,18", "between", 10)],
 )
-def test_an_explicit_range_is_kept_with_a_warning(clusters, where):
+def test_an_explicit_range_is_kept_with_a_warning(clusters, where, nearest):
     found = Answer(blobs(lattice(4, 3, 12), 40)[0], clusters=clusters).search
     assert tuple(each.c for each in found.candidates) == found.counts
-    assert found.choice is not None
+    assert found.candidates[found.choice].c == nearest
     assert found.clarity == "weak"
     assert found.warnings[0].startswith(
         f"range_too_small: the evidence points to 12 clusters, {where}"

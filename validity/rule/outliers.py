@@ -25,6 +25,8 @@ def _strays(survey: Survey, X: Floats, alone: Floats) -> Array:
     """Rows several cells' widths from a third neighbour, if such rows have their own centre."""
     cells = survey.labels[survey.finest]
     width = np.median(np.linalg.norm(X - survey.centers[survey.finest][cells], axis=1))
+    if X.shape[1] == 1:  # cells along a line are far narrower than as many in a plane
+        width *= np.sqrt(survey.finest)
     far = max(4 * width, 3 * np.quantile(alone, 0.9))
     # The tail of a Gaussian may reach `far`, but not twice that.
     taken = (2 * np.bincount(cells, alone > 2 * far) > np.bincount(cells)).any()

@@ -15,6 +15,8 @@ from prefect_kscout.validity.settings import Settings
 
 # A widened range runs this far past the count that widened it, so that the curves show a peak.
 _PAST = 4
+# When the count plainly lies outside an explicit range, the nearest one is put this far ahead.
+_NEAREST_LEAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,14 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
             found = _leader(*(rival.totals for rival in rivals))
     candidates = [each for rival in rivals for each in rival.candidates]
     evidence = [rival.totals.get(each.c, 0.0) for rival in rivals for each in rival.candidates]
-    if finding and finding.c in (fitted := [each.c for each in candidates]):
-        evidence[fitted.index(finding.c)] = max(0.0, *evidence) + finding.lead
+    lead = finding.lead if finding else None
+    if not finding and found not in counts and totals.get(found, 0.0) >= judging.STRONG:
+        lead = _NEAREST_LEAD
+    if lead and candidates:
+        nearest = min(
+            range(len(candidates)), key=lambda i: (abs(candidates[i].c - found), -evidence[i])
+        )
+        evidence[nearest] = max(0.0, *evidence) + lead
 
     result = Search(counts, candidates, evidence, warnings=list(wording.outlier_notes(scouted)))
     if found == 1 or not candidates:
