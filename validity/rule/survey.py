@@ -26,6 +26,8 @@ _PART_ROWS = 4096
 _TASKS = 4
 # A cut counts as at least this share of one row's edges, so that two clean cuts tie.
 _CLEAN_CUT = 0.1
+# In one column every boundary crosses a few edges at most, and often none by chance.
+_CLEAN_LINE_CUT = 3.0
 
 
 class Evidence(NamedTuple):
@@ -115,7 +117,7 @@ class Survey:
         return self._evidence(cuts, rivals, agreement), self._evidence(self._cuts, rivals, {})
 
     def _log_cuts(self, labels: Mapping[int, Array]) -> dict[int, Floats]:
-        floor = _CLEAN_CUT / len(self.graph)
+        floor = (_CLEAN_CUT if self.view.X.shape[1] > 1 else _CLEAN_LINE_CUT) / len(self.graph)
         return {c: np.log(np.add(self.graph.cut(each)[:2], floor)) for c, each in labels.items()}
 
     def _evidence(
