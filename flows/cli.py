@@ -117,7 +117,9 @@ def _preflight(options: Options) -> None:
 
     if "source" in options and "credentials" not in options:  # those are on the server
         plan = steps.plan_job(job)
-        if sum(file.size or SMALL_BYTES for file in plan.table.files) < SMALL_BYTES:
-            steps.read_table(plan)  # some faults show only in the rows
+        small = sum(file.size or SMALL_BYTES for file in plan.table.files) < SMALL_BYTES
+        # Some faults show only in the rows. A server that already runs finds them as quickly.
+        if small and not os.environ.get("PREFECT_API_URL"):
+            steps.read_table(plan)
     with cluster.connect(job.cluster):
         pass

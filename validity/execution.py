@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 # Kernels, partials and transfers need the rest.
 _MEMORY_SHARE = 0.35
+_FEW_VALUES = 2**13
 
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
 
@@ -26,6 +27,12 @@ def active_client() -> Any:
         return sys.modules["distributed"].get_client()
     except ValueError:
         return None
+
+
+def compute_on_sample(tasks: Iterable[Any], n_values: int) -> tuple[Any, ...]:
+    """Compute tasks on rows that the caller holds. If those are few, the caller does the work:
+    threads would only fight over the GIL, and workers would be waiting on the network."""
+    return tuple(dask.compute(*tasks, scheduler=dask.get if n_values <= _FEW_VALUES else None))
 
 
 def fits_in_memory(n_bytes: int) -> bool:

@@ -7,11 +7,11 @@ merging the best into c + 1, escapes the local optima that restarts alone fall i
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-import dask
 import numpy as np
 from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Floats
+from prefect_kscout.validity.execution import compute_on_sample
 from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.kmeans.local import TIE, Fit, Points, first_least
 
@@ -42,7 +42,7 @@ def fit_kmeans(
     shares = [
         delayed(_polish)(rows, view, wanted[i::_POLISHERS], *searches) for i in range(_POLISHERS)
     ]
-    fits = {c: fit for share in dask.compute(*shares) for c, fit in share.items()}
+    fits = {c: fit for share in compute_on_sample(shares, X.size) for c, fit in share.items()}
     return {c: fits[c] for c in wanted}
 
 

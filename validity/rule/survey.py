@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-import dask
 import numpy as np
 from dask.delayed import delayed
 
 from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.execution import compute_on_sample
 from prefect_kscout.validity.geometry import unit_rows
 from prefect_kscout.validity.inputs import constant
 from prefect_kscout.validity.kmeans.local import Points
@@ -59,7 +59,8 @@ class Survey:
         known = earlier.cells if earlier else {}
         new, rows = [c for c in sorted(centers) if c not in known], constant((X, parts))
         shares = [{c: centers[c] for c in new[i::_TASKS]} for i in range(_TASKS)]
-        for share in dask.compute(*(delayed(_measure)(rows, constant(each)) for each in shares)):
+        tasks = (delayed(_measure)(rows, constant(each)) for each in shares)
+        for share in compute_on_sample(tasks, X.size):
             known = known | share
         self.cells: dict[int, Cells] = dict(sorted(known.items()))
         mean = np.average(X, axis=0, weights=mass)[None]
