@@ -1,6 +1,6 @@
 """Time kscout beside its peers, on the same cores and in the same run.
 
-    uv run --group peers python benchmarks/speed [SECTION ...] [--only TEXT] [--scratch DIR]
+    uv run --group peers python benchmarks/speed [SECTION ...] [--only REGEX] [--scratch DIR]
 
 Run nothing else meanwhile. Every section prints a Markdown table.
 """
@@ -29,7 +29,7 @@ SECTIONS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"from {', '.join(SECTIONS)}; default: all")
-    parser.add_argument("--only", default="", help="only the data sets whose name holds this text")
+    parser.add_argument("--only", default="", help="only the data sets whose name matches this")
     parser.add_argument("--scratch", help="where to write data, up to 8 GB")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

@@ -1,5 +1,6 @@
 """The library on arrays in memory, on threads."""
 
+import re
 from importlib.util import find_spec
 from itertools import product
 
@@ -76,7 +77,7 @@ def indices(options):
         (f"Dunn, {a} / {b}", _dunn, peers.dunn, (a, b)) for a, b in product(LINKAGES, DIAMETERS)
     ]
     for name, function, peer, args in [*jobs, ("Silhouette", _silhouette, peers.silhouette, ())]:
-        if options.only in name:
+        if re.search(options.only, name):
             ours, theirs = warm(function, shape, *args), warm(peer, shape, *args).seconds
             row(name, shape, ours.seconds, theirs, _times(theirs, ours), ours.megabytes)
     for shape in _chosen([Shape(1_000_000, 8), Shape(1_000_000, 8, "touching")], options):
@@ -115,7 +116,7 @@ def _curved(name):
 
 
 def _chosen(shapes, options):
-    return [shape for shape in shapes if options.only in str(shape)]
+    return [shape for shape in shapes if re.search(options.only, str(shape))]
 
 
 def _fastest(function, shape, libraries):

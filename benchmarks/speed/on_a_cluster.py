@@ -77,15 +77,15 @@ def out_of_core(options):
 
 
 def traffic(_):
-    """Tasks run and bytes moved between workers, with 50,000 rows to a chunk."""
-    header("Chunks", "Data", "Tasks", "Moved, MB", "Seconds")
+    """Tasks run and bytes moved between workers, with 20,000 rows to a chunk."""
+    header("Chunks", "Data", "Tasks", "Moved, MB")
     for chunks in (10, 100, 1000):
-        shape = Shape(50_000 * chunks, 8)
+        shape = Shape(20_000 * chunks, 8)
         with cluster() as client:
             before = _counters(client)
-            took = timed(validity.select, _chunked(shape, chunks), budget=1e-9).seconds
+            validity.select(_chunked(shape, chunks))
             tasks, moved = _counters(client) - before
-        row(chunks, shape, f"{tasks:,}", moved / 1e6, took)
+        row(chunks, shape, f"{tasks:,}", moved / 1e6)
 
 
 def _counters(client):

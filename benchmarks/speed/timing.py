@@ -1,10 +1,12 @@
 """Measuring, and printing what was measured."""
 
 import multiprocessing
+import re
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -43,8 +45,9 @@ def _warm(function, shape, args):
 
 
 def peak_megabytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1e6 if sys.platform == "darwin" else 1e3)
+    if sys.platform == "linux":  # where getrusage would count the parent's peak too
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def header(*names):
