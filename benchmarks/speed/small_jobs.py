@@ -16,6 +16,14 @@ from prefect_kscout import validity
 
 KSCOUT = [str(Path(sys.executable).with_name("kscout"))]
 TRIVIAL_FLOW = [sys.executable, "-c", "import prefect; prefect.flow(lambda: 1, name='trivial')()"]
+# Prints what the flow takes beyond a trivial one, in a process that has run both before.
+WARM_FLOWS = """
+import sys, timeit, prefect
+from prefect_kscout.flows import select_clusters
+flows = prefect.flow(lambda: 1, name="trivial"), lambda: select_clusters(sys.argv[1], resume=False)
+trivial, ours = (min(timeit.repeat(each, number=1, repeat=3)) for each in flows)
+print(ours - trivial)
+"""
 
 
 @contextmanager
@@ -80,7 +88,9 @@ def small(options):
             "`kscout run` on that server",
             timed(lambda: run(environment=environment), budget=20).seconds,
         )
+        added = _call([sys.executable, "-c", WARM_FLOWS, path], environment)
+        row("What `select_clusters` adds to a trivial flow, warm", float(added))
 
 
 def _call(command, environment=None):
-    subprocess.run(command, env=environment, check=True, capture_output=True)
+    return subprocess.run(command, env=environment, check=True, capture_output=True).stdout

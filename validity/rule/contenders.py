@@ -83,6 +83,7 @@ def as_judged(
 
 def _on_landmarks(c: int, landmarks: Array, labels: Array) -> Candidate | None:
     """None if a cluster holds no landmark. Larger clusters come first, as with K-means."""
-    sizes = np.bincount(labels, minlength=c)
-    rank = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
-    return Candidate("spectral", c, landmarks, rank[labels]) if sizes.all() else None
+    _, first, sizes = np.unique(labels, return_index=True, return_counts=True)
+    # Equal sizes go by their first landmark: the eigenvectors' order is down to rounding.
+    rank = np.argsort(np.lexsort((first, -sizes))).astype(np.int32)
+    return Candidate("spectral", c, landmarks, rank[labels]) if len(sizes) == c else None
