@@ -24,13 +24,13 @@ def run_id(state):
 
 
 def test_artifacts_and_events_are_on_the_server(server, tmp_path):
-    source, out = tmp_path / "shops.parquet", tmp_path / "out"
+    source, out = tmp_path / "stores.parquet", tmp_path / "out"
     write_blobs(source, 3)
     state = select_clusters(source, clusters="2:6", out=out, return_state=True)
     choice, found = state.result(), server.artifacts(run_id(state))
 
     assert (choice.n_clusters, choice.picks["silhouette"], choice.sizes) == (3, 3, [100] * 3)
-    assert found["markdown"]["key"] == "kscout-shops-parquet-summary"
+    assert found["markdown"]["key"] == "kscout-stores-parquet-summary"
     assert found["markdown"]["data"].startswith("# 3 clusters")
     assert "](data:image/png;base64," in found["markdown"]["data"]
     rows = json.loads(found["table"]["data"], parse_constant=pytest.fail)
@@ -43,8 +43,8 @@ def test_artifacts_and_events_are_on_the_server(server, tmp_path):
     assert select_clusters(source, clusters="2:6", out=out).resumed == ["fit", "score"]
     write_blobs(source, 5)
     assert select_clusters(source, clusters="2:6", out=out).previous_n_clusters == 3
-    eventually(lambda: len(server.events("kscout.clusters.chosen", "shops-parquet")) == 3)
-    (change,) = eventually(lambda: server.events("kscout.clusters.changed", "shops-parquet"))
+    eventually(lambda: len(server.events("kscout.clusters.chosen", "stores-parquet")) == 3)
+    (change,) = eventually(lambda: server.events("kscout.clusters.changed", "stores-parquet"))
     assert (change["previous_n_clusters"], change["n_clusters"]) == (3, 5)
 
 
