@@ -7,9 +7,9 @@ from prefect_kscout.tasks import steps
 from prefect_kscout.tasks.cluster import connect
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.report import scores_rows
+from prefect_kscout.validity.output.report import scores_rows
+from prefect_kscout.validity.output.runs import Run
 from prefect_kscout.validity.result import FORMAT_VERSION
-from prefect_kscout.validity.runs import Run
 
 P = ParamSpec("P")
 R = TypeVar("R")

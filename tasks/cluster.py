@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
 
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 PACKAGE = "prefect-kscout"
 CONNECT_SECONDS = 10

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prefect_kscout.tasks.reading import redact
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 # Storage and cluster clients share no base class, but they do share words.
 _TRANSIENT_WORDS = ("Connection", "Timeout", "CommClosed")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.reading import TableOptions, redact
 from prefect_kscout.tasks.reading.secrets import without_login
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.settings import Settings
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.settings import Settings
 
 # `kscout serve` stores URLs on the server without their secrets, and hands its runs the whole
 # ones through this variable: {shown: whole}.

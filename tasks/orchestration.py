@@ -13,7 +13,7 @@ from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.failures import is_transient, safe_failures
 from prefect_kscout.tasks.job import Job, Url, build_job
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 
-from prefect_kscout.validity.progress import Watcher, report, watch
+from prefect_kscout.validity.core.progress import Watcher, report, watch
 
 
 def also_watch(callback: Watcher) -> AbstractContextManager[None]:

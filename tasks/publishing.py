@@ -14,9 +14,9 @@ from prefect_kscout.tasks.job import short_name
 from prefect_kscout.tasks.orchestration import as_task, own_deployment
 from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
-from prefect_kscout.validity import report
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.runs import Run
+from prefect_kscout.validity.output import report
+from prefect_kscout.validity.output.runs import Run
 
 CHOSEN_EVENT = "kscout.clusters.chosen"
 CHANGED_EVENT = "kscout.clusters.changed"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect_kscout import tasks, validity
-from prefect_kscout.validity.runs.store import Place
+from prefect_kscout.validity.output.runs.store import Place
 
 MAX_ENTRIES = 200
 MAX_BYTES = 1 << 30

@@ -11,17 +11,18 @@ from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.progress import share
 from prefect_kscout.tasks.reading import TableOptions
 from prefect_kscout.tasks.resume import StageStore, stage_key
-from prefect_kscout.validity import runs, selection
-from prefect_kscout.validity.dataset import Dataset
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.execution import dask_owns_the_cores
+from prefect_kscout.validity import selection
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.intake import as_dataset
-from prefect_kscout.validity.preprocessing import Preprocessing
-from prefect_kscout.validity.progress import report
+from prefect_kscout.validity.output import runs
+from prefect_kscout.validity.output.runs import Run
 from prefect_kscout.validity.result import Selection
-from prefect_kscout.validity.runs import Run
 
 Stage = TypeVar("Stage", Fitted, Selection)
 

@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-pytest_plugins = ["platform_support", "s3_support", "tables_support"]
+pytest_plugins = ["support.platform", "support.s3", "support.tables"]
 
 # Set before Prefect or boto is imported: nothing that the tests start may leave this machine.
 _home = tempfile.TemporaryDirectory(prefix="kscout-tests-", ignore_cleanup_errors=True)

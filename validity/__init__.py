@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from prefect_kscout.validity.errors import InputError as InputError
+    from prefect_kscout.validity.core.errors import InputError as InputError
     from prefect_kscout.validity.estimator import ClusterCountSearch as ClusterCountSearch
     from prefect_kscout.validity.indices.base import Index as Index
     from prefect_kscout.validity.indices.base import Score as Score
@@ -18,23 +18,23 @@ if TYPE_CHECKING:
     from prefect_kscout.validity.indices.nni import nni_score as nni_score
     from prefect_kscout.validity.indices.silhouette import silhouette_score as silhouette_score
     from prefect_kscout.validity.indices.xie_beni import xie_beni_score as xie_beni_score
-    from prefect_kscout.validity.neighbors import nearest_neighbors as nearest_neighbors
+    from prefect_kscout.validity.output.runs import load_run as load_run
     from prefect_kscout.validity.result import Selection as Selection
-    from prefect_kscout.validity.runs import load_run as load_run
+    from prefect_kscout.validity.search.neighbors import nearest_neighbors as nearest_neighbors
     from prefect_kscout.validity.selection import select as select
 
 # Names load on first use, so that the command line starts without Numba or scikit-learn.
 _HOMES = {
     "ClusterCountSearch": "estimator",
     "Index": "indices.base",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Score": "indices.base",
     "Selection": "result",
     "calinski_harabasz_score": "indices.calinski_harabasz",
     "davies_bouldin_score": "indices.davies_bouldin",
     "dunn_score": "indices.dunn",
-    "load_run": "runs",
-    "nearest_neighbors": "neighbors",
+    "load_run": "output.runs",
+    "nearest_neighbors": "search.neighbors",
     "nni_score": "indices.nni",
     "select": "selection",
     "silhouette_score": "indices.silhouette",

@@ -3,16 +3,16 @@
 import time
 from dataclasses import dataclass, replace
 
-from prefect_kscout.validity.candidates import Candidate
-from prefect_kscout.validity.dataset import Dataset
-from prefect_kscout.validity.execution import dask_owns_the_cores
-from prefect_kscout.validity.external import external_fitter
-from prefect_kscout.validity.kmeans.refine import refine
-from prefect_kscout.validity.packing import pack, unpack
-from prefect_kscout.validity.progress import report
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.external import external_fitter
+from prefect_kscout.validity.clustering.kmeans.refine import refine
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.packing import pack, unpack
+from prefect_kscout.validity.core.progress import report
+from prefect_kscout.validity.core.sample import draw_sample
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule import Search, search
-from prefect_kscout.validity.sample import draw_sample
-from prefect_kscout.validity.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

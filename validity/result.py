@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.candidates import Model
-from prefect_kscout.validity.inputs import map_rows, matrix_rows, named_columns
-from prefect_kscout.validity.packing import pack, unpack
+from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.inputs import map_rows, matrix_rows, named_columns
+from prefect_kscout.validity.core.packing import pack, unpack
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,13 +61,13 @@ class Selection:
 
     def plot(self) -> "Figure":
         """Draw every index against c, with its pick."""
-        from prefect_kscout.validity.report import plot_curves
+        from prefect_kscout.validity.output.report import plot_curves
 
         return plot_curves(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder, which `load_run` and `kscout predict` open."""
-        from prefect_kscout.validity.runs import save_selection
+        from prefect_kscout.validity.output.runs import save_selection
 
         save_selection(self, os.fspath(path))
 
@@ -96,7 +96,7 @@ class Selection:
         return f"Selection({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     def _repr_html_(self) -> str:
-        from prefect_kscout.validity.report import selection_html
+        from prefect_kscout.validity.output.report import selection_html
 
         return selection_html(self)
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.preprocessing import Preprocessing
-from prefect_kscout.validity.sample import sample_rows
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.sample import sample_rows
 
 EMBEDDING_WIDTH = 64  # so many columns of like spread are an embedding, saved column by column
 _EMBEDDING_SPREADS = 10

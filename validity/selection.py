@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.candidates import Candidate, Model, label_rows
-from prefect_kscout.validity.dataset import Dataset
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.execution import dask_owns_the_cores
+from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.inputs import map_rows, matrix_rows
+from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.core.progress import report
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.fitting import Fitted, fit
-from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
+from prefect_kscout.validity.indices.base import Index, Plan, Score
 from prefect_kscout.validity.indices.catalog import indices_of
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.driver import evaluate, prepare, score_labelling
-from prefect_kscout.validity.inputs import map_rows, matrix_rows
-from prefect_kscout.validity.intake import as_dataset
-from prefect_kscout.validity.progress import report
 from prefect_kscout.validity.result import Selection
-from prefect_kscout.validity.settings import Settings
 from prefect_kscout.validity.verdict import decide, notes, score_table
 
 __all__ = ["Fitted", "check_request", "fit", "score", "score_labels", "select"]

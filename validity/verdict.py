@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prefect_kscout.validity.dataset import Dataset
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Index, Score
-from prefect_kscout.validity.settings import Settings
 
 Scores = dict[str, list[Score]]
 

@@ -10,7 +10,7 @@ from shapes import Shape
 from timing import header, isolated, row, timed, warm
 
 from prefect_kscout import validity
-from prefect_kscout.validity.settings import DIAMETERS, LINKAGES
+from prefect_kscout.validity.core.settings import DIAMETERS, LINKAGES
 
 MAIN = [Shape(1_000_000, 2), Shape(200_000, 8), Shape(50_000, 128)]
 OTHERS = [

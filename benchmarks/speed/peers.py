@@ -44,8 +44,8 @@ def neighbors(X, _, shape, library):
 def nni_inputs(shape):
     """A real graph and real labellings. Making them is not part of NNI's time."""
     from prefect_kscout.validity import nearest_neighbors
-    from prefect_kscout.validity.kmeans import fit_kmeans
-    from prefect_kscout.validity.kmeans.kernels import nearest_centers
+    from prefect_kscout.validity.clustering.kmeans import fit_kmeans
+    from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 
     X, _ = shape.make()
     few = np.unique(X[:: len(X) // 5000 + 1], axis=0).astype(float)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.core.arrays import Array
 
 _MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "nan", "none", "\\n", "-", "?", ".")
 _USUAL_GAPS = ("", "NA", "N/A", "null", "NULL")

@@ -6,7 +6,7 @@ from prefect_kscout.tasks.reading.cells import is_number
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.survey import Survey
 from prefect_kscout.tasks.reading.tallies import MANY_VALUES, Tally
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 FEW_VALUES = 8
 LONG_LIST = 16

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from prefect_kscout.tasks.reading import cells
 from prefect_kscout.tasks.reading.files import Head
-from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.core.arrays import Array
 
 NUMERIC = ("number", "flag", "list")
 

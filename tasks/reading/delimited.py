@@ -18,7 +18,7 @@ import pyarrow.csv as arrow_csv
 from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, not_text, sniff, split_rows
 from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
 from prefect_kscout.tasks.reading.header import find_footer
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 COUNTS_QUICKLY = TYPED = False
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}

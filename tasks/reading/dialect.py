@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from prefect_kscout.tasks.reading.cells import is_number
 from prefect_kscout.tasks.reading.header import Header, find_header, is_word, usual_width
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 WHITESPACE = " "
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # of equals, the one least likely to be content

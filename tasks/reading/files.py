@@ -12,7 +12,7 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.tasks.reading.secrets import redact
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 PART_CELLS = 2**23  # what one task holds: 64 MiB of float64
 HEAD_ROWS = 1_000

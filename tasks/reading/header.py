@@ -7,7 +7,7 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 from prefect_kscout.tasks.reading.cells import is_missing, is_number
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 Row = Sequence[str]
 _BODY_ROWS = 50

@@ -15,12 +15,12 @@ from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.tasks.reading.survey import Survey, survey
 from prefect_kscout.tasks.reading.table import Table
-from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.execution import dask_owns_the_cores
-from prefect_kscout.validity.inputs import constant
-from prefect_kscout.validity.preprocessing import Preprocessing
-from prefect_kscout.validity.sample import sample_rows
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.sample import sample_rows
 from prefect_kscout.validity.scaling import fit_preprocessing, needs_sample
 
 MAX_MISSING = 0.1

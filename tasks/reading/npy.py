@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.lib import format as npy_format
 
 from prefect_kscout.tasks.reading.files import HEAD_ROWS, PART_CELLS, Cut, File, Head, Piece
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.scaling import EMBEDDING_WIDTH
 
 COUNTS_QUICKLY = TYPED = True

@@ -3,7 +3,7 @@
 import csv
 from dataclasses import dataclass
 
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
 
 SCALES = ("auto", "none", "standard")
 

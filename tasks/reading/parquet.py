@@ -16,8 +16,8 @@ from prefect_kscout.tasks.reading.files import (
     joined,
     saved_indexes,
 )
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.runs.layout import MARK
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.output.runs.layout import MARK
 
 COUNTS_QUICKLY = TYPED = True
 

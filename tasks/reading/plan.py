@@ -15,8 +15,8 @@ from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.tasks.reading.source import Source, for_each
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.preprocessing import Preprocessing
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.preprocessing import Preprocessing
 
 SMALL_BYTES = 2**21  # a source this small has its rows counted at once, whatever its format
 

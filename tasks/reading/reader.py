@@ -13,8 +13,8 @@ from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
 from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.parts import Part, read_slice
-from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.errors import InputError
 
 
 class Batch(NamedTuple):

@@ -16,8 +16,8 @@ from prefect_kscout.tasks.reading import parquet
 from prefect_kscout.tasks.reading.files import File, explained, is_web, version_of
 from prefect_kscout.tasks.reading.formats import format_by_content, format_by_name
 from prefect_kscout.tasks.reading.secrets import redact, without_login
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.runs.layout import is_output
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.output.runs.layout import is_output
 
 T = TypeVar("T")
 Listing = dict[str, Mapping[str, Any]]

@@ -14,9 +14,9 @@ from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Batch, Reader
 from prefect_kscout.tasks.reading.tallies import Counter, Tally, is_plain_integers
-from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.inputs import constant
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.inputs import constant
 
 MAX_LABELS = 100_000
 

@@ -15,9 +15,9 @@ from prefect_kscout.tasks.reading.header import distinct_names
 from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.survey import label_text
-from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.inputs import Rows, constant
-from prefect_kscout.validity.preprocessing import Preprocessing
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.inputs import Rows, constant
+from prefect_kscout.validity.core.preprocessing import Preprocessing
 
 LABEL_COLUMNS = ("cluster", "source_file", "row_number")
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from prefect_kscout.tasks.reading.cells import kind_of
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.reader import Batch, finite_rows
-from prefect_kscout.validity.arrays import Array
+from prefect_kscout.validity.core.arrays import Array
 
 MANY_VALUES = 32  # distinct values are counted up to here
 _FIRST_VALUES = 2_048

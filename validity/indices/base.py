@@ -1,17 +1,18 @@
 """What an index is: a plan of passes over labelled data that ends in a score per candidate."""
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.dataset import Block, Dataset, Pass
-from prefect_kscout.validity.settings import Settings
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.dataset import Block, Pass
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings
 
 if TYPE_CHECKING:
-    from prefect_kscout.validity.candidates import Candidate
+    pass
 
 Status = Literal["exact", "estimate", "lower_bound", "upper_bound", "undefined"]
 
@@ -29,27 +30,6 @@ class Score:
     @classmethod
     def undefined(cls, reason: str) -> "Score":
         return cls(np.nan, "undefined", reason=reason)
-
-
-@dataclass(frozen=True, eq=False)
-class Scoring:
-    """What every index may use. Lists have one entry per candidate; no cluster is empty."""
-
-    data: Dataset  # its blocks carry every candidate's labels
-    settings: Settings
-    counts: list[int]
-    sizes: list[Array]  # rows per cluster
-    masses: list[Floats]  # weight per cluster
-    centroids: list[Floats]  # weighted means, in the working space
-    candidates: "Sequence[Candidate] | None" = None  # None for labels made elsewhere
-    sample: Block | None = None  # uniform and labelled; all the rows if they are few
-    sample_rows: Array | None = None  # its ascending row numbers
-    sample_size: int | None = None  # a score function's request for an estimate
-    exact: bool = False  # no estimates at all
-    shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
-
-    def must_be_exact(self, name: str) -> bool:
-        return self.exact or self.settings.rule == name
 
 
 Plan = Generator[Any, Any, list[Score]]

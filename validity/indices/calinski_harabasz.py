@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Floats
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
-from prefect_kscout.validity.indices.centroids import Spread, centroid_index
+from prefect_kscout.validity.indices.centroids import centroid_index
 from prefect_kscout.validity.indices.driver import score_one
 
 

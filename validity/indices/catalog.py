@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.base import Index
-from prefect_kscout.validity.settings import Settings
 
 
 def indices_of(settings: Settings) -> list[Index]:

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.candidates import Candidate
-from prefect_kscout.validity.dataset import Block, Dataset, Pass
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.execution import dask_owns_the_cores
-from prefect_kscout.validity.indices.base import Index, Score, Scoring
-from prefect_kscout.validity.indices.centroids import cluster_bounds, summing
-from prefect_kscout.validity.inputs import matrix_rows
-from prefect_kscout.validity.intake import as_dataset
-from prefect_kscout.validity.progress import report
-from prefect_kscout.validity.sample import sample_rows, sample_size
-from prefect_kscout.validity.settings import Settings, check_whole
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds
+from prefect_kscout.validity.core.dataset import Block, Dataset, Pass
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.inputs import matrix_rows
+from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.core.progress import report
+from prefect_kscout.validity.core.sample import sample_rows, sample_size
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings, check_whole
+from prefect_kscout.validity.indices.base import Index, Score
+from prefect_kscout.validity.indices.centroids import summing
 
 
 def prepare(

@@ -18,13 +18,14 @@ from collections.abc import Callable, Generator, Sequence
 from itertools import islice
 from typing import Any
 
-from prefect_kscout.validity.errors import InputError
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices import dunn_centroids, dunn_extremes, dunn_means
-from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
+from prefect_kscout.validity.indices.base import Index, Plan, Score
 from prefect_kscout.validity.indices.driver import score_one
-from prefect_kscout.validity.pairs.budget import affordable, check_exact
-from prefect_kscout.validity.pairs.measure import Measure, Measuring
-from prefect_kscout.validity.settings import Settings
+from prefect_kscout.validity.search.pairs.budget import affordable, check_exact
+from prefect_kscout.validity.search.pairs.measure import Measure, Measuring
 
 # A part that serves both the linkage and the diameter runs once.
 _Part = Callable[[Scoring, bool], Measuring]

@@ -6,16 +6,16 @@ import dask
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.dataset import Block, Pass, add
-from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.dataset import Block, Pass, add
+from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
-from prefect_kscout.validity.inputs import constant
-from prefect_kscout.validity.pairs.budget import all_rows
-from prefect_kscout.validity.pairs.measure import Measure, Measuring, without_rounding
-from prefect_kscout.validity.pairs.search import closest_foreign, farthest, rows_by_label
-from prefect_kscout.validity.pairs.sums import distance_sums
-from prefect_kscout.validity.pairs.tiles import Columns, Runs
+from prefect_kscout.validity.search.pairs.budget import all_rows
+from prefect_kscout.validity.search.pairs.measure import Measure, Measuring, without_rounding
+from prefect_kscout.validity.search.pairs.search import closest_foreign, farthest, rows_by_label
+from prefect_kscout.validity.search.pairs.sums import distance_sums
+from prefect_kscout.validity.search.pairs.tiles import Columns, Runs
 
 
 def centroid_diameter(scoring: Scoring, exact: bool) -> Measuring:

@@ -13,19 +13,20 @@ import dask
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Floats
-from prefect_kscout.validity.dataset import Block
-from prefect_kscout.validity.indices.base import Scoring
-from prefect_kscout.validity.indices.centroids import Spread, cluster_bounds, spread
-from prefect_kscout.validity.inputs import constant
-from prefect_kscout.validity.pairs.budget import affordable_rows, all_rows
-from prefect_kscout.validity.pairs.measure import Measure, Measuring, without_rounding
-from prefect_kscout.validity.pairs.outline import Outline, can_outline, outlining
-from prefect_kscout.validity.pairs.scan import scan
-from prefect_kscout.validity.pairs.search import closest_foreign, greatest_diameter
-from prefect_kscout.validity.pairs.sieve import Shortlist, Sieve, sift, sifting
-from prefect_kscout.validity.pairs.tiles import Runs
-from prefect_kscout.validity.pairs.zoom import meeting_places, zooming
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
+from prefect_kscout.validity.core.dataset import Block
+from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.centroids import spread
+from prefect_kscout.validity.search.pairs.budget import affordable_rows, all_rows
+from prefect_kscout.validity.search.pairs.measure import Measure, Measuring, without_rounding
+from prefect_kscout.validity.search.pairs.outline import Outline, can_outline, outlining
+from prefect_kscout.validity.search.pairs.scan import scan
+from prefect_kscout.validity.search.pairs.search import closest_foreign, greatest_diameter
+from prefect_kscout.validity.search.pairs.sieve import Shortlist, Sieve, sift, sifting
+from prefect_kscout.validity.search.pairs.tiles import Runs
+from prefect_kscout.validity.search.pairs.zoom import meeting_places, zooming
 
 
 class _Records(NamedTuple):

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.indices.base import Scoring
-from prefect_kscout.validity.indices.centroids import centroid_gaps, cluster_bounds, spread
-from prefect_kscout.validity.pairs.draws import (
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.cluster_sums import centroid_gaps, cluster_bounds
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.centroids import spread
+from prefect_kscout.validity.search.pairs.draws import (
     Queries,
     fold_variance,
     mean_and_variance,
     over_sampled_pairs,
 )
-from prefect_kscout.validity.pairs.measure import Measure, Measuring, without_rounding
-from prefect_kscout.validity.pairs.sums import over_all_pairs, without_self
-from prefect_kscout.validity.pairs.tiles import Runs
+from prefect_kscout.validity.search.pairs.measure import Measure, Measuring, without_rounding
+from prefect_kscout.validity.search.pairs.sums import over_all_pairs, without_self
+from prefect_kscout.validity.search.pairs.tiles import Runs
 
 
 def averages(scoring: Scoring, exact: bool) -> Measuring:

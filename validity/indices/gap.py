@@ -11,10 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Floats, ready
-from prefect_kscout.validity.candidates import Candidate, label_rows
-from prefect_kscout.validity.geometry import unit_rows
-from prefect_kscout.validity.indices.base import Score, Scoring
+from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
+from prefect_kscout.validity.core.arrays import Floats, ready
+from prefect_kscout.validity.core.geometry import unit_rows
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.indices.refitting import REPEATS, refit, refitting_index
 
 

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.base import Index, Plan, Score
 from prefect_kscout.validity.indices.driver import score_one
 from prefect_kscout.validity.indices.nni_estimate import as_score, estimated_scores
 from prefect_kscout.validity.indices.nni_exact import exact_logs
-from prefect_kscout.validity.neighbors.cost import check_graph, query_seconds
-from prefect_kscout.validity.settings import Settings
+from prefect_kscout.validity.search.neighbors.cost import check_graph, query_seconds
 
 BUDGET_SECONDS = 1.0  # nominal, from the data's shape: no clock is read
 _EDGE_SECONDS = 4e-9  # for each edge and candidate

@@ -6,12 +6,13 @@ row's influence on the sum, both through its own crossing edges and through its 
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, compact, ready
-from prefect_kscout.validity.indices.base import Plan, Score, Scoring, Status
+from prefect_kscout.validity.core.arrays import Array, Floats, compact, ready
+from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.base import Plan, Score, Status
 from prefect_kscout.validity.indices.nni_sampling import Design
-from prefect_kscout.validity.neighbors.cost import query_seconds
-from prefect_kscout.validity.neighbors.stream import searching
-from prefect_kscout.validity.sample import sample_rows
+from prefect_kscout.validity.search.neighbors.cost import query_seconds
+from prefect_kscout.validity.search.neighbors.stream import searching
 
 _LEAST_ROWS = 20  # effective rows with a crossing edge, below which errors are far from normal
 _MOST_ERROR = 0.25  # relative, likewise

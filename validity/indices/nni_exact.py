@@ -11,13 +11,13 @@ import dask
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
-from prefect_kscout.validity.dataset import Dataset, tree_reduce
-from prefect_kscout.validity.indices.centroids import cluster_bounds
-from prefect_kscout.validity.inputs import constant
-from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.neighbors.graph import Roster, build_graph
-from prefect_kscout.validity.neighbors.search import Nearest
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds
+from prefect_kscout.validity.core.dataset import Dataset, tree_reduce
+from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.search.neighbors.graph import Roster, build_graph
+from prefect_kscout.validity.search.neighbors.search import Nearest
 
 _CELLS = 2**15  # in the histograms of all clusters together
 _LABELS = 2**18  # of neighbours, looked up at once

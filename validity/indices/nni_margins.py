@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
-from prefect_kscout.validity.indices.centroids import cluster_bounds
-from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.neighbors.search import Nearest, improve
-from prefect_kscout.validity.neighbors.splits import split
-from prefect_kscout.validity.neighbors.tree import build_tree
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds
+from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.search.neighbors.search import Nearest, improve
+from prefect_kscout.validity.search.neighbors.splits import split
+from prefect_kscout.validity.search.neighbors.tree import build_tree
 
 _ROUNDING = 1 + 1e-9
 _PRODUCTS = 2**15  # held at once, so that they stay in the cache

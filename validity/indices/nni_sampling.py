@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.dataset import Block, Pass
-from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.dataset import Block, Pass
+from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.nni_margins import Margins, Reach
-from prefect_kscout.validity.sample import sample_rows
 
 _MAX_CENTERS = 256  # margins cost a distance to each
 _SUSPECTS = 4096, 16384  # the least and most that one candidate may have searched

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
-from prefect_kscout.validity.candidates import Candidate
-from prefect_kscout.validity.errors import InputError
-from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
-from prefect_kscout.validity.kmeans import fit_kmeans
-from prefect_kscout.validity.sample import Sample, distinct
-from prefect_kscout.validity.settings import Settings
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.kmeans import fit_kmeans
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.sample import Sample, distinct
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.base import Index, Plan, Score
 
 REPEATS = 10
 ROWS = 4000
@@ -90,7 +91,7 @@ def _fit(
         return list(
             search(sample, replace(settings, algorithm=algorithm, clusters=counts)).candidates
         )
-    from prefect_kscout.validity.external import fit_estimators
+    from prefect_kscout.validity.clustering.external import fit_estimators
 
     return fit_estimators(sample, scoring.data.origin, False, settings, counts)
 

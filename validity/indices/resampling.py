@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Floats
-from prefect_kscout.validity.candidates import label_rows
-from prefect_kscout.validity.geometry import unit_rows
-from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.clustering.candidates import label_rows
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.geometry import unit_rows
+from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.refitting import agreement, finest, refit, refitting_index
-from prefect_kscout.validity.neighbors import knn
+from prefect_kscout.validity.search.neighbors import knn
 
 
 def _trial(scoring: Scoring, X: Floats, rng: np.random.Generator) -> Floats:

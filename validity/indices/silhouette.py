@@ -12,21 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.dataset import Block, Pass, add
-from prefect_kscout.validity.indices.base import Index, Plan, Score, Scoring
-from prefect_kscout.validity.indices.centroids import cluster_bounds, spread
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds
+from prefect_kscout.validity.core.dataset import Block, Pass, add
+from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.base import Index, Plan, Score
+from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.driver import score_one
-from prefect_kscout.validity.pairs.budget import affordable, check_exact
-from prefect_kscout.validity.pairs.draws import (
+from prefect_kscout.validity.search.pairs.budget import affordable, check_exact
+from prefect_kscout.validity.search.pairs.draws import (
     Queries,
     fold_variance,
     mean_and_variance,
     over_sampled_pairs,
 )
-from prefect_kscout.validity.pairs.sums import over_all_pairs, strips, without_self
-from prefect_kscout.validity.pairs.tiles import Columns, Runs
-from prefect_kscout.validity.settings import Settings
+from prefect_kscout.validity.search.pairs.sums import over_all_pairs, strips, without_self
+from prefect_kscout.validity.search.pairs.tiles import Columns, Runs
 
 
 def silhouette_score(

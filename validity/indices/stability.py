@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Floats
-from prefect_kscout.validity.candidates import label_rows
-from prefect_kscout.validity.indices.base import Scoring
+from prefect_kscout.validity.clustering.candidates import label_rows
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.refitting import agreement, finest, refit, refitting_index
 
 

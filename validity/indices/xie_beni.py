@@ -5,9 +5,10 @@ W is the inertia and n the total weight. One linear pass. Undefined where two ce
 
 from typing import Any
 
-from prefect_kscout.validity.arrays import Floats
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.cluster_sums import Spread, centroid_gaps
 from prefect_kscout.validity.indices.base import Index, Score
-from prefect_kscout.validity.indices.centroids import Spread, centroid_gaps, centroid_index
+from prefect_kscout.validity.indices.centroids import centroid_index
 from prefect_kscout.validity.indices.driver import score_one
 
 

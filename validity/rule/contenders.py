@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array
-from prefect_kscout.validity.candidates import Candidate, label_rows
-from prefect_kscout.validity.kmeans.local import Points
+from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
+from prefect_kscout.validity.clustering.kmeans.local import Points
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.sample import Sample
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule.judging import STRONG, is_solid, weigh
 from prefect_kscout.validity.rule.survey import Survey
-from prefect_kscout.validity.sample import Sample
-from prefect_kscout.validity.settings import Settings
 
 Fitter = Callable[[Sequence[int]], list[Candidate]]
 
@@ -29,7 +29,7 @@ def spectral(
     sample: Sample, survey: Survey, counts: Sequence[int], top: int, settings: Settings
 ) -> tuple[Contender, dict[int, float]]:
     """Spectral clustering up to `top`, and the totals that K-means gets beside it."""
-    from prefect_kscout.validity.spectral import njw  # SciPy is slow to import
+    from prefect_kscout.validity.clustering.spectral import njw  # SciPy is slow to import
 
     tried = [c for c in survey.cells if c <= min(top + 2, len(survey.graph))]
     if settings.sigma is None:

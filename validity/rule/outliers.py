@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.rule.judging import STRONG
 from prefect_kscout.validity.rule.survey import Survey
 

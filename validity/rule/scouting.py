@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Floats
-from prefect_kscout.validity.kmeans import fit_kmeans
+from prefect_kscout.validity.clustering.kmeans import fit_kmeans
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.sample import Sample
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule.judging import STRONG, lies_beyond
 from prefect_kscout.validity.rule.outliers import outliers_of
 from prefect_kscout.validity.rule.survey import Survey
 from prefect_kscout.validity.rule.view import view_of
-from prefect_kscout.validity.sample import Sample
-from prefect_kscout.validity.settings import Settings
 
 REACHES = (20, 40, 72, 128)
 # A count is judged against finer ones, so these many more are fitted.

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, ready
-from prefect_kscout.validity.candidates import Candidate
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.core.arrays import Array, ready
+from prefect_kscout.validity.core.sample import Sample, distinct
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule import contenders, judging, special, wording
 from prefect_kscout.validity.rule.contenders import Contender, Fitter
 from prefect_kscout.validity.rule.scouting import REACHES, Scouted, Sweep, scout
 from prefect_kscout.validity.rule.survey import Survey
-from prefect_kscout.validity.sample import Sample, distinct
-from prefect_kscout.validity.settings import Settings
 
 # A widened range runs this far past the count that widened it, so that the curves show a peak.
 _PAST = 4

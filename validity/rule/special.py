@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Floats
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.rule.survey import Survey
 from prefect_kscout.validity.rule.view import grid_steps
-from prefect_kscout.validity.sample import Sample
 
 _FEW_POINTS, _MOST_POINTS = 20, 128
 _SHARES = np.linspace(0.4, 0.6, 9)

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from dask.delayed import delayed
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.execution import compute_on_sample
-from prefect_kscout.validity.geometry import unit_rows
-from prefect_kscout.validity.inputs import constant
-from prefect_kscout.validity.kmeans.local import Points
+from prefect_kscout.validity.clustering.kmeans.local import Points
+from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.clustering.spectral.merging import merged
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.execution import compute_on_sample
+from prefect_kscout.validity.core.geometry import unit_rows
+from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.rule.valleys import Cells, measure
 from prefect_kscout.validity.rule.view import View, thinned
-from prefect_kscout.validity.spectral.graph import Graph
-from prefect_kscout.validity.spectral.merging import merged
 
 _PART_ROWS = 4096
 _TASKS = 4

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats, ready
-from prefect_kscout.validity.jit import kernel
-from prefect_kscout.validity.kmeans.kernels import nearest_centers
-from prefect_kscout.validity.kmeans.local import Points
+from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
+from prefect_kscout.validity.clustering.kmeans.local import Points
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.jit import kernel
 
 # The centres sit at 0 and 1, and the bins cover -0.5 to 1.5.
 _BINS = 32

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.arrays import Array, Floats
-from prefect_kscout.validity.neighbors import query
-from prefect_kscout.validity.sample import Sample, sample_rows, sample_size
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.sample import Sample, sample_rows, sample_size
+from prefect_kscout.validity.search.neighbors import query
 
 # A thinned cell keeps this many rows, so that a small, far group is not lost.
 _CELL_ROWS = 30

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from prefect_kscout.validity.candidates import Candidate
+from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.rule.judging import ALIKE, REAL_VALLEY, STRONG, best, is_solid
 from prefect_kscout.validity.rule.scouting import REACHES, Scouted
 from prefect_kscout.validity.rule.survey import Survey

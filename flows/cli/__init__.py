@@ -1,0 +1,1 @@
+"""The `kscout` command."""

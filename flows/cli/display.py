@@ -1,0 +1,134 @@
+"""The terminal: a progress bar and notices on stderr, the result on stdout."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from prefect_kscout.tasks.failures import printable
+from prefect_kscout.validity.core.progress import watch
+from prefect_kscout.validity.output.report import document as doc
+from prefect_kscout.validity.output.report import scores, views
+from prefect_kscout.validity.output.report.wording import counted
+
+Result = dict[str, Any]
+
+
+class _Notices(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__(logging.WARNING)
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.print(record.getMessage(), style="dim", soft_wrap=True)
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def progress(bar: bool) -> Iterator[None]:
+    console = _console(stderr=True)
+    log, notices = logging.getLogger("prefect_kscout"), _Notices(console)
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    shown = bar and console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=not shown) as display:
+        task = display.add_task("starting", total=1.0)
+        log.addHandler(notices)
+        log.propagate = False
+        try:
+            with watch(lambda stage, done: display.update(task, description=stage, completed=done)):
+                yield
+        finally:
+            log.removeHandler(notices)
+            log.propagate = True
+
+
+def show(command: str, result: Result) -> None:
+    outline = {"run": _choice, "score": _label_scores, "predict": _prediction}[command]
+    console = _console()
+    if not console.is_terminal:
+        console.width = 200
+    for block in outline(result):
+        for part in _rendered(block):
+            console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def _choice(result: Result) -> Iterator[doc.Block]:
+    title, *why = scores.answer(result, views.subtitle(result))
+    if result["scores"]:
+        yield _curves(result)
+    yield title
+    yield from why
+    yield from views.notes(result)
+    if comparison := result["comparison"]:
+        yield doc.Facts({"Previous run": counted(comparison["previous_n_clusters"], "cluster")})
+    if result["resumed"]:
+        yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
+    for kind, address in result["files"].items():
+        yield doc.Facts({kind.capitalize(): address})
+
+
+def _curves(result: Result) -> doc.Table:
+    """The report's table of scores, narrowed for a terminal and ending in each index's pick."""
+    table = scores.all_scores(result)
+    picks = [str(result["picks"].get(name) or "none") for name in result["directions"]]
+    rows = [*table.cells(), [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
+    one_algorithm = len({row["algorithm"] for row in result["scores"]}) == 1
+    kept = slice(int(one_algorithm), -1)  # the last column is the inertia
+    return _narrowed(doc.Table(table.header, rows, table.align), kept)
+
+
+def _narrowed(table: doc.Table, kept: slice) -> doc.Table:
+    return doc.Table(table.header[kept], [row[kept] for row in table.cells()], table.align[kept])
+
+
+def _label_scores(result: Result) -> Iterator[doc.Block]:
+    title, table = scores.scored_labels(result["indices"], views.subtitle(result))
+    yield title
+    yield _narrowed(table, slice(-1))
+    yield from scores.alerts(result)
+    yield from views.notes(result)
+
+
+def _prediction(result: Result) -> Iterator[doc.Block]:
+    yield doc.Title(f"Labelled {counted(result['n_rows'], 'row')}", result["source"])
+    yield from scores.alerts(result)
+    yield from views.notes(result)
+    yield doc.Facts({"Labels": result["labels"]})
+
+
+def _rendered(block: doc.Block) -> Iterable[Text | Table]:
+    match block:
+        case doc.Title(text, subtitle):
+            return [Text.assemble(_text(text, "bold green"), "  ", _text(subtitle, "dim"))]
+        case doc.Paragraph(text):
+            return [_text(text)]
+        case doc.Facts(items):
+            return [_text("; ".join(f"{name}: {value}" for name, value in items.items()))]
+        case doc.Bullets(items, alert):
+            return [_text(f"Warning: {x}", "yellow") if alert else _text(x, "dim") for x in items]
+        case doc.Table(header, _, align):
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+            for name, side in zip(header, align, strict=True):
+                justify: Any = "right" if side == "r" else "left"
+                table.add_column(
+                    Text(name.replace("-", "-\n").replace(" ", "\n")),
+                    justify=justify,
+                    overflow="fold",
+                )
+            for row in block.cells():
+                table.add_row(*(_text(cell.text, "bold" * cell.strong) for cell in row))
+            return [table, Text()]
+    return []
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,163 @@
+"""The flows on a real Prefect server."""
+
+import dataclasses
+import inspect
+import json
+import runpy
+
+import pandas as pd
+import pytest
+from prefect import flow
+from support.platform import ROOT, blobs, eventually, write_blobs
+
+from prefect_kscout import tasks
+from prefect_kscout.flows import Choice, predict_clusters, score_clusters, select_clusters
+from prefect_kscout.flows.cli.options import build_parser
+from prefect_kscout.tasks import orchestration, reading
+from prefect_kscout.tasks.failures import StepError
+from prefect_kscout.validity import InputError, report, selection
+from prefect_kscout.validity.core.settings import Settings
+
+
+def run_id(state):
+    return state.state_details.flow_run_id
+
+
+def test_artifacts_and_events_are_on_the_server(server, tmp_path):
+    source, out = tmp_path / "stores.parquet", tmp_path / "out"
+    write_blobs(source, 3)
+    state = select_clusters(source, clusters="2:6", out=out, return_state=True)
+    choice, found = state.result(), server.artifacts(run_id(state))
+
+    assert (choice.n_clusters, choice.picks["silhouette"], choice.sizes) == (3, 3, [100] * 3)
+    assert found["markdown"]["key"] == "kscout-stores-parquet-summary"
+    assert found["markdown"]["data"].startswith("# 3 clusters")
+    assert "](data:image/png;base64," in found["markdown"]["data"]
+    rows = json.loads(found["table"]["data"], parse_constant=pytest.fail)
+    assert [(row["c"], row["chosen"]) for row in rows] == [(c, c == 3) for c in range(2, 7)]
+    assert all(row["dunn"] > 0 and "nni" in row for row in rows)
+    assert (found["progress"]["data"], found["progress"]["description"]) == (100, "Done")
+    assert server.result(run_id(state)) == choice.model_dump()
+    assert len(pd.read_parquet(choice.files["labels"])) == 300
+
+    assert select_clusters(source, clusters="2:6", out=out).resumed == ["fit", "score"]
+    write_blobs(source, 5)
+    assert select_clusters(source, clusters="2:6", out=out).previous_n_clusters == 3
+    eventually(lambda: len(server.events("kscout.clusters.chosen", "stores-parquet")) == 3)
+    (change,) = eventually(lambda: server.events("kscout.clusters.changed", "stores-parquet"))
+    assert (change["previous_n_clusters"], change["n_clusters"]) == (3, 5)
+
+
+def test_score_and_predict_are_flows(server, tmp_path):
+    from sklearn.metrics import silhouette_score
+
+    table = blobs().assign(segment=["a", "b", "c"] * 100)
+    table.to_parquet(source := tmp_path / "labelled.parquet")
+    state = score_clusters(source, "segment", return_state=True)
+    expected = silhouette_score(table[["x", "y"]], table.segment)
+    assert state.result().scores["silhouette"] == pytest.approx(expected, rel=1e-9)
+    assert "Silhouette" in server.artifacts(run_id(state))["markdown"]["data"]
+
+    choice = select_clusters(source, clusters=[2, 3, 4], out=tmp_path / "run")
+    predicted = predict_clusters(tmp_path / "run", source, tmp_path / "new.parquet")
+    assert predicted.n_rows == 300
+    assert pd.read_parquet(predicted.labels).cluster.equals(
+        pd.read_parquet(choice.files["labels"]).cluster
+    )
+
+
+def test_the_training_example_takes_its_count_from_a_subflow(server):
+    example = runpy.run_path(str(ROOT / "examples" / "train_with_kscout.py"))
+    state = example["train_segments"](str(ROOT / "examples" / "customers.csv"), return_state=True)
+    assert state.result().n_components == 4
+    children = {"parent_flow_run_id": {"any_": [str(run_id(state))]}}
+    assert eventually(lambda: server.find("flow_runs", flow_runs=children))
+
+
+def test_the_tasks_work_in_a_users_own_flow(server, tmp_path):
+    @flow
+    def own(source):
+        data = tasks.read_table.submit(tasks.plan_job(tasks.make_job(source, clusters="2:6")))
+        chosen = tasks.score_candidates(data, tasks.fit_candidates(data))
+        return tasks.publish_run(tasks.describe_clusters(data, chosen)).n_clusters
+
+    assert own(write_blobs(tmp_path / "a.parquet", 4)) == 4
+
+
+def test_a_failure_to_publish_keeps_the_result(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "to_markdown", lambda run: 1 / 0)
+    source = write_blobs(tmp_path / "a.parquet")
+    state = select_clusters(source, clusters="2:4", out=tmp_path / "out", return_state=True)
+    assert state.result().n_clusters == 3
+    assert any(text.startswith("publish_failed") for text in state.result().warnings)
+    assert "table" in server.artifacts(run_id(state))
+    assert json.loads((tmp_path / "out" / "result.json").read_text())["n_clusters"] == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "attempts", "raised"),
+    [
+        (ConnectionResetError(), 2, None),
+        (InputError("no"), 1, InputError),
+        (KeyError(), 1, StepError),
+    ],
+)
+def test_only_transient_faults_are_retried(server, tmp_path, monkeypatch, fault, attempts, raised):
+    calls, real = [], selection.fit
+
+    def fails_once(*args):
+        calls.append(args)
+        if len(calls) == 1:
+            raise fault
+        return real(*args)
+
+    monkeypatch.setattr(selection, "fit", fails_once)
+    monkeypatch.setattr(orchestration, "RETRY_DELAYS", [0.01])
+    state = select_clusters(write_blobs(tmp_path / "a.parquet"), "2:4", return_state=True)
+    assert len(calls) == attempts
+    assert isinstance(state.result(raise_on_failure=False), raised or Choice)
+
+
+def test_no_failure_takes_a_cell_to_the_server(server, tmp_path, monkeypatch):
+    table = blobs().astype(object)
+    table.loc[7, "x"] = "Ada-Lovelace"
+    table.to_csv(tmp_path / "typo.csv", index=False)
+    state = select_clusters(tmp_path / "typo.csv", return_state=True)
+    assert state.is_failed()
+    assert "'x'" in state.message
+    assert "Ada-Lovelace" in state.result(raise_on_failure=False).private
+    assert b"Ada-Lovelace" not in server.everything(run_id(state))
+
+    monkeypatch.setattr(selection, "fit", lambda *args: float(table.x[7]))
+    state = select_clusters(write_blobs(tmp_path / "a.parquet"), return_state=True)
+    assert "ValueError" in state.message
+    assert b"Ada-Lovelace" not in server.everything(run_id(state))
+
+
+def test_an_invalid_parameter_logs_no_secret(server, caplog):
+    renamed = select_clusters.with_options(name="renamed")
+    source = f"s3://key:{'hunter' + '2'}@bucket/a.csv"
+    state = renamed(source, n_neighbors="many", return_state=True)
+    assert state.is_failed()
+    assert "s3://bucket/a.csv" in caplog.text
+    assert "hunter2" not in caplog.text + server.http.get(f"/flow_runs/{run_id(state)}").text
+
+
+def test_a_missing_block_is_named(server, tmp_path):
+    with pytest.raises(InputError, match="no DaskCluster block called 'absent'"):
+        select_clusters(write_blobs(tmp_path / "a.parquet"), cluster="absent")
+
+
+@pytest.mark.parametrize(
+    ("command", "its_flow"),
+    [("run", select_clusters), ("score", score_clusters), ("predict", predict_clusters)],
+)
+def test_a_command_and_its_flow_agree_on_names_and_defaults(command, its_flow):
+    parser = build_parser()._subparsers._group_actions[0].choices[command]
+    options = {action.dest for action in parser._actions}
+    parameters = inspect.signature(its_flow.fn).parameters
+    assert options - {"help", "json", "no_prefect", "verbose"} == set(parameters)
+    for field in dataclasses.fields(Settings) + dataclasses.fields(reading.TableOptions):
+        if field.name in parameters and field.name != "labels":
+            default = parser._defaults.get(field.name, field.default)
+            assert (parameters[field.name].default or None) == (default or None)

@@ -1,0 +1,1 @@
+"""Data, references and fixtures that the tests share."""

@@ -1,0 +1,34 @@
+"""Small real runs for the tests of run folders and reports."""
+
+import dask
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from prefect_kscout.validity import select
+from prefect_kscout.validity.output.runs import build_run
+
+CENTERS = np.array([[0, 0, 0], [30, 0, 5], [0, 30, 10], [30, 30, -20], [-30, 10, 30]], float)
+
+
+def blobs(which=(0, 1, 2), each=60, seed=0, columns=("a", "b", "c")):
+    rng = np.random.default_rng(seed)
+    X = np.repeat(CENTERS[list(which)], each, axis=0)
+    return pd.DataFrame(X + rng.normal(size=X.shape), columns=list(columns))
+
+
+def run_of(frame, c, preprocessing=None, previous=None, context=None, **settings):
+    """A run that is made to find c clusters."""
+    features = preprocessing.transform(frame.to_numpy()) if preprocessing else frame
+    settings = {"indices": ["dunn"], "rule": "dunn"} | settings
+    selection = select(features, clusters=[c], **settings)
+    return build_run(
+        selection, frame, preprocessing=preprocessing, previous=previous, context=context
+    )
+
+
+def parts_of(labels, count=3):
+    return [
+        dask.delayed(pa.table)({"cluster": piece})
+        for piece in np.array_split(np.asarray(labels), count)
+    ]

@@ -1,0 +1,42 @@
+"""Small data sets with known clusters, and the rule's answer on them."""
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from prefect_kscout.validity.clustering.candidates import label_rows
+from prefect_kscout.validity.core.sample import Sample, distinct
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.rule import search
+
+
+def lattice(columns, rows, gap):
+    return np.array([(gap * i, gap * j) for i in range(columns) for j in range(rows)], float)
+
+
+def blobs(centers, sizes, seed=0, spread=1.0):
+    centers = np.asarray(centers, float)
+    labels = np.repeat(np.arange(len(centers)), sizes)
+    noise = np.random.default_rng(seed).normal(size=(len(labels), centers.shape[1]))
+    return centers[labels] + spread * noise, labels
+
+
+def rings(size, seed=0):
+    offsets, labels = blobs(np.zeros((2, 2)), size, seed, spread=0.05)
+    angles = np.random.default_rng(seed + 1).uniform(0, 2 * np.pi, len(labels))
+    return (1 + labels[:, None]) * np.c_[np.cos(angles), np.sin(angles)] + offsets, labels
+
+
+class Answer:
+    def __init__(self, X, weights=None, fit=None, **settings):
+        X = np.asarray(X, float)
+        weights = np.ones(len(X)) if weights is None else np.asarray(weights, float)
+        self.search = search(Sample(*distinct(X, weights), len(X), True), Settings(**settings), fit)
+        self.codes = [warning.split(":")[0] for warning in self.search.warnings]
+        self.c, self.labels = 1, np.zeros(len(X), int)
+        if self.search.choice is not None:
+            self.chosen = self.search.candidates[self.search.choice]
+            self.c, self.labels = self.chosen.c, label_rows([self.chosen], X)[0]
+
+    def ari(self, truth):
+        """On the first rows, which `truth` labels; any further ones are noise."""
+        return adjusted_rand_score(truth, self.labels[: len(truth)])

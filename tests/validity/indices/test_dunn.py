@@ -1,0 +1,181 @@
+import dask.array as da
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from support.pairs import KINDS, VARIANTS, awkward, blobs, brute_dunn, estimates, sweep
+
+from prefect_kscout.validity import InputError, dunn_score
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.driver import score_one
+from prefect_kscout.validity.indices.dunn import DUNN
+from prefect_kscout.validity.search.pairs import budget, outline, search
+
+IRIS = [
+    [0.058480532, 0.190015675, 0.136455537],
+    [1.265667881, 4.112423867, 2.953245876],
+    [0.481851437, 1.565637700, 1.124327946],
+    [0.423811124, 1.377052390, 0.988899594],
+    [0.449350255, 1.460034454, 1.048491320],
+]
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Send a few hundred rows down the paths that millions take."""
+    monkeypatch.setattr(budget, "WORK_BUDGET", 1e6)
+    monkeypatch.setattr(search, "_SCANNED_PAIRS", 2000)
+
+
+def variant_score(X, labels, variant, **options):
+    return score_one(DUNN, X, labels, linkage=variant[0], diameter=variant[1], **options)
+
+
+def assert_honest(score, truth):
+    if score.status == "exact":
+        assert score.value == pytest.approx(truth, rel=1e-9)
+    elif score.status == "estimate":
+        assert abs(score.value - truth) <= 4 * score.error + 1e-9 * truth
+    elif score.status == "upper_bound":
+        assert score.value >= truth * (1 - 1e-9)
+    else:
+        assert score.status == "lower_bound"
+        assert score.value <= truth * (1 + 1e-9)
+
+
+def test_iris_reference_values():
+    X, labels = load_iris(return_X_y=True)
+    found = [dunn_score(X, labels, *variant) for variant in VARIANTS]
+    assert found == pytest.approx(np.ravel(IRIS), abs=1e-9)
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_all_variants_match_brute_force(kind, large, request):
+    if large:
+        request.getfixturevalue("as_if_large")
+    X, labels = awkward(kind, 700)
+    for variant, truth in brute_dunn(X, labels).items():
+        score = variant_score(X, labels, variant, block_rows=400)
+        assert (score.value, score.status) == (pytest.approx(truth, rel=1e-9), "exact"), variant
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(3))
+def test_search_matches_brute_force(kind, seed, as_if_large):
+    X, labels = awkward(kind, 1200, seed)
+    found = search.closest_foreign(X, labels) / search.greatest_diameter(X, labels)
+    assert found == pytest.approx(brute_dunn(X, labels)["single", "complete"], rel=1e-9)
+
+
+def test_more_clusters_than_can_be_outlined(as_if_large, monkeypatch):
+    monkeypatch.setattr(outline, "_MAX_TABLE", 100)
+    X, labels = blobs(400, 2, 30, 20.0)
+    truth = brute_dunn(X, labels)["single", "complete"]
+    assert dunn_score(X, labels) == pytest.approx(truth, rel=1e-9)
+    assert_honest(score_one(DUNN, X, labels, sample_size=100), truth)
+
+
+def test_ragged_chunks_float32_and_a_large_shift():
+    X, labels = awkward("blobs", 300)
+    single, shifted = X.astype(np.float32), X + 1e8
+    for values, centered in [(single, single), (shifted, shifted - 1e8)]:
+        chunked = da.from_array(values, chunks=((0, 1, 170, 0, 129), 3))
+        for variant, truth in brute_dunn(centered, labels).items():
+            score = variant_score(chunked, labels, variant, block_rows=110)
+            assert score.value == pytest.approx(truth, rel=1e-9), variant
+
+
+def test_integer_weights_act_as_copies():
+    X, labels = awkward("singletons", 80)
+    weights = np.random.default_rng(0).integers(0, 4, len(X))
+    weights[:3] = 1, 2, 3
+    for variant, truth in brute_dunn(X.repeat(weights, axis=0), labels.repeat(weights)).items():
+        assert dunn_score(X, labels, *variant, sample_weight=weights) == pytest.approx(truth, 1e-9)
+
+
+def test_cosine_is_the_chord_between_unit_rows():
+    X, labels = awkward("blobs", 200)
+    truth = brute_dunn(X / np.linalg.norm(X, axis=1, keepdims=True), labels)["single", "complete"]
+    assert dunn_score(X, labels, metric="cosine") == pytest.approx(truth, rel=1e-9)
+
+
+@pytest.mark.parametrize("sample_size", [None, 50])
+def test_undefined_cases_say_why(sample_size, as_if_large):
+    labels = np.arange(300) % 3
+    X = np.array([[0.1, -0.7], [0.3, 1.1], [-0.9, 0.2]])[labels]
+    for variant in VARIANTS:
+        with pytest.raises(InputError, match="single point"):
+            dunn_score(X, labels, *variant, sample_size=sample_size)
+        with pytest.raises(InputError, match="one cluster"):
+            dunn_score(X, labels * 0, *variant, sample_size=sample_size)
+
+
+@pytest.mark.parametrize("options", [{}, {"rule": "dunn"}])
+def test_a_sweep_past_the_budget_is_exact_or_honest(options, as_if_large):
+    X, _ = blobs(900, 3, 4, 4.0)
+    truths = None
+    for variant in VARIANTS:
+        scores, labels = sweep(
+            DUNN, X, [1, 2, 3, 7], 400, linkage=variant[0], diameter=variant[1], **options
+        )
+        truths = truths or [brute_dunn(X, each) for each in labels[1:]]
+        assert scores[0].status == "undefined"
+        for score, truth in zip(scores[1:], truths, strict=True):
+            assert_honest(score, truth[variant])
+            assert score.status == "exact" or not options
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_short_lists_and_small_samples_are_honest(kind, as_if_large):
+    X, labels = awkward(kind, 900, seed=1)
+    truths = brute_dunn(X, labels)
+    for variant in [*VARIANTS[:5], ("average", "average")]:
+        score = variant_score(X, labels, variant, sample_size=40, block_rows=500)
+        assert_honest(score, truths[variant])
+
+
+def test_border_rows_find_the_exact_values_in_two_passes(monkeypatch):
+    X, _ = blobs(40_000, 2, 5, 8.0)
+    exact, _ = sweep(DUNN, X, range(2, 9), exact=True)
+    reads, reduce = [], Dataset.reduce
+    monkeypatch.setattr(Dataset, "reduce", lambda *args: reads.append(1) or reduce(*args))
+    scores, _ = sweep(DUNN, X, range(2, 9))
+    assert len(reads) == 1 + 2  # the first finds the centroids
+    assert [each.value for each in scores] == pytest.approx([each.value for each in exact], 1e-9)
+    assert sum(each.status == "exact" for each in scores) >= 4
+
+
+def test_a_curved_border_gives_a_close_bound():
+    X = np.random.default_rng(0).random((100_000, 2))
+    labels = np.linalg.norm(X - 0.5, axis=1) < 0.3
+    bound = score_one(DUNN, X, labels, sample_size=2000)
+    assert 1 <= bound.value / dunn_score(X, labels) < 10
+
+
+def test_estimated_averages_cover_the_truth():
+    X, labels = blobs(3000, 4, 6, 2.0)
+    truth = dunn_score(X, labels, "average", "average")
+    scores = estimates(DUNN, X, labels, 400, range(40), linkage="average", diameter="average")
+    assert sum(abs(each.value - truth) <= 1.96 * each.error for each in scores) >= 36
+    assert np.mean([each.error for each in scores]) < 0.1 * truth
+
+
+def test_workers_give_the_same_bits(request):
+    X, _ = blobs(12_000, 6, 4, 2.0)
+    options = [{}, {"exact": True}, {"linkage": "complete", "diameter": "average"}]
+    on_threads = [sweep(DUNN, X, [2, 5], **each)[0] for each in options]
+    request.getfixturevalue("process_client")
+    assert [sweep(DUNN, X, [2, 5], **each)[0] for each in options] == on_threads
+
+
+def test_limits():
+    DUNN.check(5_000_000, 8, Settings(rule="dunn"))
+    DUNN.check(10**9, 8, Settings())
+    DUNN.check(10**9, 8, Settings(exact=True, linkage="centroid", diameter="centroid"))
+    with pytest.raises(InputError, match=r"CPU-hours.*sample_size"):
+        DUNN.check(5_000_000, 8, Settings(rule="dunn", linkage="average"))
+    with pytest.raises(InputError, match="GiB"):
+        dunn_score(da.zeros((10**8, 8)), da.zeros(10**8))
+    with pytest.raises(InputError, match="5,000 clusters"):
+        dunn_score(np.arange(5000.0)[:, None], np.arange(5000), "average")

@@ -1,0 +1,107 @@
+import dask.array as da
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn import metrics
+from support.pairs import KINDS, awkward, blobs, estimates, sweep
+
+from prefect_kscout.validity import InputError, silhouette_score
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.driver import score_one
+from prefect_kscout.validity.indices.silhouette import SILHOUETTE
+from prefect_kscout.validity.search.pairs import sums
+
+
+def reference(X, labels):
+    return metrics.silhouette_score(cdist(X, X), labels, metric="precomputed")
+
+
+@pytest.mark.parametrize("table_values", [0, 2**23])
+@pytest.mark.parametrize("kind", KINDS)
+def test_matches_scikit_learn(kind, table_values, monkeypatch):
+    monkeypatch.setattr(sums, "_TABLE_VALUES", table_values)
+    monkeypatch.setattr(sums, "_PAIRS_PER_TASK", 2**20)
+    X, labels = awkward(kind, 1300)
+    score = score_one(SILHOUETTE, X, labels, block_rows=500)
+    assert (score.value, score.status) == (pytest.approx(reference(X, labels), abs=1e-11), "exact")
+
+
+@pytest.mark.parametrize("kind", ["blobs", "random", "singletons", "duplicates"])
+def test_cosine_matches_scikit_learn(kind):
+    X, labels = awkward(kind, 500)
+    score = score_one(SILHOUETTE, X, labels, metric="cosine", block_rows=90)
+    truth = metrics.silhouette_score(X, labels, metric="cosine")
+    assert score.value == pytest.approx(truth, abs=1e-9)
+
+
+def test_ragged_chunks_float32_and_a_large_shift():
+    X, labels = awkward("blobs", 300)
+    for values in (X.astype(np.float32), X + 1e8):
+        chunked = da.from_array(values, chunks=((0, 1, 170, 0, 129), 3))
+        assert silhouette_score(chunked, labels) == pytest.approx(reference(values, labels), 1e-9)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_integer_weights_act_as_copies(metric):
+    X, labels = awkward("singletons", 80)
+    weights = np.random.default_rng(0).integers(0, 4, len(X))
+    weights[:3] = 1, 2, 3
+    copies = X.repeat(weights, axis=0), labels.repeat(weights)
+    found = silhouette_score(X, labels, metric=metric, sample_weight=weights)
+    assert found == pytest.approx(metrics.silhouette_score(*copies, metric=metric), abs=1e-8)
+
+
+@pytest.mark.parametrize("columns", [2, 40])
+def test_one_visit_serves_every_candidate(columns):
+    X, _ = blobs(1100, columns, 4, 1.0)
+    scores, labels = sweep(SILHOUETTE, X, [1, 2, 3, 9, 30])
+    assert scores[0].reason == "there is only one cluster"
+    truths = [reference(X, each) for each in labels[1:]]
+    assert [each.value for each in scores[1:]] == pytest.approx(truths, abs=1e-11)
+
+
+def test_undefined_when_every_row_is_alone():
+    with pytest.raises(InputError, match="cluster of its own"):
+        silhouette_score(np.eye(4), np.arange(4))
+
+
+@pytest.mark.parametrize("kind", ["blobs", "random", "tails", "weighted"])
+def test_intervals_cover_as_often_as_they_claim(kind):
+    X, labels = awkward(kind, 2500)
+    weights = np.random.default_rng(0).lognormal(1, 1, len(X)) if kind == "weighted" else None
+    truth = silhouette_score(X, labels, sample_weight=weights)
+    scores = estimates(SILHOUETTE, X, labels, 400, range(60), weights)
+    assert {each.status for each in scores} == {"estimate"}
+    misses, errors = np.array([(each.value - truth, each.error) for each in scores]).T
+    assert np.mean(np.abs(misses) <= 1.96 * errors) >= 0.9
+    assert errors.mean() < 3 * misses.std()
+
+
+def test_one_huge_cluster_and_a_few_single_rows_on_any_sample():
+    X, labels = awkward("singletons", 5000)
+    truth = silhouette_score(X, labels)
+    for score in estimates(SILHOUETTE, X, labels, 100, range(25)):
+        assert abs(score.value - truth) < 4 * score.error < 0.3
+
+
+def test_budget_rule_and_exact():
+    X, _ = blobs(12_000, 2, 4, 3.0)
+    (small,), _ = sweep(SILHOUETTE, X[:10_000], [4])
+    (estimate,), _ = sweep(SILHOUETTE, X, [4], rule="silhouette")
+    (exact,), _ = sweep(SILHOUETTE, X, [4], exact=True)
+    assert [small.status, estimate.status, exact.status] == ["exact", "estimate", "exact"]
+    assert abs(estimate.value - exact.value) < 4 * estimate.error < 0.03
+
+
+def test_workers_give_the_same_bits(request):
+    X, _ = blobs(12_000, 3, 4, 2.0)
+    on_threads = [sweep(SILHOUETTE, X, [2, 5], exact=exact)[0] for exact in (False, True)]
+    request.getfixturevalue("process_client")
+    assert [sweep(SILHOUETTE, X, [2, 5], exact=exact)[0] for exact in (False, True)] == on_threads
+
+
+def test_limits():
+    SILHOUETTE.check(10**9, 8, Settings(rule="silhouette"))
+    SILHOUETTE.check(10**9, 8, Settings(exact=True, metric="cosine"))
+    with pytest.raises(InputError, match=r"CPU-hours.*sample_size"):
+        silhouette_score(da.zeros((10**8, 8)), da.zeros(10**8))

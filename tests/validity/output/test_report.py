@@ -1,0 +1,174 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from support.outputs import blobs, run_of
+
+from prefect_kscout.validity import Score, report, select
+from prefect_kscout.validity.clustering.candidates import Candidate, Model
+from prefect_kscout.validity.output.report import figures
+from prefect_kscout.validity.output.report.wording import number
+from prefect_kscout.validity.output.runs import build_run
+from prefect_kscout.validity.output.runs.density import estimate_density
+
+NAMES = [
+    "<script>document.title='ran'</script><img src=x> &amp;",
+    "a|b\n\n# **c** [d](e) `f` ~~g~~ _h_ \\",
+    r"$\frac{$ www.example.com",
+]
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    """A second run on awkward names, with one row in a cluster of its own."""
+    frame = blobs(columns=NAMES)
+    found = select(frame, clusters=[3], indices=["dunn"])
+    frame.loc[len(frame)] = 777.0
+    centers = np.vstack([found.centers, [777.0] * 3])
+    model = Model(Candidate.from_centers("kmeans", centers), np.zeros(3), "euclidean")
+    found = replace(found, n_clusters=4, centers=centers, sizes=np.r_[found.sizes, 1], model=model)
+    context = {"source": NAMES[1], "left_out": {NAMES[0]: "text"}, "warnings": [f"odd: {NAMES[1]}"]}
+    return build_run(found, frame, context=context, previous=build_run(found, frame))
+
+
+@pytest.fixture(scope="module")
+def selection():
+    return select(blobs(), clusters="2:6", indices=["dunn"])
+
+
+def text_of(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+
+
+def without_pictures(text):
+    return re.sub(r"base64,[\w+/=]+", "", text)
+
+
+def test_names_stay_text_in_markdown(awkward):
+    markup = MarkdownIt().enable(["table", "strikethrough"]).render(report.to_markdown(awkward))
+    headers = [text_of(cell) for cell in re.findall(r"<th[ >].*?</th>", markup)]
+    assert all(" ".join(name.split()) in headers for name in NAMES)
+    assert not re.search(r"<(script|a|em|s)\b", markup)
+    assert (markup.count("<h1>"), markup.count("<img")) == (1, 2)
+    assert "<code>www.example.com</code>" in markup  # or GitHub's dialect would link it
+
+
+def test_a_browser_shows_names_as_text_and_loads_both_pictures(awkward, tmp_path):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    page = report.to_html(awkward)
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    (tmp_path / "report.html").write_text(page, encoding="utf-8")
+    (tmp_path / "probe.html").write_text(
+        "<iframe src=report.html onload='d = this.contentDocument; document.body.textContent = "
+        "JSON.stringify([d.title, d.scripts.length, [...d.images].map(i => i.naturalWidth), "
+        '[...d.querySelectorAll("th")].map(h => h.textContent)])\'></iframe>'
+    )
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    flags += "disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}/p"]
+    dom = subprocess.run(
+        [*command, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=90, check=True
+    ).stdout.decode()
+    title, scripts, widths, headers = json.loads(text_of(dom))
+    assert (title, scripts) == ("kscout: 4 clusters", 0)
+    assert len(widths) == 2 and min(widths) > 1000
+    assert set(NAMES) < set(headers)
+
+
+def test_a_tiny_cluster_shows_no_values(awkward):
+    assert awkward.profile.means[3] == pytest.approx(777)
+    markdown = without_pictures(report.to_markdown(awkward)).partition("## What each index")[0]
+    assert "777" not in markdown
+    assert markdown.count("fewer than 5 rows") == 2  # the profile and the drift
+
+
+def test_lone_rows_are_not_drawn():
+    crowd = np.random.default_rng(0).normal(size=(60, 2))
+    density = estimate_density(np.vstack([crowd, [[30, 30]] * 2]), np.repeat([0, 1], [60, 2]))
+    assert list(density.peaks) == [0]
+    assert not density.levels[density.owners == 1].any()
+
+
+def test_the_traits_are_in_original_units():
+    frame = blobs((0, 1), columns=["income", "b", "c"]) * [1000, 1, 0]
+    markdown = report.to_markdown(run_of(frame, 2))
+    assert f"high income ({round(frame.income[60:].mean(), -2):,.0f})" in markdown
+    assert not re.search("(high|low) c", markdown)
+
+
+def test_every_kind_of_score_is_marked(selection):
+    changes = [
+        {"dunn": 0.5, "dunn_status": "estimate", "dunn_se": 0.01},
+        {"dunn": 0.25, "dunn_status": "upper_bound"},
+        {"dunn": np.inf, "dunn_status": "overflow", "nni": np.inf, "log_nni": 900.0},
+        {"dunn": np.nan, "dunn_status": "undefined: why"},
+        {"dunn": 2.0, "dunn_status": "lower_bound"},
+    ]
+    changes[2]["nni_status"] = "overflow, lower_bound"
+    table = [row | change for row, change in zip(selection.table, changes, strict=True)]
+    odd = replace(selection, table=table, estimated_picks=["dunn"])
+    legend = {text.get_text() for text in report.plot_curves(odd).legends[0].get_texts()}
+    assert {"estimate ± 2 s.e.", "at least", "at most", "infinite"} < legend
+    run = build_run(odd)
+    markdown = report.to_markdown(run)
+    for text in ("≈ 0.5000 ± 0.010", "≤ 0.2500", "≥ exp(900.0)", "undefined", "(from estimates)"):
+        assert text in markdown
+    assert run.warnings == selection.warnings
+    rows = json.loads(json.dumps(report.score_rows(run), allow_nan=False))
+    assert [row["c"] for row in rows if row["chosen"]] == [selection.n_clusters]
+
+
+@pytest.mark.parametrize(
+    ("X", "clusters", "expected"),
+    [
+        (np.ones((40, 2)), None, "No clusters"),
+        (np.random.default_rng(0).normal(size=(200, 1)), "2:4", "with column 0 across."),
+        (np.repeat(np.eye(3), 20, axis=0), "2:5", "infeasible"),
+        (np.repeat(np.eye(2, 768), 20, axis=0), [2], "8 most telling of 768 columns"),
+    ],
+)
+def test_odd_data_gets_a_whole_report(X, clusters, expected):
+    run = build_run(select(X, clusters=clusters, indices=[]), X)
+    assert expected in report.to_markdown(run)
+    assert all(run.figures.values())
+    assert not any("failed" in warning for warning in run.warnings)
+
+
+def test_a_failed_figure_is_a_warning_and_each_is_drawn_once(monkeypatch):
+    calls = []
+    monkeypatch.setattr(figures, "curves", lambda result: calls.append(1) or 1 / 0)
+    run = run_of(blobs(), 3)
+    assert report.to_html(run).count("<img") == 1
+    assert "curves could not be drawn" in report.to_markdown(run)
+    assert calls == [1]
+
+
+def test_a_selection_shows_itself_in_a_notebook(selection):
+    assert selection.plot()._repr_png_().startswith(b"\x89PNG")
+    assert "<h1>3 clusters</h1>" in selection._repr_html_()
+
+
+def test_scores_of_other_labels():
+    scores = {"nni": Score(np.inf, log=800.0), "dunn": Score.undefined("one <cluster>")}
+    markdown = report.scores_markdown(scores, {"source": "a_b.csv", "n_rows": 1000})
+    for text in ("exp(800.0)", "one &lt;cluster&gt;", "a_b.csv · 1,000 rows"):
+        assert text in markdown
+    assert pd.DataFrame(report.scores_rows(scores)).status.tolist() == ["overflow", "undefined"]
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [(81234.5, 2e4, "81,200"), (1e8 + 0.256, 1, "100,000,000.26"), (-2e-7, 1, "-2.00e-07")],
+)
+def test_numbers_keep_the_digits_that_tell_clusters_apart(value, unit, text):
+    assert number(value, unit=unit) == text

@@ -1,0 +1,194 @@
+"""The default rule's answers on data whose clusters are known."""
+
+import numpy as np
+import pytest
+from support.rule import Answer, blobs, lattice, rings
+
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.kmeans import fit_kmeans
+from prefect_kscout.validity.rule import clarity
+
+
+@pytest.mark.parametrize("size", [167, 5000])
+def test_touching_gaussians_are_counted_at_any_size(size):
+    answer = Answer(blobs(lattice(3, 2, 4.5), size)[0])
+    assert (answer.c, answer.codes) == (6, [])
+
+
+@pytest.mark.parametrize("columns", [2, 10])
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
+def test_one_blob_is_one_cluster(draw, columns):
+    for seed in range(5):
+        answer = Answer(getattr(np.random.default_rng(seed), draw)(size=(1000, columns)))
+        assert answer.c == 1
+        assert answer.search.counts == tuple(range(2, 21))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.normal(size=(1500, 100)),
+        lambda rng: rng.normal(size=(1000, 3)) * [20, 1, 0.1],
+        lambda rng: rng.uniform(size=(1000, 2)) * [2, 1],
+        lambda rng: rng.exponential(size=(1000, 2)),
+        lambda rng: rng.standard_t(3, size=(1000, 3)),
+        lambda rng: rng.poisson(3, size=(5000, 2)),
+        lambda rng: rng.poisson(2, size=(2000, 1)),
+        lambda rng: np.c_[rng.integers(6, size=1000), rng.normal(size=1000)],
+    ],
+    ids=["wide", "stretched", "oblong", "skewed", "heavy", "counts", "count", "stripes"],
+)
+def test_other_single_blobs(draw):
+    assert Answer(draw(np.random.default_rng(0)), algorithm="auto").c == 1
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "auto"])
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_units_change_nothing(algorithm, factor):
+    X = np.round(blobs(lattice(2, 2, 5), 120)[0], 1)
+    plain, scaled = Answer(X, algorithm=algorithm), Answer(X * factor, algorithm=algorithm)
+    assert plain.c == 4
+    np.testing.assert_array_equal(plain.labels, scaled.labels)
+
+
+@pytest.mark.parametrize(
+    ("centers", "sizes"),
+    [
+        ([(x + shift, y) for x, y in lattice(2, 2, 7) for shift in (0, 200, 5000)], 80),
+        ([(0, 0), (15, 0), (0, 15)], [8000, 300, 30]),
+        (30 * np.eye(5, 300), 40),
+        ([(0, 0), (12, 0)], 5),
+        (np.outer([0, 10, 20], [1, 1, 2]), 50),
+    ],
+    ids=["nested", "unequal", "wide", "ten rows", "on a line"],
+)
+def test_separated_blobs_are_all_found(centers, sizes):
+    X, truth = blobs(centers, sizes)
+    answer = Answer(X)
+    assert answer.c == len(centers)
+    assert answer.ari(truth) > 0.98
+
+
+def test_collinear_columns_change_nothing():
+    X, _ = blobs(lattice(2, 2, 8), 80)
+    assert Answer(np.c_[X, 2 * X, np.ones(len(X))]).ari(Answer(X).labels) == 1
+
+
+def test_two_overlapping_gaussians_are_a_weak_two():
+    answer = Answer(blobs([(0, 0), (2.1, 0)], 2000)[0])
+    assert (answer.c, answer.search.clarity) == (2, "weak")
+
+
+@pytest.mark.parametrize("reach", [100, 100_000])
+def test_outliers_neither_count_nor_merge_clusters(reach):
+    X, truth = blobs(lattice(2, 2, 10), 200)
+    answer = Answer(np.vstack([X, np.random.default_rng(1).uniform(-reach, reach, (8, 2))]))
+    assert (answer.c, answer.codes) == (4, ["outliers"])
+    assert answer.ari(truth) > 0.99
+
+
+def test_grid_points_of_counts_are_not_clusters():
+    truth = np.repeat(range(3), 3000)
+    answer = Answer(np.random.default_rng(0).poisson(np.array([[2, 2], [18, 3], [4, 22]])[truth]))
+    assert answer.c == 3
+    assert answer.ari(truth) > 0.95
+
+
+@pytest.mark.parametrize("points", [lattice(5, 1, 10), blobs([(0, 0, 0)], 30)[0]])
+def test_a_few_repeated_points_are_clusters(points):
+    assert Answer(np.repeat(points, 50, axis=0)).c == len(points)
+
+
+def test_one_heavily_repeated_row_is_a_cluster_beside_blobs():
+    assert Answer(np.vstack([np.zeros((400, 2)), blobs([(10, 0), (0, 10)], 150)[0]])).c == 3
+
+
+def test_weights_neither_make_nor_hide_clusters():
+    rng = np.random.default_rng(0)
+    weights = rng.exponential(1000, 600)
+    assert Answer(blobs(lattice(3, 1, 8), 200)[0], weights).c == 3
+    assert Answer(rng.normal(size=(600, 2)), weights).c == 1
+
+
+def test_the_default_range_widens_to_the_structure():
+    X, truth = blobs(lattice(7, 5, 8), 30)
+    answer = Answer(X)
+    assert (answer.c, answer.codes) == (35, [])
+    assert answer.search.counts == tuple(range(2, 40))
+    assert answer.ari(truth) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("clusters", "where", "nearest"),
+    [("4:11", "above", 11), ("14:16", "below", 14), ("3,10,18", "between", 10)],
+)
+def test_an_explicit_range_is_kept_with_a_warning(clusters, where, nearest):
+    found = Answer(blobs(lattice(4, 3, 12), 40)[0], clusters=clusters).search
+    assert tuple(each.c for each in found.candidates) == found.counts
+    assert found.candidates[found.choice].c == nearest
+    assert found.clarity == "weak"
+    assert found.warnings[0].startswith(
+        f"range_too_small: the evidence points to 12 clusters, {where}"
+    )
+
+
+def test_kmeans_on_rings_points_to_auto():
+    X, truth = rings(600)
+    assert Answer(X).codes == ["dense_boundaries"]
+    answer = Answer(X, algorithm="auto")
+    assert (answer.chosen.algorithm, answer.c, answer.codes) == ("spectral", 2, [])
+    assert answer.ari(truth) == 1
+
+
+def test_the_choice_has_the_most_evidence_and_kmeans_wins_ties():
+    found = Answer(blobs(lattice(2, 2, 12), 60)[0], algorithm="auto").search
+    chosen = found.candidates[found.choice]
+    others = [e for e, each in zip(found.evidence, found.candidates, strict=True) if each.c != 4]
+    assert (chosen.algorithm, chosen.c, found.clarity) == ("kmeans", 4, "clear")
+    assert found.margin == pytest.approx(max(found.evidence) - max(others))
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "spectral", "auto"])
+@pytest.mark.parametrize("points", [1, 2, 3, 5, 9])
+def test_only_feasible_counts_become_candidates(algorithm, points):
+    X = blobs([(0, 0)], points)[0][np.arange(17) % points]
+    found = Answer(X, clusters=range(1, 13), algorithm=algorithm).search
+    assert found.counts == tuple(range(1, 13))
+    assert {each.c for each in found.candidates} == set(range(2, points + 1))
+    assert np.isfinite(found.evidence).all()
+    for each in found.candidates:
+        assert set(each.cluster_of) == set(range(each.c))
+
+
+def test_another_fitter_replaces_our_algorithms():
+    X, _ = blobs(lattice(3, 1, 10), 60)
+
+    def fit(counts):
+        fits = fit_kmeans(X, None, counts, 1)
+        return [Candidate.from_centers("theirs", each.centers) for each in fits.values()]
+
+    answer = Answer(X, fit=fit, clusters="2:6")
+    assert {each.algorithm for each in answer.search.candidates} == {"theirs"}
+    assert answer.c == 3
+
+
+def test_clarity_prefers_the_scaling_that_shows_the_clusters():
+    X = blobs(lattice(1, 3, 10), 150)[0] * [1000, 1]
+    assert clarity(X) == (1, 0.0)
+    count, strength = clarity(X / X.std(axis=0))
+    assert count == 3
+    assert strength > 2
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "auto"])
+def test_background_noise_is_not_a_cluster(algorithm):
+    X, truth = blobs(lattice(2, 2, 10), 500)
+    noise = np.random.default_rng(1).uniform(-100, 100, (300, 2))
+    answer = Answer(np.vstack([X, noise]), algorithm=algorithm)
+    assert (answer.c, answer.codes) == (4, ["outliers"])
+    assert answer.ari(truth) > 0.99
+
+
+def test_a_sparse_cluster_is_not_noise():
+    X = np.vstack([blobs(lattice(2, 1, 10), 500)[0], blobs([(100, 0)], 100, spread=8)[0]])
+    assert Answer(X).c == 3

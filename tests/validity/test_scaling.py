@@ -1,0 +1,105 @@
+"""Scaling, PCA, and keeping both from one run to the next."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.tables import labels, measurements, read, saved
+
+from prefect_kscout.tasks.reading import load_table, loading, open_source, plan_for
+from prefect_kscout.validity import select
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+
+FRAME = measurements()
+
+
+def as_file(X, path):
+    return saved(pd.DataFrame(X).add_prefix("f"), path)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_money_columns_do_not_hide_clusters_in_small_ones(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    money = rng.normal([50_000, 20_000, 8_000], [15_000, 6_000, 2_500], (900, 3))
+    habits = rng.normal(rng.choice([[25, 5], [45, 22], [68, 11]], 900), [3, 1.5]).round()
+    table = read(as_file(np.hstack([money, habits]), tmp_path / "t.csv"), scale="auto")
+    assert table.preprocessing.scale == "standard"
+    assert "standardised view 3 clusters" in table.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clusters_along_a_line_stay_raw(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(900, 2 + seed))
+    X[:, 0] += 8 * rng.integers(0, 6, 900)
+    table = read(as_file(X, tmp_path / "t.parquet"), scale="auto")
+    assert_array_equal(table.features.compute(), X)
+    assert "raw view gave 6 clusters" in table.preprocessing.note
+
+
+def test_embeddings_in_columns_stay_raw_and_float32(tmp_path):
+    X = (np.random.default_rng(0).normal(size=(99, 70)) * np.linspace(1, 5, 70)).astype("f4")
+    features = read(as_file(X, tmp_path / "t.parquet"), scale="auto").features.compute()
+    assert features.dtype == np.float32 and features.flags.c_contiguous
+    assert_array_equal(features, X)
+
+
+def test_standardising_counts_a_weight_as_copies(tmp_path):
+    weights = np.arange(120) % 4
+    path = saved(FRAME.assign(w=weights), tmp_path / "t.csv")
+    copies = FRAME.to_numpy().repeat(weights, axis=0)
+    features = read(path, scale="standard", weight="w").features.compute()
+    assert_allclose(features, (FRAME - copies.mean(axis=0)) / copies.std(axis=0))
+
+
+def test_pca_matches_the_singular_vectors(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 5)) * [1, 9, 2, 5, 1] + 1e6
+    table = read(as_file(X, tmp_path / "t.parquet"), pca=2)
+    U, S, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    assert_allclose(np.abs(table.features.compute()), np.abs(U * S)[:, :2], atol=1e-5)
+    assert_array_equal(table.originals.compute(), X)
+
+
+def test_features_do_not_depend_on_files_filters_or_gaps(tmp_path):
+    frame = measurements(40_000)  # more than the sample holds
+    options = {"scale": "standard", "pca": 2}
+    whole = read(saved(frame, tmp_path / "t.parquet"), **options).features.compute()
+    gaps = pd.DataFrame({"income": [np.nan, 1.0], "age": [30, -1], "score": [0.5, 0.5]})
+    for i, part in enumerate([frame[:7], gaps, frame[7:25_000], frame[25_000:]]):
+        saved(part.assign(kind=2), tmp_path / f"split/{i}.csv")
+    split = read(tmp_path / "split", filter="age > 0", **options).features.compute()
+    assert_array_equal(split, whole)
+
+
+def test_rows_and_arrays_give_the_same_selection(tmp_path, small_parts):
+    table = read(saved(FRAME, tmp_path / "t.parquet"), scale="standard")
+    assert select(table.feature_rows, [2, 3]).table == select(table.features, [2, 3]).table
+
+
+def test_a_clean_table_is_surveyed_once(tmp_path, monkeypatch):
+    calls, original = [], loading.survey
+    monkeypatch.setattr(loading, "survey", lambda *args: calls.append(1) or original(*args))
+    frame = FRAME.assign(n=range(120), city="Oslo", flag=[0, 1] * 60)
+    features = read(saved(frame, tmp_path / "t.csv"), scale="standard").features.compute()
+    assert_allclose(features, (FRAME - FRAME.mean()) / FRAME.std(ddof=0))
+    assert len(calls) == 1
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    path = saved(FRAME.assign(n=range(120)), tmp_path / "old.csv")
+    fitted = read(path, scale="standard", pca=2).preprocessing
+    return Preprocessing.from_dict(json.loads(json.dumps(fitted.to_dict(), sort_keys=True)))
+
+
+def test_new_rows_for_a_model(tmp_path, earlier):
+    new = FRAME[:3].assign(score=[1.0, np.nan, 2.0], n=[5, 9, 2])
+    table = load_table(plan_for(open_source(saved(new, tmp_path / "t.csv")), earlier))
+    assert_array_equal(table.features.compute(), earlier.transform(new[list(FRAME)].dropna()))
+    found = labels(table)
+    assert list(found.cluster.isna()) == [False, True, False] and list(found.n) == [5, 9, 2]
+    with pytest.raises(InputError, match="lacks 'age'"):
+        plan_for(open_source(saved(new.drop(columns="age"), tmp_path / "t.csv")), earlier)

@@ -1,0 +1,88 @@
+"""Clusterings that can label any row: each row goes where its nearest prototype belongs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.intake import check_values
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One algorithm's clustering into c clusters, in the working space."""
+
+    algorithm: str
+    c: int
+    prototypes: Floats  # centres, or landmarks that several candidates share
+    cluster_of: Array  # each prototype's cluster
+
+    @property
+    def has_centers(self) -> bool:
+        return len(self.prototypes) == self.c
+
+    @classmethod
+    def from_centers(cls, algorithm: str, centers: Floats) -> "Candidate":
+        return cls(algorithm, len(centers), centers, np.arange(len(centers), dtype=np.int32))
+
+
+def label_rows(candidates: Sequence[Candidate], X: Floats) -> Array:
+    """Every candidate's labels for X, as (candidates, rows) int32."""
+    centered = [each for each in candidates if each.has_centers]
+    to_centers = nearest_centers(X, [each.prototypes for each in centered])
+    if len(centered) == len(candidates) and all(_in_order(each) for each in centered):
+        return to_centers
+    nearest = {id(each.prototypes): row for each, row in zip(centered, to_centers, strict=True)}
+    labels = np.empty((len(candidates), len(X)), np.int32)
+    for row, each in zip(labels, candidates, strict=True):
+        if id(each.prototypes) not in nearest:
+            from prefect_kscout.validity.search.neighbors import query
+
+            nearest[id(each.prototypes)] = query(each.prototypes, X, 1)[1][:, 0]
+        row[:] = each.cluster_of[nearest[id(each.prototypes)]]
+    return labels
+
+
+def _in_order(candidate: Candidate) -> bool:
+    return bool((candidate.cluster_of == np.arange(candidate.c)).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The chosen candidate, applied to rows in the input's own coordinates."""
+
+    candidate: Candidate
+    origin: Floats
+    metric: str
+
+    def check_width(self, n_columns: int) -> None:
+        if n_columns != len(self.origin):
+            raise InputError(
+                f"X has {n_columns} columns, but the clusters were found in {len(self.origin)}."
+            )
+
+    def predict(self, X: Array) -> Array:
+        self.check_width(X.shape[1])
+        if not len(X):
+            return np.empty(0, np.int32)
+        check_values(X, self.metric)
+        labels: Array = label_rows([self.candidate], to_working_space(X, self.origin, self.metric))
+        return labels.reshape(-1)
+
+    def renumbered(self, ids: Array) -> "Model":
+        """The same model, with cluster i called ids[i]."""
+        cluster_of = np.asarray(ids, np.int32)[self.candidate.cluster_of]
+        return replace(self, candidate=replace(self.candidate, cluster_of=cluster_of))
+
+    def to_parts(self) -> dict[str, Any]:
+        """Arrays and JSON values from which `from_parts` makes the same model."""
+        return {**vars(self.candidate), "origin": self.origin, "metric": self.metric}
+
+    @classmethod
+    def from_parts(cls, origin: Floats, metric: str, **candidate: Any) -> "Model":
+        return cls(Candidate(**candidate), origin, metric)

@@ -1,0 +1,123 @@
+"""Candidates from other libraries: dask-ml's K-means, or any scikit-learn-style estimator."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import delayed
+
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.dataset import Block, Dataset
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.sample import Sample, sample_size
+from prefect_kscout.validity.core.settings import Settings
+
+Fitter = Callable[[Sequence[int]], list[Candidate]]
+
+
+def external_fitter(data: Dataset, sample: Sample, settings: Settings) -> Fitter | None:
+    """What fits `settings.algorithm`, or None for kscout's own algorithms."""
+    if settings.algorithm == "dask-ml":
+        return partial(_fit_dask_ml, data, sample, settings.random_state)
+    if isinstance(settings.algorithm, str):
+        return None
+    return partial(fit_estimators, sample, data.origin, data.weighted, settings)
+
+
+def _fit_dask_ml(
+    data: Dataset, sample: Sample, seed: int, counts: Sequence[int]
+) -> list[Candidate]:
+    import dask.array as da
+    from dask_ml.cluster import KMeans
+
+    if data.weighted:
+        raise InputError('dask-ml\'s K-means takes no weights: use algorithm="kmeans".')
+    # Its tolerance is absolute and its empty clusters jump to the origin, so it gets data of unit
+    # spread around the origin.
+    mean = np.average(sample.X, axis=0, weights=sample.weights)
+    scale = float(np.sqrt(np.square(sample.X - mean).mean())) or 1.0
+    blocks = zip(data.map(_normalised, mean, scale), np.diff(data.offsets), strict=True)
+    X = da.concatenate([da.from_delayed(x, (int(n), data.n_columns), float) for x, n in blocks])
+    X = X.persist() if data.resident else X
+    found = [KMeans(c, random_state=seed).fit(X).cluster_centers_ * scale + mean for c in counts]
+    return [
+        Candidate.from_centers("dask-ml", centers)
+        for centers, labels in zip(found, nearest_centers(sample.X, found), strict=True)
+        if len(np.unique(labels)) == len(centers)
+    ]
+
+
+def _normalised(block: Block, mean: Floats, scale: float) -> Floats:
+    return (block.X - mean) / scale
+
+
+def fit_estimators(
+    sample: Sample, origin: Floats, weighted: bool, settings: Settings, counts: Sequence[int]
+) -> list[Candidate]:
+    """Fit a clone per count on the sample. Other rows go by the nearest centre or sampled row."""
+    from sklearn.base import clone
+    from sklearn.utils.validation import has_fit_parameter
+
+    template = settings.algorithm
+    name, params = type(template).__name__, template.get_params()
+    # In a Pipeline the count belongs to the last step; an earlier n_components is a PCA's.
+    last = f"{template.steps[-1][0]}__" if hasattr(template, "steps") else ""
+    key = next((last + k for k in ("n_clusters", "n_components") if last + k in params), None)
+    if key is None:
+        raise InputError(f"{name} has no n_clusters or n_components parameter to sweep.")
+    unseeded = [k for k, value in params.items() if k.endswith("random_state") and value is None]
+    seeds = dict.fromkeys(unseeded, settings.random_state)
+
+    rows, options, room = np.arange(len(sample.X)), {}, sample_size(len(origin))
+    if (sample.weights != 1).any() and has_fit_parameter(template, "sample_weight"):
+        options["sample_weight"] = sample.weights
+    elif weighted and ((sample.weights % 1).any() or sample.weights.sum() > room):
+        raise InputError(
+            f"{name} takes no sample_weight, and only whole weights that sum to at most {room:,} "
+            "can be given to it as copies. Drop the weights or use kmeans."
+        )
+    else:  # the copies that the sample folded together
+        copies = sample.weights * min(1.0, room / sample.weights.sum())
+        rows = np.repeat(rows, np.maximum(np.rint(copies), 1).astype(int))
+    shared = constant((sample.X + origin, rows, options))
+    models = (constant(clone(template).set_params(**seeds, **{key: c})) for c in counts)
+    fits = dask.compute(*(delayed(_fit_one)(model, shared) for model in models))
+    if all(isinstance(fit, ValueError) for fit in fits):
+        raise InputError(f"{name} failed at every count. With {counts[0]}: {fits[0]}") from fits[0]
+
+    candidates = []
+    for c, fit in zip(counts, fits, strict=True):
+        if isinstance(fit, ValueError):
+            continue
+        labels, centers = fit
+        if labels.min() < 0 or len(np.unique(labels)) != c or labels.max() >= c:
+            continue
+        centers = None if centers is None else centers - origin
+        if centers is not None and (nearest_centers(sample.X, [centers])[0] == labels).all():
+            candidates.append(Candidate.from_centers(name, centers))
+        else:
+            candidates.append(Candidate(name, c, sample.X, labels))
+    return candidates
+
+
+def _fit_one(model: Any, shared: tuple[Floats, Array, dict[str, Any]]) -> Any:
+    """The labels and any centres, or the error with which the estimator refuses this count."""
+    X, rows, options = shared
+    try:
+        model.fit(X[rows], **options)
+    except ValueError as refusal:
+        return refusal
+    last = model[-1] if hasattr(model, "steps") else model
+    labels = np.empty(len(X), np.int32)
+    if hasattr(model, "predict"):
+        labels[:] = model.predict(X)
+    elif hasattr(last, "labels_"):
+        labels[rows] = last.labels_
+    else:
+        raise InputError(f"{type(last).__name__} has no predict or labels_: it does not cluster.")
+    return labels, getattr(model, "cluster_centers_", None)

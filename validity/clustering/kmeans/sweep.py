@@ -1,0 +1,135 @@
+"""K-means for many counts at once, on rows held in memory.
+
+Neighbouring counts lend each other their solutions: splitting the best clustering into c - 1, or
+merging the best into c + 1, escapes the local optima that restarts alone fall into.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+from dask.delayed import delayed
+
+from prefect_kscout.validity.clustering.kmeans.local import TIE, Fit, Points, first_least
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.execution import compute_on_sample
+from prefect_kscout.validity.core.inputs import constant
+
+_RESTARTS = 2
+_POLISHERS = 4
+_SEARCH_TOLERANCE = 1e-4
+_SAMPLE_TOLERANCE = 5e-5
+_POLISH_TOLERANCE = 2e-6
+
+Rows = tuple[Floats, Floats, bool]  # the arguments of Points
+
+
+def fit_kmeans(
+    X: Floats,
+    weights: Floats | None,
+    counts: Iterable[int],
+    seed: int,
+    spherical: bool = False,
+) -> dict[int, Fit]:
+    """Fit every count, none above the number of distinct rows. Larger clusters come first."""
+    wanted = sorted(set(counts))
+    if not wanted:
+        return {}
+    weights = np.ones(len(X)) if weights is None else weights
+    rows = constant((X, weights, spherical))
+    view = delayed(_view)(rows, wanted[-1], seed)
+    searches = [delayed(_search)(view, wanted, [seed, i]) for i in range(_RESTARTS)]
+    shares = [
+        delayed(_polish)(rows, view, wanted[i::_POLISHERS], *searches) for i in range(_POLISHERS)
+    ]
+    fits = {c: fit for share in compute_on_sample(shares, X.size) for c, fit in share.items()}
+    return {c: fits[c] for c in wanted}
+
+
+def _view(rows: Rows, count: int, seed: int) -> Rows:
+    """Wide rows on their leading principal axes, which nearly span any `count` good centres."""
+    X, weights, _ = rows
+    width = count + 4
+    if X.shape[1] < 2 * width or len(X) < 8 * width:
+        return rows
+    X = X - np.average(X, axis=0, weights=weights)
+    axes = np.random.default_rng(seed).standard_normal((X.shape[1], width))
+    for _ in range(3):
+        axes = np.linalg.qr(X.T @ (X @ axes * weights[:, None]))[0]
+    return X @ axes, weights, False
+
+
+def _search(rows: Rows, counts: Sequence[int], seed: list[int]) -> dict[int, Floats]:
+    rng = np.random.default_rng(seed)
+    points = _coreset(Points(*rows), max(2048, 48 * counts[-1]), counts[-1], rng)
+    path = sorted({c + step for c in counts for step in (-1, 0, 1)} - {0, len(points.X) + 1})
+    best: dict[int, Fit] = {}
+    tried: dict[tuple[int, int], float] = {}
+
+    def offer(start: Floats) -> None:
+        fit, c = points.lloyd(start, _SEARCH_TOLERANCE), len(start)
+        if c not in best or fit.inertia < best[c].inertia * TIE:
+            best[c] = fit
+
+    def lend(source: int, target: int) -> None:
+        fit = best[source]
+        # Only a source that has really improved since its last loan is worth another.
+        if abs(source - target) == 1 and fit.inertia < 0.99 * tried.get((source, target), np.inf):
+            tried[source, target] = fit.inertia
+            offer(points.split(fit, target, rng) if target > source else points.merge(fit, target))
+
+    seeds = points.seeds(path[-1], rng)
+    for c in path:
+        offer(seeds[:c])
+    for _ in range(8):
+        for lower, higher in pairwise(path):
+            lend(lower, higher)
+        for higher, lower in pairwise(reversed(path)):
+            lend(higher, lower)
+    return {c: best[c].centers for c in counts}
+
+
+def _coreset(points: Points, size: int, count: int, rng: np.random.Generator) -> Points:
+    """About `size` reweighted rows with nearly the same inertia for any centres.
+
+    Rows far from a rough clustering, or in a small cluster of it, are the likeliest to be kept.
+    """
+    if len(points.X) <= 1.5 * size:
+        return points
+    X, weights = points.X, points.weights
+    rough = points.lloyd(points.seeds(count, rng, trials=1), 1.0, max_steps=0)
+    gaps = X - rough.centers[rough.labels]
+    costs = weights * np.einsum("ij,ij->i", gaps, gaps)
+    shares = weights / np.bincount(rough.labels, weights)[rough.labels] / count
+    chances = size * (costs / max(costs.sum(), 1e-300) + shares + weights / weights.sum()) / 3
+    # A few heavy rows can use up the budget: the floor keeps enough distinct ones for any count.
+    chances = np.clip(chances, size / 4 / len(X), 1.0)
+    # Evenly spaced draws over rows sorted by cluster vary far less than independent ones.
+    order = np.argsort(rough.labels, kind="stable")
+    kept = order[np.diff(np.floor(np.cumsum(chances[order]) + rng.random()), prepend=0) > 0]
+    return Points(X[kept], weights[kept] / chances[kept], points.spherical)
+
+
+def _polish(
+    rows: Rows, view: Rows, counts: Sequence[int], *searches: dict[int, Floats]
+) -> dict[int, Fit]:
+    points = Points(*rows)
+    narrow = view[0].shape[1] < points.X.shape[1]
+    viewed = Points(*view) if narrow else points
+    # Many rows are a sample of more, and settling them to the last one only fits its noise.
+    tolerance = _SAMPLE_TOLERANCE if len(points.X) >= 10_000 else _POLISH_TOLERANCE
+    fits = {}
+    for c in counts:
+        starts = [viewed.assign(search[c]) for search in searches]
+        start = starts[first_least(np.array([each.inertia for each in starts]))]
+        if narrow:
+            fit = points.lloyd(
+                points.means(viewed.lloyd(start.centers, _SEARCH_TOLERANCE)), tolerance
+            )
+        else:
+            fit = points.lloyd(start.centers, tolerance)
+        order = np.argsort(-np.bincount(fit.labels, points.weights, c), kind="stable")
+        fits[c] = Fit(
+            fit.centers[order], np.argsort(order).astype(np.int32)[fit.labels], fit.inertia
+        )
+    return fits

@@ -1,0 +1,1 @@
+"""Blocks, reductions, sampling, preprocessing and compiled kernels: what every layer uses."""

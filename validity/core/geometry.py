@@ -1,0 +1,29 @@
+"""The working space, in which all distances are Euclidean and no digits are wasted on offsets."""
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+
+
+def exact_origin(low: Floats, high: Floats) -> Floats:
+    """A point near the data whose subtraction rounds nothing, so that ties stay ties.
+
+    A difference of floats within a factor of two of each other is exact. A column that is not so
+    narrow lies no further from zero than it is wide, and needs no shift.
+    """
+    positive = (low > 0) & (high / 2 <= low)
+    negative = (high < 0) & (low / 2 >= high)
+    return np.where(positive, low, np.where(negative, high, 0.0))
+
+
+def unit_rows(X: Floats) -> Floats:
+    """Scale rows to length one. Zero rows stay zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", X, X))
+    return ready(X / np.where(lengths > 0, lengths, 1.0)[:, None])
+
+
+def to_working_space(values: Array, origin: Floats, metric: str) -> Floats:
+    X = ready(values)
+    if metric == "cosine":
+        return unit_rows(X)
+    return X - origin if origin.any() else X

@@ -1,0 +1,222 @@
+"""Every accepted kind of input, seen as one thing: consecutive pieces of NumPy rows."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from os import PathLike
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.task_spec import Task
+
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.errors import InputError
+
+MAX_DENSIFIED_BYTES = 2 * 2**30
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An input as its own chunks: one array in memory, or one Delayed array per Dask chunk."""
+
+    pieces: Sequence[Any]
+    lengths: Sequence[int]
+    lazy: bool
+    n_columns: int = 1
+    itemsize: int = 8
+    columns: list[str] | None = None
+
+    def __len__(self) -> int:
+        return sum(self.lengths)
+
+    def cut(self, offsets: Array) -> list[Any]:
+        """Return the same rows as Delayed arrays that begin at `offsets`."""
+        if not self.lazy:
+            return [constant(self.pieces[0][start:stop]) for start, stop in pairwise(offsets)]
+        ends = np.cumsum(self.lengths)
+        blocks = []
+        for start, stop in pairwise(offsets):
+            # A slice is its own task, so that only the slice travels between workers.
+            slices = []
+            for i in range(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1):
+                if length := self.lengths[i]:
+                    first = ends[i] - length
+                    bounds = int(max(start - first, 0)), int(stop - first)
+                    slices.append(delayed(_slice)(self.pieces[i], length, *bounds))
+            blocks.append(slices[0] if len(slices) == 1 else delayed(_stacked)(*slices))
+        return blocks
+
+
+def constant(value: Any) -> Any:
+    """Put `value` in a graph once, unhashed and unsearched, however many tasks use it."""
+    key = f"constant-{uuid4().hex}"
+    return Delayed(key, {key: Task(key, _Opaque(value))})
+
+
+class _Opaque:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def matrix_rows(X: Any) -> Rows:
+    """Read a NumPy or Dask array, a pandas or Dask DataFrame, or an Arrow table."""
+    if isinstance(X, Rows):
+        return X
+    if isinstance(X, str | PathLike):
+        raise InputError("X is a path or text: load it first, or give the file to `kscout run`.")
+    if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
+        X = X.to_pandas()
+    elif _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix"):
+        X = _densified(X)
+    elif not hasattr(X, "shape"):
+        X = _numbers(X)
+    if len(X.shape) != 2:
+        raise InputError(
+            f"X has {len(X.shape)} dimension(s), but it must have two: rows and columns. "
+            "Reshape one feature with X.reshape(-1, 1), or one row with X.reshape(1, -1)."
+        )
+    if not X.shape[1]:
+        raise InputError("X has no columns.")
+    columns = [str(name) for name in X.columns] if hasattr(X, "columns") else None
+    dtypes = list(X.dtypes) if columns else [X.dtype]
+    if columns and (
+        bad := [
+            name
+            for name, dtype in zip(columns, dtypes, strict=True)
+            if getattr(dtype, "kind", "f") not in "biuf" and str(dtype) != "object"
+        ]
+    ):
+        raise InputError(f"These columns of X are not numeric: {bad}. Drop or encode them.")
+    itemsize = 4 if all(dtype == np.float32 for dtype in dtypes) else 8
+    return Rows(*_pieces(X, _numbers), X.shape[1], itemsize, columns)
+
+
+def named_columns(X: Any, columns: Sequence[str] | None) -> Any:
+    """These columns of X, in this order, if both have names."""
+    arrow = hasattr(X, "column_names")
+    given = list(X.column_names if arrow else getattr(X, "columns", ()))
+    if not columns or not given or list(map(str, given)) == list(columns):
+        return X
+    names = {str(name): name for name in given}
+    if missing := [name for name in columns if name not in names]:
+        raise InputError(f"X lacks the columns {missing}.")
+    wanted = [names[name] for name in columns]
+    return X.select(wanted) if arrow else X[wanted]
+
+
+def vector_rows(values: Any, name: str, n_rows: int) -> Rows:
+    """Read one value per row, of any type and in any chunking."""
+    if isinstance(values, list | tuple):
+        values = np.fromiter(values, object, len(values))  # 1 and "1" stay different
+    elif not dask.is_dask_collection(values):
+        values = np.asarray(values)
+    if values.ndim == 0 or tuple(values.shape[1:]) not in ((), (1,)):
+        raise InputError(f"{name} must hold one value per row, not a table or a single value.")
+    rows = Rows(*_pieces(values, _flat))
+    if len(rows) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows but {name} has {len(rows):,} values.")
+    return rows
+
+
+def map_rows(rows: Rows, function: Callable[[Array], Array]) -> Any:
+    """Apply `function`, which gives an int32 per row: lazily, chunk for chunk, for Dask input."""
+    task = partial(delayed(_call), constant(function))
+    if not rows.lazy:
+        step = max(1, 2**20 // rows.n_columns)
+        starts = np.arange(0, max(len(rows), 1) + step, step)
+        return np.concatenate(dask.compute(*map(task, rows.cut(starts), starts)))
+    import dask.array as da
+
+    parts = map(task, rows.pieces, accumulate(rows.lengths, initial=0))
+    return da.concatenate(
+        [da.from_delayed(part, (n,), np.int32) for part, n in zip(parts, rows.lengths, strict=True)]
+    )
+
+
+def _pieces(values: Any, convert: Callable[[Any], Array]) -> tuple[list[Any], list[int], bool]:
+    if not dask.is_dask_collection(values):
+        return [convert(values)], [values.shape[0]], False
+    lengths = [np.nan]
+    if hasattr(values, "chunks"):
+        if values.ndim == 2 and values.numblocks[1] > 1:
+            values = values.rechunk({1: -1})
+        lengths = list(values.chunks[0])
+        chunks = values.to_delayed().ravel()
+    else:
+        chunks = values.to_delayed()
+    pieces = [delayed(convert)(chunk) for chunk in chunks]
+    if np.isnan(lengths).any():
+        lengths = list(dask.compute(*(delayed(len)(piece) for piece in pieces)))
+    return pieces, [int(length) for length in lengths], True
+
+
+def _numbers(chunk: Any) -> Array:
+    """A chunk as real numbers, in its own dtype: blocks are widened to float64 one at a time."""
+    try:
+        if hasattr(chunk, "toarray"):
+            chunk = chunk.toarray()
+        values = np.asarray(chunk)
+        if values.dtype == object and hasattr(chunk, "iloc"):  # nullable or mixed columns
+            return np.asarray(chunk.astype("Float64").to_numpy(np.float64, na_value=np.nan))
+        if values.dtype == object:
+            return values.astype(np.float64)
+    except (TypeError, ValueError):
+        if _is(chunk, "pandas", "DataFrame"):
+            suspects = [str(name) for name, dtype in chunk.dtypes.items() if str(dtype) == "object"]
+            fault = f"X holds values that are not single numbers: see the columns {suspects}."
+        else:
+            fault = "X holds values that are not numbers, or rows of different lengths."
+        raise InputError(fault) from None
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"X has the dtype {values.dtype}: it must hold real numbers.")
+    if np.ma.is_masked(chunk):
+        raise InputError("X has masked values. Drop or fill them first.")
+    return values
+
+
+def _densified(X: Any) -> Any:
+    size = 8 * X.shape[0] * X.shape[-1]
+    if size > MAX_DENSIFIED_BYTES:
+        raise InputError(
+            f"This sparse matrix would take {size / 2**30:,.1f} GiB when made dense; the limit is "
+            f"{MAX_DENSIFIED_BYTES // 2**30} GiB. Reduce it first, for example with "
+            "sklearn.decomposition.TruncatedSVD."
+        )
+    return X.toarray()
+
+
+def _is(value: Any, module: str, name: str) -> bool:
+    # A value cannot come from a module that nobody imported.
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _flat(chunk: Any) -> Array:
+    return np.asarray(chunk).reshape(-1)
+
+
+def _slice(piece: Array, length: int, start: int, stop: int) -> Array:
+    if len(piece) != length:
+        raise InputError(f"A chunk had {length:,} rows and now has {len(piece):,}: it changed.")
+    # A view would keep the whole chunk in memory, where Dask counts only the slice.
+    return piece if start == 0 and stop >= length else piece[start:stop].copy()
+
+
+def _stacked(*slices: Array) -> Array:
+    return np.concatenate(slices)
+
+
+def _call(function: Callable[[Array], Array], piece: Array, start: int) -> Array:
+    try:
+        return function(piece)
+    except InputError as error:
+        if start:
+            raise InputError(f"Counting from row {start:,}: {error}") from None
+        raise

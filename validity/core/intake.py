@@ -1,0 +1,175 @@
+"""From a user's arrays to a checked Dataset."""
+
+from dataclasses import replace
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import delayed
+
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import active_client, fits_in_memory
+from prefect_kscout.validity.core.geometry import exact_origin, unit_rows
+from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows, vector_rows
+from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.settings import METRICS, check_choice
+
+# Sums of squared distances must stay within float64.
+_LARGEST, _SMALLEST = 1e140, 1e-140
+
+
+def as_dataset(
+    X: Any,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    labels: Any = None,
+    block_rows: int | None = None,
+) -> Dataset:
+    """Check the input in one pass and cut it into canonical blocks, less rows of zero weight."""
+    check_choice("metric", metric, METRICS)
+    rows = matrix_rows(X)
+    if not len(rows):
+        raise InputError("X has no rows.")
+    vectors = {"sample_weight": sample_weight, "labels": labels}
+    given = {
+        name: vector_rows(values, name, len(rows))
+        for name, values in vectors.items()
+        if values is not None
+    }
+    return _build({"X": rows, **given}, metric, block_rows)
+
+
+def block_offsets(n_rows: int, n_columns: int, block_rows: int | None = None) -> Array:
+    """Bounds of equal blocks: at least 8 where that leaves 8,192 rows each, none above 16 MiB."""
+    if not block_rows and n_rows * max(n_columns, 8) <= 2**18:  # more tasks would cost more
+        return np.array([0, n_rows])
+    most = block_rows or min(max(n_rows // 8 + 1, 8192), 2**18, max(2**21 // n_columns, 64))
+    count = -(-n_rows // most)
+    count += count % 2 if count > 1 and not block_rows else 0  # an odd block leaves a core idle
+    return np.arange(count + 1) * n_rows // count
+
+
+def check_values(X: Array, metric: str, start: int = 0) -> tuple[Floats, Floats]:
+    """Refuse rows that have no place in the space; return each column's least and greatest."""
+    X = ready(X)
+    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+    if (row := _bounds(X, low, high)) >= 0:
+        column = int(np.argmin(np.abs(X[row]) <= _LARGEST))
+        fault = f"beyond {_LARGEST:g}" if np.isfinite(X[row, column]) else "NaN or infinite"
+        raise InputError(
+            f"X is {fault} at row {start + row:,}, column {column}. Drop or replace such values."
+        )
+    if metric == "cosine":
+        if not (nonzero := np.einsum("ij,ij->i", X, X) >= _SMALLEST**2).all():
+            raise InputError(
+                f"Row {start + int(np.argmin(nonzero)):,} of X is all zeros, or shorter than "
+                f"{_SMALLEST:g}, so it has no direction for the cosine metric. Drop such rows."
+            )
+        return check_values(unit_rows(X), "euclidean")
+    return low, high
+
+
+def _build(inputs: dict[str, Rows], metric: str, block_rows: int | None) -> Dataset:
+    rows = inputs["X"]
+    offsets = block_offsets(len(rows), rows.n_columns, block_rows)
+    parts = {name: each.cut(offsets) for name, each in inputs.items()}
+    local = not active_client() and not any(each.lazy for each in inputs.values())
+    resident = local or fits_in_memory(len(rows) * rows.n_columns * rows.itemsize)
+    if resident and not local:
+        (parts,) = dask.persist(parts)
+
+    weights = parts.get("sample_weight")
+    surveys = [
+        delayed(_survey)(values, weights and weights[i], metric, int(offsets[i]))
+        for i, values in enumerate(parts["X"])
+    ]
+    lows, highs, kept = zip(*dask.compute(*surveys), strict=True)
+    if weights and sum(kept) < len(rows):
+        if not sum(kept):
+            raise InputError("Every sample_weight is zero, which leaves no rows.")
+        for name, each in inputs.items():
+            pieces = [delayed(_weighty)(*pair) for pair in zip(parts[name], weights, strict=True)]
+            inputs[name] = replace(each, pieces=pieces, lengths=kept, lazy=True)
+        return _build(inputs, metric, block_rows)
+
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    if 0 < (high - low).max() < _SMALLEST:
+        raise InputError(f"The rows of X differ by less than {_SMALLEST:g}. Scale them up.")
+    origin = np.zeros_like(low) if metric == "cosine" else exact_origin(low, high)
+    return Dataset(
+        values=parts["X"],
+        offsets=offsets,
+        origin=origin,
+        low=low - origin,
+        high=high - origin,
+        metric=metric,
+        resident=resident,
+        itemsize=rows.itemsize,
+        weights=weights,
+        labels=_encoded(parts["labels"], resident) if "labels" in parts else None,
+        columns=rows.columns,
+    )
+
+
+def _survey(X: Array, weights: Any, metric: str, start: int) -> tuple[Floats, Floats, int]:
+    if weights is None:
+        return *check_values(X, metric, start), len(X)
+    try:
+        weights = ready(weights)
+    except (TypeError, ValueError):
+        raise InputError("sample_weight holds values that are not numbers.") from None
+    if not (valid := (weights >= 0) & (weights <= _LARGEST)).all():
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"sample_weight is {weights[row]:g} at row {start + row:,}: it must be finite, not "
+            f"negative, and at most {_LARGEST:g}."
+        )
+    return *check_values(X, metric, start), int(np.count_nonzero(weights))
+
+
+def _weighty(values: Array, weights: Array) -> Array:
+    return values[ready(weights) > 0]
+
+
+def _encoded(labels: list[Any], resident: bool) -> list[Any]:
+    """Number labels of any type from 0, in order of first appearance."""
+    names = dask.compute(*(delayed(_names)(part) for part in labels))
+    codes = constant(_names(np.concatenate(names)))
+    encoded = [delayed(_codes)(part, codes) for part in labels]
+    return list(dask.persist(*encoded)) if resident else encoded
+
+
+def _names(labels: Array) -> Array:
+    import pandas as pd
+
+    try:
+        names = pd.unique(labels)
+    except TypeError:
+        raise InputError("labels holds lists or the like: give one plain value per row.") from None
+    if pd.isna(names).any():
+        raise InputError("Some labels are missing. Drop those rows, or give them a label.")
+    return np.asarray(names)
+
+
+def _codes(labels: Array, names: Array) -> Array:
+    import pandas as pd
+
+    codes, _ = pd.factorize(np.concatenate([names, labels]))
+    return np.asarray(codes[None, len(names) :], np.int32)
+
+
+@kernel
+def _bounds(X: Floats, low: Floats, high: Floats) -> int:
+    """Widen `low` and `high` to hold X; return the first row out of range, or -1."""
+    for i in range(X.shape[0]):
+        fine = True
+        for j in range(X.shape[1]):
+            value = X[i, j]
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+            fine &= abs(value) <= _LARGEST
+        if not fine:
+            return i
+    return -1

@@ -1,0 +1,80 @@
+"""How a table's columns become the features that are clustered. Saved with the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.errors import InputError
+
+_ARRAYS = ("center", "spread", "components")
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """features = ((originals - center) / spread) @ components.T, each step if it is set."""
+
+    inputs: Mapping[str, int]  # the source's columns and their widths: over 1 for a list
+    identifiers: tuple[str, ...] = ()
+    drops_zero_rows: bool = False
+    center: Floats | None = None
+    spread: Floats | None = None
+    components: Floats | None = None
+    note: str = ""  # what was done and why, for people
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        """A name for each column of the originals."""
+        return [
+            name if width == 1 else f"{name}[{i}]"
+            for name, width in self.inputs.items()
+            for i in range(width)
+        ]
+
+    @property
+    def scale(self) -> str:
+        return "none" if self.spread is None else "standard"
+
+    @property
+    def is_identity(self) -> bool:
+        return all(getattr(self, name) is None for name in _ARRAYS)
+
+    def transform(self, originals: Array) -> Array:
+        """Rows in the original columns and units, as features."""
+        X = np.asarray(originals)
+        if X.ndim != 2 or X.shape[1] != sum(self.inputs.values()):
+            raise InputError(
+                f"The model needs rows of {len(self.columns)} columns, not the shape {X.shape}."
+            )
+        if self.is_identity:
+            return X
+        X = X - (0.0 if self.center is None else self.center)
+        if self.spread is not None:
+            X /= self.spread
+        if self.components is None:
+            narrow = np.asarray(originals).dtype == np.float32
+            return np.asarray(X, np.float32 if narrow else np.float64)
+        # A matrix product's last bits depend on the batch. Rounding keeps equal rows equal.
+        return np.asarray(X @ self.components.T, np.float32)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return values | {
+            "inputs": [list(item) for item in self.inputs.items()],  # sorted keys would reorder
+            "identifiers": list(self.identifiers),
+            "warnings": list(self.warnings),
+            "scale": self.scale,
+            **{name: None if values[name] is None else values[name].tolist() for name in _ARRAYS},
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Preprocessing":
+        values: dict[str, Any] = {each.name: saved[each.name] for each in fields(cls)}
+        values |= {name: np.array(saved[name]) for name in _ARRAYS if saved[name] is not None}
+        values |= {name: tuple(saved[name]) for name in ("identifiers", "warnings")}
+        values["inputs"] = dict(saved["inputs"])
+        return cls(**values)

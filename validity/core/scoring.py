@@ -1,0 +1,33 @@
+"""The labelled data that indices and pair searches work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.dataset import Block, Dataset
+from prefect_kscout.validity.core.settings import Settings
+
+if TYPE_CHECKING:
+    from prefect_kscout.validity.clustering.candidates import Candidate
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """What every index may use. Lists have one entry per candidate; no cluster is empty."""
+
+    data: Dataset  # its blocks carry every candidate's labels
+    settings: Settings
+    counts: list[int]
+    sizes: list[Array]  # rows per cluster
+    masses: list[Floats]  # weight per cluster
+    centroids: list[Floats]  # weighted means, in the working space
+    candidates: "Sequence[Candidate] | None" = None  # None for labels made elsewhere
+    sample: Block | None = None  # uniform and labelled; all the rows if they are few
+    sample_rows: Array | None = None  # its ascending row numbers
+    sample_size: int | None = None  # a score function's request for an estimate
+    exact: bool = False  # no estimates at all
+    shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
+
+    def must_be_exact(self, name: str) -> bool:
+        return self.exact or self.settings.rule == name

@@ -1,0 +1,128 @@
+"""What a selection is asked to do, checked before any data is touched."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+from prefect_kscout.validity.core.errors import InputError
+
+ALGORITHMS = ("kmeans", "spectral", "auto", "dask-ml")
+LINKAGES = ("single", "complete", "average", "centroid", "average_centroid")
+DIAMETERS = ("complete", "average", "centroid")
+METRICS = ("euclidean", "cosine")
+DEFAULT_INDICES = ("nni", "dunn", "silhouette", "calinski_harabasz", "davies_bouldin", "xie_beni")
+REFITTING_INDICES = ("gap", "stability", "resampling")
+
+MAX_CANDIDATES = 256
+MAX_CLUSTERS = 2048
+MAX_NEIGHBORS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `select` other than the data.
+
+    `clusters` and `indices` take any iterable, or text such as "2:20" and "nni,dunn", and are
+    stored as tuples. `indices` ends up holding NNI and the deciding index too.
+    """
+
+    clusters: Any = None
+    algorithm: Any = "kmeans"
+    rule: str = "auto"
+    indices: Any = None
+    n_neighbors: int = 10
+    linkage: str = "single"
+    diameter: str = "complete"
+    sigma: float | None = None
+    metric: str = "euclidean"
+    exact: bool = False
+    random_state: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.algorithm, str):
+            check_choice("algorithm", self.algorithm, ALGORITHMS)
+        elif isinstance(self.algorithm, type):
+            raise InputError(f"algorithm is a class: pass {self.algorithm.__name__}() instead.")
+        elif not (hasattr(self.algorithm, "fit") and hasattr(self.algorithm, "get_params")):
+            raise InputError(
+                f"algorithm is {self.algorithm!r}: pass a scikit-learn-style estimator "
+                f"or one of {', '.join(ALGORITHMS)}."
+            )
+        check_choice("linkage", self.linkage, LINKAGES)
+        check_choice("diameter", self.diameter, DIAMETERS)
+        check_choice("metric", self.metric, METRICS)
+        if self.sigma is not None:
+            if not (isinstance(self.sigma, Real) and 0 < self.sigma < math.inf):
+                raise InputError(f"sigma is {self.sigma!r}: it must be a positive number.")
+            if self.algorithm not in ("spectral", "auto"):
+                raise InputError("sigma is for spectral clustering: set algorithm to spectral.")
+        tidy = {
+            "clusters": None if self.clusters is None else parse_clusters(self.clusters),
+            "indices": _indices(self.indices, self.rule),
+            "n_neighbors": check_whole("n_neighbors", self.n_neighbors, 1, MAX_NEIGHBORS),
+            "random_state": check_whole("The seed", self.random_state, 0, 2**32 - 1),
+        }
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} is {value!r}: choose from {', '.join(choices)}.")
+
+
+def check_whole(name: str, value: Any, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name} is {value!r}: it must be a whole number from {low} to {high:,}.")
+    return int(value)
+
+
+def parse_clusters(clusters: str | int | Iterable[int]) -> tuple[int, ...]:
+    """Return the sorted counts in an iterable, or in text such as "2:20", "5:50:5" or "3,5,8"."""
+    counts: Any = _read_counts(clusters) if isinstance(clusters, str) else clusters
+    if not isinstance(counts, Iterable):
+        counts = [counts]
+    # An endless or huge iterable must be refused without being walked.
+    head = list(islice(counts, MAX_CANDIDATES + 1))
+    if len(head) > MAX_CANDIDATES:
+        asked = len(counts) if isinstance(counts, Collection) else len(head)
+        raise InputError(
+            f"At least {asked:,} candidate counts would cost some {(asked / 19) ** 2:,.0f} times "
+            f"the default sweep; the limit is {MAX_CANDIDATES}. Search in steps, such as "
+            "10:1000:10, then closely around the best count."
+        )
+    found = sorted({check_whole("A cluster count", c, 1, MAX_CLUSTERS) for c in head})
+    if not found or found[-1] < 2:
+        raise InputError(
+            f"clusters is {clusters!r}, which holds no count of 2 or more: "
+            "give a range from low to high, such as 2:20."
+        )
+    return tuple(found)
+
+
+def _read_counts(text: str) -> Iterable[int]:
+    if match := re.fullmatch(r"\s*(\d{1,18})\s*:\s*(\d{1,18})\s*(?::\s*([1-9]\d*)\s*)?", text):
+        return range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
+    if re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)*", text):
+        return [int(count) for count in text.split(",")]
+    raise InputError(f"clusters is {text!r}: write a range such as 2:20 or a list such as 3,5,8.")
+
+
+def _indices(indices: Any, rule: str) -> tuple[Any, ...]:
+    if isinstance(indices, str):
+        indices = [name.strip() for name in indices.split(",") if name.strip()]
+    elif not isinstance(indices, Iterable):
+        indices = DEFAULT_INDICES if indices is None else [indices]
+    built_in, by_name = DEFAULT_INDICES + REFITTING_INDICES, {}
+    for index in ("nni", *indices):
+        if not hasattr(index, "name"):  # else it is defined outside the package
+            check_choice("An index", index, built_in)
+        by_name[getattr(index, "name", index)] = index
+    check_choice("rule", rule, dict.fromkeys(["auto", *built_in, *by_name]))
+    if rule != "auto":
+        by_name.setdefault(rule, rule)
+    return tuple(by_name.values())

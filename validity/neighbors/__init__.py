@@ -1,6 +1,0 @@
-"""Exact nearest neighbours. Equal distances rank by lower row number."""
-
-from prefect_kscout.validity.neighbors.graph import nearest_neighbors
-from prefect_kscout.validity.neighbors.search import knn, query
-
-__all__ = ["knn", "nearest_neighbors", "query"]

@@ -1,0 +1,21 @@
+"""One report, shown as a page, as a markdown artifact and in notebooks."""
+
+from prefect_kscout.validity.output.report.scores import scores_rows
+from prefect_kscout.validity.output.report.views import (
+    plot_curves,
+    score_rows,
+    scores_markdown,
+    selection_html,
+    to_html,
+    to_markdown,
+)
+
+__all__ = [
+    "plot_curves",
+    "score_rows",
+    "scores_markdown",
+    "scores_rows",
+    "selection_html",
+    "to_html",
+    "to_markdown",
+]

@@ -1,0 +1,195 @@
+"""The two figures. They use no pyplot state and show no column names, which a font may lack."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from prefect_kscout.validity.output.report.wording import algorithm_title, color, index_title
+
+if TYPE_CHECKING:
+    from prefect_kscout.validity.output.runs.density import Density
+
+_INK, _GREY, _RULE, _PICK, _BAND = "#1f2933", "#5b6875", "#d5dae0", "#d1495b", "#fde9b5"
+_WIDTH, _DPI = 10.2, 130
+_RING: dict[str, Any] = {"ls": "", "marker": "o", "ms": 10, "mfc": "none", "mec": _PICK, "mew": 1.7}
+
+# How each kind of value is marked: its legend and its marker.
+_MARKS = {
+    "exact": ("", "o"),
+    "estimate": ("estimate \N{PLUS-MINUS SIGN} 2 s.e.", "o"),
+    "lower_bound": ("at least", "^"),
+    "upper_bound": ("at most", "v"),
+    "overflow": ("infinite", "*"),
+    "zero": ("zero", "s"),
+    "undefined": ("undefined or infeasible", "x"),
+}
+
+
+class Plot(Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.canvas.print_figure(buffer, format="png", dpi=_DPI, facecolor="white")
+    return buffer.getvalue()
+
+
+def curves(result: Mapping[str, Any]) -> Figure:
+    """A panel for each index against c."""
+    names = [*result["directions"], "inertia"]
+    across = 4 if len(names) > 6 and len(names) != 9 else 3
+    down = math.ceil(len(names) / across)
+    height = 2.35 * down + 0.45
+    figure = Plot(figsize=(_WIDTH, height))
+    margins = {"left": 0.055, "right": 0.99, "top": 1 - 0.5 / height, "bottom": 0.8 / height}
+    grid = figure.add_gridspec(down, across, hspace=0.55, wspace=0.28, **margins)
+    algorithms = list(dict.fromkeys(row["algorithm"] for row in result["scores"]))
+    kinds: set[str] = set()
+    for i, name in enumerate(names):
+        kinds |= _panel(figure.add_subplot(grid[divmod(i, across)]), name, result, algorithms)
+    figure.text(0.99, 0.13 / height, "number of clusters \u2192", ha="right", size=9, color=_GREY)
+
+    keys: list[Any] = [Patch(color=_BAND, label=f"chosen: {result['n_clusters']}")]
+    keys.append(Line2D([], [], label="the index's pick", **_RING))
+    if len(algorithms) > 1:
+        keys += [
+            Line2D([], [], color=color(i), label=algorithm_title(each))
+            for i, each in enumerate(algorithms)
+        ]
+    keys += [
+        Line2D([], [], label=label, **_style(kind, _GREY))
+        for kind, (label, _) in _MARKS.items()
+        if label and kind in kinds
+    ]
+    figure.legend(
+        handles=keys, loc="lower left", ncols=6, frameon=False, fontsize=9, columnspacing=1.2
+    )
+    return figure
+
+
+def _style(kind: str, ink: str) -> dict[str, Any]:
+    size, fill = (3, ink) if kind == "exact" else (4.5, "white")
+    return {"ls": "", "marker": _MARKS[kind][1], "ms": size, "color": ink, "mfc": fill}
+
+
+def _point(row: Mapping[str, Any], name: str) -> tuple[str, float, float]:
+    """A score's kind, height and standard error. NNI is drawn as its logarithm."""
+    status = row.get(f"{name}_status", "exact")
+    value, error = row[name], row.get(f"{name}_se") or 0.0
+    if name == "nni":
+        if row["log_nni"] is not None:
+            error = error / value / math.log(10) if value else 0.0
+            kind = status.removeprefix("overflow").strip(", ") or "exact"
+            return kind, row["log_nni"] / math.log(10), error
+        if value == 0:
+            return ("zero" if status == "exact" else status), -math.inf, 0.0
+    if value is None:
+        return ("overflow", math.inf, 0.0) if "overflow" in status else ("undefined", math.nan, 0.0)
+    return status, value, error
+
+
+def _panel(axes: Axes, name: str, result: Mapping[str, Any], algorithms: Sequence[str]) -> set[str]:
+    """Draw one index, and return the kinds of mark used."""
+    pick, higher = result["picks"].get(name), result["directions"].get(name)
+    kinds, at_pick = set(), []
+    for i, algorithm in enumerate(algorithms):
+        rows = [row for row in result["scores"] if row["algorithm"] == algorithm]
+        c = np.array([row["c"] for row in rows])
+        kind, y, error = map(np.array, zip(*(_point(row, name) for row in rows), strict=True))
+        finite = np.isfinite(y)
+        axes.plot(c, np.where(finite, y, np.nan), color=color(i), lw=1.3)
+        if (bars := finite & (error > 0)).any():
+            axes.vlines(c[bars], (y - 2 * error)[bars], (y + 2 * error)[bars], color(i), lw=1)
+        for each in set(kind):
+            # On a long curve, dots for the ordinary values would only thicken the line.
+            if each != "exact" or len(c) <= 40:
+                _mark(axes, c[kind == each], y[kind == each], _style(each, color(i)))
+        kinds |= set(kind)
+        at_pick += list(y[(c == pick) & ~np.isnan(y)])
+    if at_pick:
+        _mark(axes, np.array([pick]), np.array([max(at_pick) if higher else min(at_pick)]), _RING)
+
+    counts = [result["n_clusters"], *(row["c"] for row in result["scores"])]
+    pad = max(0.7, (max(counts) - min(counts)) / 25)
+    axes.axvspan(counts[0] - pad / 2, counts[0] + pad / 2, color=_BAND, lw=0, zorder=0)
+    axes.set_xlim(min(counts) - pad, max(counts) + pad)
+    axes.margins(y=0.14)
+    rough = "about " if name in result["estimated_picks"] else ""
+    title = index_title(name) + ("" if pick is None else f": {rough}{pick}")
+    hint = "for reference" if higher is None else f"{'higher' if higher else 'lower'} is better"
+    _dress(axes, title, f"log10, {hint}" if name == "nni" else hint)
+    low, high = axes.dataLim.intervaly
+    if higher is False and name != "nni" and 0 < 100 * low < high:  # or the low end would be flat
+        axes.set_yscale("log")
+        axes.minorticks_off()
+    axes.yaxis.set_major_formatter(lambda value, _: _tick(value))
+    return kinds
+
+
+def _mark(axes: Axes, c: Any, y: Any, style: Mapping[str, Any]) -> None:
+    """Values with no height sit on the top edge if infinite, else on the bottom one."""
+    finite = np.isfinite(y)
+    if finite.any():
+        axes.plot(c[finite], y[finite], **style)
+    if not finite.all():
+        edge = np.where(y[~finite] > 0, 0.955, 0.045)
+        axes.plot(c[~finite], edge, transform=axes.get_xaxis_transform(), scaley=False, **style)
+
+
+def _dress(axes: Axes, title: str, hint: str) -> None:
+    where: dict[str, Any] = {"transform": axes.transAxes, "parse_math": False}
+    axes.text(0, 1.16, title, size=10, weight="bold", color=_INK, **where)
+    axes.text(0, 1.04, hint, size=8.5, color=_GREY, **where)
+    axes.set_title("", y=1)  # a fixed height spares Matplotlib a slow search for one
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.tick_params(labelsize=8.5, colors=_GREY, length=2)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(_RULE)
+
+
+def _tick(value: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1000 * size:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.3g}".replace("e+", "e")
+
+
+def picture(density: "Density") -> Figure:
+    """The density of the rows, coloured by cluster."""
+    flat = density.n_columns == 1
+    figure = Plot(figsize=(_WIDTH, 2.6 if flat else 5.2))
+    axes = figure.add_axes((0.002, 0.004, 0.996, 0.992), xticks=[], yticks=[])
+    axes.spines[:].set_color(_RULE)
+    if flat:
+        for cluster in density.peaks:
+            level = density.levels[cluster]
+            axes.fill_between(range(len(level)), level, color=color(cluster), alpha=0.6, lw=0)
+        axes.set_ylim(0, 1.15 * density.levels.max())
+    else:
+        inks = np.array([to_rgb(color(i)) for i in range(density.owners.max() + 1)])
+        image = 255 - 255 * density.shades()[..., None] * (1 - inks[density.owners])
+        axes.imshow(image.astype(np.uint8), origin="lower", aspect="auto", interpolation="bilinear")
+    few = len(density.peaks) <= 30
+    box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "none", "alpha": 0.8} if few else None
+    style: dict[str, Any] = {"size": 11 if few else 7, "weight": "bold", "color": _INK}
+    placed: list[tuple[int, float]] = []
+    for cluster, (x, y) in density.peaks.items():
+        height = density.levels[cluster, x] / 2 if flat else y
+        if all(abs(x - u) > 12 or abs(height - v) > 8 for u, v in placed):  # else illegible
+            axes.text(x, height, str(cluster), ha="center", va="center", bbox=box, **style)
+            placed.append((x, height))
+    return figure

@@ -1,0 +1,62 @@
+"""Names, numbers and colours, as the text and the figures both show them."""
+
+import colorsys
+import math
+
+# Each index's title, and what it measures.
+_INDICES = {
+    "auto": ("Default rule", "how sparse the boundaries are, against those of finer splits"),
+    "nni": ("NNI", "rows whose nearest neighbours are in another cluster"),
+    "dunn": ("Dunn", "the narrowest gap between clusters against the widest cluster"),
+    "silhouette": ("Silhouette", "how much nearer rows are to their own cluster than the next"),
+    "calinski_harabasz": ("Calinski-Harabasz", "variance between clusters against that within"),
+    "davies_bouldin": ("Davies-Bouldin", "each cluster's overlap with its most similar one"),
+    "xie_beni": ("Xie-Beni", "scatter within clusters against the two closest centres"),
+    "gap": ("Gap statistic", "compactness against that of data with no clusters"),
+    "stability": ("Stability", "how well clusterings of two halves agree"),
+    "resampling": ("Resampling", "how well the clusters survive local resampling"),
+    "inertia": ("Inertia", "squared distances to the centroids"),
+}
+_ALGORITHMS = {"kmeans": "K-means", "spectral": "Spectral"}
+_PALETTE = "3f7fbf e8862e 3fa06a d1495b 8d6bc0 2aa9b8 c9a227 d873b0 8c6a53 6b7a8a".split()  # noqa: SIM905
+
+
+def index_title(name: str) -> str:
+    return _INDICES.get(name, (name, ""))[0]
+
+
+def index_meaning(name: str) -> str:
+    return _INDICES.get(name, (name, ""))[1]
+
+
+def algorithm_title(name: str) -> str:
+    return _ALGORITHMS.get(name, name)
+
+
+def color(cluster: int) -> str:
+    """Fixed by the id, so that a cluster keeps its colour from run to run."""
+    if cluster < len(_PALETTE):
+        return f"#{_PALETTE[cluster]}"
+    rgb = colorsys.hls_to_rgb(cluster * 0.381966 % 1, 0.5 + 0.08 * (cluster % 3), 0.52)
+    return f"#{bytes(round(255 * channel) for channel in rgb).hex()}"
+
+
+def number(value: float, digits: int = 3, unit: float = math.inf) -> str:
+    """Round to so many digits, or to more if a difference of `unit` would not show."""
+    if not value or not math.isfinite(value):
+        return f"{value or 0:g}"
+    size = math.floor(math.log10(abs(value)))
+    if 0 < unit < math.inf:
+        digits = min(15, digits + max(0, size - math.floor(math.log10(unit))))
+    if not -4 <= size < max(9, digits):
+        return f"{value:.{digits - 1}e}"
+    decimals = digits - 1 - size
+    return f"{round(value, decimals):,.{max(0, decimals)}f}"
+
+
+def share(fraction: float) -> str:
+    return "<0.1%" if 0 < fraction < 0.001 else f"{fraction:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

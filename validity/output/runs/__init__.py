@@ -1,0 +1,23 @@
+"""Run folders: what a run leaves behind, and how it compares with the one before."""
+
+from prefect_kscout.validity.output.runs.folder import (
+    load_run,
+    previous_run,
+    save_run,
+    save_selection,
+)
+from prefect_kscout.validity.output.runs.labels import check_labels_output, write_labels
+from prefect_kscout.validity.output.runs.publishing import check_output
+from prefect_kscout.validity.output.runs.run import Run, build_run
+
+__all__ = [
+    "Run",
+    "build_run",
+    "check_labels_output",
+    "check_output",
+    "load_run",
+    "previous_run",
+    "save_run",
+    "save_selection",
+    "write_labels",
+]

@@ -1,0 +1,136 @@
+"""Save a run to a folder, and open it again."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.runs.labels import write_parts
+from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, REPORT, RESULT
+from prefect_kscout.validity.output.runs.model_file import (
+    DAMAGE,
+    check_version,
+    dump_model,
+    parse_model,
+)
+from prefect_kscout.validity.output.runs.publishing import check_output, publish
+from prefect_kscout.validity.output.runs.run import Run, build_run
+from prefect_kscout.validity.output.runs.store import Location, Options, Place
+
+if TYPE_CHECKING:
+    from prefect_kscout.validity.result import Selection
+
+_READ_ATTEMPTS = 3
+
+
+def save_run(
+    run: Run, label_parts: Sequence[Delayed] | None, url: Location, storage_options: Options = None
+) -> dict[str, str]:
+    """Replace the run at `url`, and return the addresses of result, labels, model and report.
+
+    Without `label_parts`, only what the next run compares itself with is kept: result and model.
+    """
+    check_output(url, storage_options)
+    folder = Place.at(url, storage_options)
+    names = {"model": MODEL}
+
+    def write(target: Place, prefix: str) -> bytes:
+        (target / MODEL).write(dump_model(run.model, run.preprocessing, run.id))
+        if label_parts is not None:
+            began = time.perf_counter()
+            write_parts(label_parts, target / LABELS, run.id[-8:])
+            run.result["timings"]["write"] = time.perf_counter() - began
+            names["labels"] = LABELS
+            if page := _render(run):
+                (target / REPORT).write(page)
+                names["report"] = REPORT
+        files = {kind: prefix + name for kind, name in names.items()}
+        return json.dumps({**run.result, "files": files}, indent=2, allow_nan=False).encode()
+
+    home = publish(folder, write)
+    return {"result": str(folder / RESULT)} | {k: str(home / name) for k, name in names.items()}
+
+
+def _render(run: Run) -> bytes | None:
+    try:
+        from prefect_kscout.validity.output.report import to_html
+
+        return to_html(run).encode(errors="replace")
+    except Exception as error:  # the result matters more than its report
+        run.warn("report_failed", "The report could not be made", error)
+        return None
+
+
+def save_selection(selection: "Selection", path: Location, storage_options: Options = None) -> None:
+    """Save a library result as a run folder, under the cluster ids that it already has."""
+    labels: Any = selection.labels
+    if labels is None:
+        parts = None
+    else:
+        blocks = labels.to_delayed() if dask.is_dask_collection(labels) else [np.asarray(labels)]
+        parts = [dask.delayed(_label_table)(block) for block in blocks]
+    inputs = dict.fromkeys(selection.columns or (), 1)
+    named = len(inputs) == len(selection.model.origin)
+    as_given = Preprocessing(inputs, drops_zero_rows=selection.model.metric == "cosine")
+    run = build_run(selection, preprocessing=as_given if named else None)
+    save_run(run, parts, path, storage_options)
+
+
+def _label_table(labels: Any) -> pa.Table:
+    return pa.table({"cluster": np.asarray(labels, np.int32)})
+
+
+def load_run(url: Location, storage_options: Options = None) -> Run:
+    """Open a run folder. The run's `predict` labels new rows."""
+    folder = Place.at(url, storage_options)
+    if run := _open(folder):
+        return run
+    raise InputError(
+        f"There is no kscout run at {folder}: it has no {RESULT}. "
+        "Name the folder that was given to --out."
+    )
+
+
+def previous_run(url: Location, storage_options: Options = None) -> Run | None:
+    """The run that a new one at `url` would replace, if there is one that opens."""
+    try:
+        return _open(Place.at(url, storage_options))
+    except InputError as error:
+        logging.getLogger(__name__).warning("Not comparing with the previous run. %s", error)
+        return None
+
+
+def _open(folder: Place) -> Run | None:
+    # A run that is published between our two reads looks like damage, but only once.
+    for _ in range(_READ_ATTEMPTS):
+        try:
+            text = (folder / RESULT).read()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+        try:
+            return _parse(folder, json.loads(text))
+        except InputError:
+            raise
+        except (FileNotFoundError, *DAMAGE) as error:
+            cause = error
+    raise InputError(
+        f"The run at {folder} is damaged or is not from kscout ({type(cause).__name__}: {cause}). "
+        "Restore the whole folder, or run kscout again."
+    ) from cause
+
+
+def _parse(folder: Place, result: dict[str, Any]) -> Run:
+    check_version(result, str(folder / RESULT))
+    file = folder / result.pop("files")["model"]
+    model, preprocessing, run_id = parse_model(file.read(), str(file))
+    if run_id != result["run_id"]:
+        raise ValueError(f"{RESULT} and {MODEL} are from different runs")
+    return Run(result, model, preprocessing)

@@ -1,0 +1,45 @@
+"""The saved model: a NumPy archive of plain arrays, with one JSON header and no pickle."""
+
+import zipfile
+import zlib
+from typing import Any
+
+from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.packing import pack, unpack
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.runs.layout import GENERATOR
+from prefect_kscout.validity.result import FORMAT_VERSION
+
+# What reading a cut, edited or foreign file can raise.
+DAMAGE = (LookupError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
+
+
+def dump_model(model: Model, preprocessing: Preprocessing | None, run_id: str) -> bytes:
+    return pack(
+        {
+            **GENERATOR,
+            "format_version": FORMAT_VERSION,
+            "run_id": run_id,
+            "model": model.to_parts(),
+            "preprocessing": preprocessing and preprocessing.to_dict(),
+        }
+    )
+
+
+def parse_model(content: bytes, name: str) -> tuple[Model, Preprocessing | None, str]:
+    """The inverse of `dump_model`."""
+    if not content.startswith(b"PK"):  # NumPy would suggest unpickling it
+        raise ValueError(f"{name} is not a NumPy archive")
+    saved = unpack(content)
+    check_version(saved, name)
+    preprocessing = saved["preprocessing"] and Preprocessing.from_dict(saved["preprocessing"])
+    return Model.from_parts(**saved["model"]), preprocessing, saved["run_id"]
+
+
+def check_version(header: dict[str, Any], name: str) -> None:
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {header['format_version']}, and this kscout reads up to "
+            f"version {FORMAT_VERSION}. Upgrade prefect-kscout."
+        )

@@ -1,0 +1,1 @@
+"""Searches over rows: nearest neighbours, and closest and farthest pairs."""

@@ -1,0 +1,174 @@
+"""The exact neighbour graph of a data set, on all of Dask's threads or workers.
+
+Each region of space gets a tree. A stretch of a region's rows is searched in that tree first,
+and then only in the regions that its rows' k-th distances reach.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+from dask.delayed import delayed
+
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.inputs import constant, matrix_rows
+from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.search.neighbors.cost import check_graph
+from prefect_kscout.validity.search.neighbors.partition import Piece, gather, partition, select
+from prefect_kscout.validity.search.neighbors.search import (
+    Nearest,
+    check_enough_rows,
+    improve,
+    search_own,
+)
+from prefect_kscout.validity.search.neighbors.tree import Tree, build_tree
+
+# An id is a row number followed by the row's place in its region. Ids order as row numbers do,
+# and finding a neighbour's labels takes no search.
+_PLACE_BITS = 28
+_VISITS = 4  # other regions' trees that one task holds
+_ROUNDING = 1 + 1e-9
+
+
+class Roster(NamedTuple):
+    """A region's rows without their values, in the order of its tree."""
+
+    ids: Array
+    labels: Array  # (rows, candidates)
+
+    @staticmethod
+    def places(ids: Array) -> Array:
+        """Where these rows are, each in its own region."""
+        return np.asarray(ids & (2**_PLACE_BITS - 1))
+
+    def holds(self, ids: Array) -> Array:
+        return np.asarray(self.ids.take(self.places(ids), mode="clip") == ids)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive rows of one region, and the tasks that give their neighbours."""
+
+    rows: slice
+    nearest: Any  # Delayed Nearest
+    rosters: list[Any]  # a Delayed Roster for every region with a neighbour, the own one first
+
+
+@dask_owns_the_cores()
+def nearest_neighbors(
+    X: Any, n_neighbors: int = 10, metric: str = "euclidean"
+) -> tuple[Floats, Array]:
+    """Return the exact nearest other rows of every row, as `(distances, indices)`.
+
+    Both are NumPy arrays of shape (rows, n_neighbors), nearest first. Equal distances rank by
+    lower row number, and a duplicate of a row is its neighbour. With `metric="cosine"` the
+    distances are one minus the cosine.
+    """
+    k = Settings(n_neighbors=n_neighbors, metric=metric).n_neighbors
+    rows = matrix_rows(X)
+    check_graph(len(rows), rows.n_columns, k, "Search fewer rows, columns or neighbours.")
+    distances, indices = collect(as_dataset(rows, metric=metric), k)
+    return distances**2 / 2 if metric == "cosine" else distances, indices
+
+
+def collect(data: Dataset, k: int, region_rows: int | None = None) -> Nearest:
+    """The whole graph in the caller's memory, by row number."""
+    check_enough_rows(data.n_rows, k)
+    stretches = build_graph(data, k, region_rows)
+    tasks = [delayed(_numbered)(s.nearest, s.rosters[0], s.rows) for s in stretches]
+    whole = Nearest(np.empty((data.n_rows, k)), np.empty((data.n_rows, k), np.int64))
+    pieces = dask.compute(*tasks)
+    # Only threads share the caller's memory, wherever the search ran.
+    dask.compute(
+        *(delayed(partial(_place, whole, *each))() for each in pieces), scheduler="threads"
+    )
+    return whole
+
+
+def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[Stretch]:
+    """Cover the rows with Stretches, which depend on the data alone."""
+    region_rows = region_rows or int(np.clip(2**23 // data.n_columns, 2**14, 2**21))
+    built = [delayed(_indexed, nout=3)(k, *pieces) for pieces in partition(data, region_rows)]
+    if len(built) == 1:
+        tree, roster, _ = built[0]
+        return [
+            Stretch(rows, delayed(search_own)(tree, rows, k), [roster])
+            for rows in _stretches(data.n_rows, k, 16)
+        ]
+
+    (regions,) = dask.persist([tuple(each) for each in built])
+    outlines = dask.compute(*(outline for *_, outline in regions))
+    trees, rosters, _ = zip(*(r for r, o in zip(regions, outlines, strict=True) if o), strict=True)
+    sizes, lows, highs = map(np.array, zip(*filter(None, outlines), strict=True))
+    boxes = constant((lows, highs))
+    spans = [(i, rows) for i, size in enumerate(sizes) for rows in _stretches(int(size), k, 2)]
+    local = dask.persist(*(delayed(search_own)(trees[i], rows, k) for i, rows in spans))
+    tasks = zip(local, spans, strict=True)
+    reached = dask.compute(*(delayed(_reached)(f, trees[i], rows, boxes) for f, (i, rows) in tasks))
+
+    stretches = []
+    for found, (home, rows), near in zip(local, spans, reached, strict=True):
+        others = [i for i in near if i != home]
+        queries = delayed(_values)(trees[home], rows)
+        for first in range(0, len(others), _VISITS):
+            found = delayed(_visit)(found, queries, *(trees[i] for i in others[first:][:_VISITS]))
+        stretches.append(Stretch(rows, found, [rosters[i] for i in (home, *others)]))
+    return stretches
+
+
+def _stretches(n_rows: int, k: int, least: int) -> list[slice]:
+    """At least `least` where that leaves enough work in each, and none with too many edges."""
+    count = max(min(least, n_rows // 2048), n_rows * k // 2**20 + 1)
+    return [slice(*span) for span in pairwise(n_rows * i // count for i in range(count + 1))]
+
+
+def _indexed(k: int, *pieces: Piece) -> tuple[Any, Any, Any]:
+    """A region's Tree, Roster and outline (rows, low, high); Nones if it got no rows."""
+    piece = gather(pieces)
+    if not len(piece.rows):
+        return None, None, None
+    if (np.diff(piece.rows) < 0).any():  # of identical rows the tree keeps the first
+        piece = select(piece, np.argsort(piece.rows, kind="stable"))
+    tree = build_tree(piece.X, k)
+    ids = piece.rows[tree.ids] << _PLACE_BITS | np.arange(len(tree.ids))
+    roster = Roster(ids, piece.labels.take(tree.ids, axis=0))
+    return tree._replace(ids=ids), roster, (len(ids), tree.low[0], tree.high[0])
+
+
+def _values(tree: Tree, rows: slice) -> Floats:
+    return tree.X[rows]
+
+
+def _within(low: Floats, high: Floats, box_low: Floats, box_high: Floats, reach: Any) -> Any:
+    """Whether the boxes from `low` to `high` come within `reach` of the other boxes."""
+    gaps = np.maximum(np.maximum(box_low - high, low - box_high), 0.0)
+    return np.einsum("ij,ij->i", gaps, gaps) <= (reach * _ROUNDING) ** 2
+
+
+def _reached(found: Nearest, tree: Tree, rows: slice, boxes: tuple[Floats, Floats]) -> list[int]:
+    """The regions that may hold a row as near as one of those found."""
+    X, reach, (lows, highs) = tree.X[rows], found.distances[:, -1], boxes
+    near = np.flatnonzero(_within(X.min(axis=0), X.max(axis=0), lows, highs, reach.max()))
+    return [int(i) for i in near if _within(X, X, lows[i], highs[i], reach).any()]
+
+
+def _visit(found: Nearest, queries: Floats, *trees: Tree) -> Nearest:
+    found = Nearest(found.distances.copy(), found.ids.copy())  # a task may run twice
+    for tree in trees:
+        near = _within(queries, queries, tree.low[0], tree.high[0], found.distances[:, -1])
+        improve(found, tree, queries, which=np.flatnonzero(near))
+    return found
+
+
+def _numbered(found: Nearest, roster: Roster, rows: slice) -> tuple[Array, Floats, Array]:
+    return roster.ids[rows] >> _PLACE_BITS, found.distances, found.ids >> _PLACE_BITS
+
+
+def _place(whole: Nearest, rows: Array, distances: Floats, neighbors: Array) -> None:
+    whole.distances[rows], whole.ids[rows] = distances, neighbors

@@ -1,0 +1,183 @@
+"""The inner loops of the neighbour search, as vector code that plain loops do not compile to.
+
+Arrays must be C-contiguous; offsets are flat and unchecked.
+"""
+
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from prefect_kscout.validity.core.simd import (
+    LANES,
+    addresses,
+    emit_bits,
+    emit_call,
+    emit_extreme,
+    emit_load,
+    emit_splat,
+    emit_store,
+    operation,
+)
+
+TILE = 16  # points screened at once
+QUAD = 4  # against this many queries, which makes one bit of a 64-bit word for each pair
+STEP = 4  # places of a ranking that move at once
+
+_FLOAT, _DOUBLE, _WORD = ir.FloatType(), ir.DoubleType(), ir.IntType(64)
+
+
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
+    builder.store(emit_call(builder, "fmuladd", a, b, builder.load(total)), total)
+
+
+@operation
+def box_gaps(_: Any, out: Any, at: Any, group: Any, low: Any, high: Any, node: Any, d: Any) -> Any:
+    """Write, from `at` on, the squared distances of a (d, LANES) group to a node's box."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        out, at, group, low, high, node, d = addresses(context, builder, signature, args)
+        half = ir.VectorType(_DOUBLE, LANES // 2)  # all lanes at once would not fit the registers
+        for first in map(_WORD, (0, half.count)):
+            total = cgutils.alloca_once_value(builder, half(None))
+            with cgutils.for_range(builder, d) as loop:
+                side = builder.add(builder.mul(node, d), loop.index)
+                row = builder.add(builder.mul(loop.index, _WORD(LANES)), first)
+                x = inside = emit_load(builder, group, row, half)
+                for which, data in ("max", low), ("min", high):
+                    bound = emit_splat(builder, emit_load(builder, data, side, _DOUBLE), half.count)
+                    inside = emit_extreme(builder, which, inside, bound)
+                gap = builder.fsub(x, inside)
+                _add_product(builder, total, gap, gap)
+            emit_store(builder, out, builder.add(at, first), builder.load(total))
+
+    return types.void(out, types.intp, group, low, high, types.intp, types.intp), emit
+
+
+@operation
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), emit
+
+
+@operation
+def store_narrowed(_: Any, array: Any, offset: Any, a: Any, b: Any, scale: Any) -> Any:
+    """Write the lanes of (a - b) x scale into a float32 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data, offset, a, b, scale = addresses(context, builder, signature, args)
+        values = builder.fmul(builder.fsub(a, b), scale)
+        emit_store(builder, data, offset, builder.fptrunc(values, ir.VectorType(_FLOAT, LANES)))
+
+    return types.void(array, types.intp, a, b, scale), emit
+
+
+@operation
+def screen(_: Any, tiles: Any, tile: Any, queries: Any, limits: Any, lanes: Any, d: Any) -> Any:
+    """Bit TILE x i + j is set unless point j's norm + its product with query i exceeds i's limit.
+
+    A tile is (d + 1, TILE) with the norms last; `queries` is (d, LANES); `lanes` names QUAD of
+    them. All is float32, and a NaN from overflow sets the bit.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        tiles, tile, queries, limits, lanes, d = addresses(context, builder, signature, args)
+        lanes = cgutils.unpack_tuple(builder, lanes)
+        vector = ir.VectorType(_FLOAT, TILE)
+        first = builder.mul(tile, builder.add(d, _WORD(1)))
+
+        def column(j: Any) -> Any:
+            return emit_load(
+                builder, tiles, builder.mul(builder.add(first, j), _WORD(TILE)), vector
+            )
+
+        def spread(data: Any, offset: Any) -> Any:
+            return emit_splat(builder, emit_load(builder, data, offset, _FLOAT), TILE)
+
+        sums = [cgutils.alloca_once_value(builder, column(d)) for _ in lanes]
+        with cgutils.for_range(builder, d) as loop:
+            points, row = column(loop.index), builder.mul(loop.index, _WORD(LANES))
+            for total, lane in zip(sums, lanes, strict=True):
+                _add_product(builder, total, points, spread(queries, builder.add(row, lane)))
+        words = []
+        for i, (total, lane) in enumerate(zip(sums, lanes, strict=True)):
+            near = builder.fcmp_unordered("<=", builder.load(total), spread(limits, lane))
+            words.append(builder.shl(emit_bits(builder, near), _WORD(TILE * i)))
+        return reduce(builder.or_, words)
+
+    return types.int64(tiles, types.intp, queries, limits, lanes, types.intp), emit
+
+
+@operation
+def squared_distance(_: Any, A: Any, i: Any, B: Any, j: Any, d: Any) -> Any:
+    """Between row i of A and row j of B, unfused and summed in eight lanes and then the rest.
+
+    That is NumPy's order up to 128 columns, so even ties that hang on the last bit match it.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        A, i, B, j, d = addresses(context, builder, signature, args)
+        a, b = builder.gep(A, [builder.mul(i, d)]), builder.gep(B, [builder.mul(j, d)])
+
+        def accumulate(total: Any, kind: Any, start: Any, stop: Any, step: int) -> Any:
+            cell = cgutils.alloca_once_value(builder, total)
+            with cgutils.for_range_slice(builder, start, stop, _WORD(step)) as (at, _):
+                gap = builder.fsub(emit_load(builder, a, at, kind), emit_load(builder, b, at, kind))
+                builder.store(builder.fadd(builder.load(cell), builder.fmul(gap, gap)), cell)
+            return builder.load(cell)
+
+        whole, eight = builder.and_(d, _WORD(-8)), ir.VectorType(_DOUBLE, 8)
+        head = cgutils.alloca_once_value(builder, _DOUBLE(0.0))
+        with builder.if_then(builder.icmp_signed(">", whole, _WORD(0))):
+            lanes = accumulate(eight(None), eight, _WORD(0), whole, 8)
+            sums = [builder.extract_element(lanes, _WORD(lane)) for lane in range(8)]
+            while len(sums) > 1:
+                sums = [builder.fadd(x, y) for x, y in zip(sums[::2], sums[1::2], strict=True)]
+            builder.store(sums[0], head)
+        return accumulate(builder.load(head), _DOUBLE, whole, d, 1)
+
+    return types.float64(A, types.intp, B, types.intp, types.intp), emit
+
+
+@operation
+def insert(
+    _: Any, distances: Any, ids: Any, lane: Any, places: Any, distance: Any, name: Any
+) -> Any:
+    """Put (distance, name) in its place in one sorted row of two (LANES, places) arrays.
+
+    The last entry drops out. No branch depends on the values: such a branch is a coin toss, and
+    guessing it wrong was most of the cost of a search in few columns.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        *arrays, lane, places, distance, name = addresses(context, builder, signature, args)
+        new = [emit_splat(builder, value, STEP) for value in (distance, name)]
+        one_on = ir.VectorType(ir.IntType(32), STEP)(list(range(STEP - 1, 2 * STEP - 1)))
+        # Each place gets the earlier of its own entry and (the later of the new and the previous).
+        carried = [cgutils.alloca_once_value(builder, value) for value in new]
+        first = builder.mul(lane, places)
+        steps = cgutils.for_range_slice(builder, first, builder.add(first, places), _WORD(STEP))
+        with steps as (at, _):
+            old = [
+                emit_load(builder, data, at, n.type) for data, n in zip(arrays, new, strict=True)
+            ]
+            tied = builder.and_(
+                builder.fcmp_ordered("==", old[0], new[0]), builder.icmp_signed(">", old[1], new[1])
+            )
+            moves = builder.or_(builder.fcmp_ordered(">", old[0], new[0]), tied)
+            for data, was, value, cell in zip(arrays, old, new, carried, strict=True):
+                later = builder.select(moves, was, value)
+                previous = builder.shuffle_vector(builder.load(cell), later, one_on)
+                if was is old[0]:
+                    emit_store(builder, data, at, emit_extreme(builder, "min", previous, was))
+                else:
+                    emit_store(builder, data, at, builder.select(moves, previous, was))
+                builder.store(later, cell)
+
+    return types.void(distances, ids, types.intp, types.intp, types.float64, types.int64), emit

@@ -1,0 +1,109 @@
+"""The rows of a partition's leaves, with their bounds and their layout for the float32 screen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
+from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.search.neighbors.instructions import TILE, squared_distance
+from prefect_kscout.validity.search.neighbors.splits import Splits, split
+
+
+class Tree(NamedTuple):
+    """Rows in the order of their leaves, and what bounds the distance to each node."""
+
+    splits: Splits
+    X: Floats
+    ids: Array  # what the search calls each row; the lower wins a tie
+    homes: Array  # each row's leaf
+    stop: Array  # where a leaf's useful rows end: of identical rows only the first few can win
+    low: Floats  # (nodes, columns)
+    high: Floats
+    center: Floats  # of a leaf
+    radius: Floats
+    first_tile: Array
+    tiles: Array  # (tiles, columns + 1, TILE): -2 p, then |p|^2, for p = (x - center) / radius
+
+
+def tolerance(n_columns: int) -> float:
+    """Twice the most that float32 can err in |p|^2 - 2 p.q, relative to |p|^2 + |q|^2."""
+    return (n_columns + 8) * 2.0**-22
+
+
+def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = None) -> Tree:
+    """Index the rows of X for searches of up to k neighbours. Row i is called `first_id + i`."""
+    X = ready(X)
+    d = X.shape[1]
+    leaf_rows = max(int(np.clip(32 * d, 32, 512)), 2 * k)
+    if n_queries:  # few queries do not repay a deep tree
+        leaf_rows = max(leaf_rows, min(8 * len(X) // n_queries, 1024))
+    splits = split(X, leaf_rows)
+    X = X.take(splits.order, axis=0)
+    sizes, leaves = splits.stop - splits.start, splits.leaves()
+    useful = np.where(sizes > leaf_rows, k + 1, sizes)
+    n_tiles = np.where(splits.child == 0, -(-useful // TILE), 0)
+    stop, first_tile = splits.start + useful, np.cumsum(n_tiles) - n_tiles
+    low, high, center = (np.zeros((len(sizes), d)) for _ in range(3))
+    bounds = low, high, center, np.zeros(len(sizes))
+    tiles = aligned((n_tiles.sum(), d + 1, TILE), np.float32)
+    scratch = np.empty((1, d)), tolerance(d)
+    _describe(X, splits.start, stop, splits.child, *bounds, first_tile, tiles, *scratch)
+    homes = np.repeat(leaves, sizes[leaves])
+    return Tree(splits, X, splits.order + first_id, homes, stop, *bounds, first_tile, tiles)
+
+
+@kernel(fast=True)
+def _describe(
+    X: Floats,
+    start: Array,
+    stop: Array,
+    child: Array,
+    low: Floats,
+    high: Floats,
+    center: Floats,
+    radius: Floats,
+    first_tile: Array,
+    tiles: Array,
+    middle: Floats,
+    slack: float,
+) -> None:
+    d = X.shape[1]
+    for node in range(child.shape[0] - 1, -1, -1):
+        left = child[node]
+        if left:
+            for j in range(d):
+                low[node, j] = min(low[left, j], low[left + 1, j])
+                high[node, j] = max(high[left, j], high[left + 1, j])
+            continue
+        first, size = start[node], stop[node] - start[node]
+        for j in range(d):
+            low[node, j], high[node, j] = np.inf, -np.inf
+            a, b, c = X[first, j], X[first + size // 2, j], X[first + size - 1, j]
+            middle[0, j] = max(min(a, b), min(max(a, b), c))
+        # Outliers get little weight: a centre that they dragged off would blunt the screen.
+        usual, mass, most = np.inf, 0.0, 0.0
+        for i in range(size // 4, size, size // 2 + 1):
+            usual = min(usual, squared_distance(X, first + i, middle, 0, d) + 1e-300)
+        for i in range(size):
+            weight = usual / max(usual, squared_distance(X, first + i, middle, 0, d))
+            mass += weight
+            for j in range(d):
+                x = X[np.uint64(first + i), j]
+                low[node, j], high[node, j] = min(x, low[node, j]), max(x, high[node, j])
+                center[node, j] += weight * (x - middle[0, j])
+        for j in range(d):
+            center[node, j] = middle[0, j] + center[node, j] / mass
+        for i in range(size):
+            most = max(most, squared_distance(X, first + i, center, node, d))
+        radius[node] = np.sqrt(most) + 1e-150
+        scale = 1.0 / radius[node]
+        for i in range(size):
+            tile, squares = first_tile[node] + i // TILE, 0.0
+            for j in range(d):
+                p = (X[first + i, j] - center[node, j]) * scale
+                tiles[tile, j, i % TILE] = -2.0 * p
+                squares += p * p
+            tiles[tile, d, i % TILE] = squares * (1.0 - slack) - 1e-30  # and for underflow
+        for i in range(size, (size + TILE - 1) // TILE * TILE):
+            tiles[first_tile[node] + i // TILE, d, i % TILE] = np.inf
