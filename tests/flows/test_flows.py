@@ -15,8 +15,9 @@ from prefect_kscout.flows import Choice, predict_clusters, score_clusters, selec
 from prefect_kscout.flows.cli.options import build_parser
 from prefect_kscout.tasks import orchestration, reading
 from prefect_kscout.tasks.failures import StepError
-from prefect_kscout.validity import InputError, report, selection
+from prefect_kscout.validity import InputError, selection
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.output import report
 
 
 def run_id(state):

@@ -12,8 +12,9 @@ import pytest
 from markdown_it import MarkdownIt
 from support.outputs import blobs, run_of
 
-from prefect_kscout.validity import Score, report, select
+from prefect_kscout.validity import Score, select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
+from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.report import figures
 from prefect_kscout.validity.output.report.wording import number
 from prefect_kscout.validity.output.runs import build_run

@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 from support.outputs import blobs, parts_of, run_of
 
-from prefect_kscout.validity import InputError, load_run, report, select
+from prefect_kscout.validity import InputError, load_run, select
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import previous_run, save_run, write_labels
 from prefect_kscout.validity.output.runs.layout import is_output
 

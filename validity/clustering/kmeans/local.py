@@ -8,6 +8,7 @@ from prefect_kscout.validity.clustering.kmeans import kernels
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.core.geometry import unit_rows
 from prefect_kscout.validity.core.simd import LANES
+from prefect_kscout.validity.core.tiles import squared_distances, tiled
 
 # Inertias this close are a tie, so that rounding, which differs with the units, decides nothing.
 TIE = 1 - 1e-9
@@ -24,7 +25,7 @@ class Points:
 
     def __init__(self, X: Floats, weights: Floats, spherical: bool) -> None:
         self.X, self.weights, self.spherical = ready(X), ready(weights), bool(spherical)
-        self.tiles = kernels.tiled(self.X)
+        self.tiles = tiled(self.X)
         self.padded = len(self.tiles) * LANES
         self.scratch = aligned((2, LANES))
 
@@ -50,7 +51,7 @@ class Points:
 
     def squared_distances(self, points: Floats) -> Floats:
         out = np.empty((len(points), self.padded))
-        kernels.squared_distances(self.tiles, ready(points), out)
+        squared_distances(self.tiles, ready(points), out)
         return out[:, : len(self.X)]
 
     def seeds(self, count: int, rng: np.random.Generator, trials: int = 4) -> Floats:
