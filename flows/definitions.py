@@ -16,7 +16,7 @@ Names = list[str] | str | None
 def select_clusters(
     source: Url,
     clusters: str | int | list[int] | None = None,
-    algorithm: str = "kmeans",
+    algorithm: str = "auto",
     rule: str = "auto",
     indices: Names = None,
     n_neighbors: int = 10,
@@ -45,7 +45,7 @@ def select_clusters(
     Args:
         source: A file, a folder or a glob, as a path or an fsspec URL.
         clusters: The counts to try, such as "2:20". By default 2 to 20, widened if need be.
-        algorithm: kmeans, spectral, auto (both compete) or dask-ml.
+        algorithm: auto (several compete), kmeans, spectral or dask-ml.
         rule: auto, which may answer 1, or the name of the index that decides.
         indices: The indices to compute.
         n_neighbors: NNI's neighbours per row.
@@ -60,7 +60,7 @@ def select_clusters(
         id: Columns to carry into the labels.
         weight: A column of row weights.
         filter: The rows to use, such as "year >= 2024".
-        scale: auto, none or standard.
+        scale: auto, none, standard, or log, which tames skewed columns and then standardises.
         pca: Reduce to so many principal components first.
         out: The folder for result.json, the labels, the model and report.html.
         cache: Where finished stages are kept. By default ~/.cache/kscout.

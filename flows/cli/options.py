@@ -58,7 +58,7 @@ def build_parser() -> Parser:
 def _selection_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("search").add_argument
     add("--clusters", metavar="2:20", help="counts to try (default: 2 to 20, widened if need be)")
-    add("--algorithm", metavar="A", help="kmeans (default), spectral, auto (both) or dask-ml")
+    add("--algorithm", metavar="A", help="auto (default), kmeans, spectral or dask-ml")
     add("--rule", metavar="R", help="auto (default), or the index that decides, such as nni")
     add("--sigma", metavar="S", type=float, help="the width of spectral's dense Gaussian kernel")
     _index_options(parser)
@@ -91,7 +91,7 @@ def _table_options(parser: ArgumentParser) -> None:
     )
     add("--exclude", metavar="a,b", type=split_names, help="columns to leave out")
     add("--weight", metavar="COL", help="a column of row weights")
-    add("--scale", metavar="MODE", help="auto, none or standard (default: auto; for score, none)")
+    add("--scale", metavar="MODE", help="auto (default; for score, none), none, standard or log")
     add("--pca", metavar="N", type=int, help="reduce to N principal components first")
     _row_options(parser)
 

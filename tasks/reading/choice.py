@@ -1,15 +1,19 @@
 """Which columns are features, decided on the tallies of all their rows."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from prefect_kscout.tasks.reading.cells import is_number
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.survey import Survey
-from prefect_kscout.tasks.reading.tallies import MANY_VALUES, Tally
+from prefect_kscout.tasks.reading.tallies import FEW_VALUES, MANY_VALUES, Tally
+from prefect_kscout.validity.core.cells import is_number
 from prefect_kscout.validity.core.errors import InputError
 
-FEW_VALUES = 8
 LONG_LIST = 16
+_SAME_SCALE = 3  # so many few-valued columns with one range are ratings,
+_ANY_SCALE = 6  # and so many with any small ranges
+_TOP_RATING = 10
+_COUNT_MATRIX = 32  # so many columns of counts are pixels, words or the like
 REASONS = {
     "text": "text",
     "date": "dates or times",
@@ -27,8 +31,10 @@ REASONS = {
 }
 
 
-def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
-    """The candidates to leave out, each with its reason."""
+def choose(
+    candidates: Sequence[Column], found: Survey, codes: Mapping[str, Collection[float]]
+) -> dict[str, str]:
+    """The candidates to leave out, each with its reason. `codes` stand for missing values."""
     kinds = {}
     for column in candidates:
         tally = found.tallies[column.name]
@@ -41,7 +47,11 @@ def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
             kinds[column.name] = "empty"
         elif found.counters[column.name].is_counter:
             kinds[column.name] = "counter"
-    tallies = {each: found.tallies[each.name] for each in candidates if each.name not in kinds}
+    tallies = {
+        each: found.tallies[each.name].without(codes.get(each.name, ()))
+        for each in candidates
+        if each.name not in kinds
+    }
     # If every column is constant they all stay: identical rows are one cluster.
     if any(len(tally.values) != 1 for tally in tallies.values()):
         kinds |= {each.name: "constant" for each in tallies if len(tallies[each].values) == 1}
@@ -50,15 +60,19 @@ def choose(candidates: Sequence[Column], found: Survey) -> dict[str, str]:
     varied = continuous or any(len(tally.values) > FEW_VALUES for tally in tallies.values())
     # One column in other units, such as a text's length, would outweigh a whole embedding.
     embedded = any(column.width >= LONG_LIST for column in tallies)
-    for column, tally in tallies.items():
-        if column.name in kinds or column.kind == "list":
-            continue
-        if varied and len(tally.values) == 2:
-            kinds[column.name] = "flag"
-        elif continuous and _is_code(tally):
-            kinds[column.name] = "few"
+    singles = {
+        column.name: tally
+        for column, tally in tallies.items()
+        if column.name not in kinds and column.kind != "list"
+    }
+    block = _ratings(singles) | _rare_counts(singles)
+    for name, tally in singles.items():
+        if (varied or block) and len(tally.values) == 2 and name not in block:
+            kinds[name] = "flag"
+        elif continuous and _is_code(tally) and name not in block:
+            kinds[name] = "few"
         elif embedded:
-            kinds[column.name] = "beside"
+            kinds[name] = "beside"
     return {name: REASONS[kind] for name, kind in kinds.items()}
 
 
@@ -96,6 +110,32 @@ def no_features(url: str, left_out: Mapping[str, str]) -> InputError:
 def listed(names: Collection[str], limit: int = 12) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(repr, list(names)[:limit])) + more
+
+
+def _ratings(tallies: Mapping[str, Tally]) -> set[str]:
+    """The columns that form a block of ratings or small counts. Flags are never among them."""
+    ranges = {
+        name: (min(tally.values), max(tally.values))
+        for name, tally in tallies.items()
+        if 2 < len(tally.values) < MANY_VALUES
+        and _is_whole(tally)
+        and max(map(abs, tally.values)) <= _TOP_RATING
+    }
+    if len(ranges) >= _ANY_SCALE:
+        return set(ranges)
+    scales = [scale for scale, n in Counter(ranges.values()).items() if n >= _SAME_SCALE]
+    return {
+        name
+        for name, (low, high) in ranges.items()
+        if any(bottom <= low and high <= top for bottom, top in scales)
+    }
+
+
+def _rare_counts(tallies: Mapping[str, Tally]) -> set[str]:
+    """In a wide table of counts, the columns that are seldom above 0, such as an image's edge."""
+    counts = {name: tally for name, tally in tallies.items() if tally.whole and tally.low == 0}
+    rare = {name for name, tally in counts.items() if len(tally.values) <= FEW_VALUES}
+    return rare if len(counts) - len(rare) >= _COUNT_MATRIX else set()
 
 
 def _is_whole(tally: Tally) -> bool:

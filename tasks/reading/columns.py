@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prefect_kscout.tasks.reading import cells
 from prefect_kscout.tasks.reading.files import Head
+from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.arrays import Array
 
 NUMERIC = ("number", "flag", "list")
@@ -43,16 +43,7 @@ class Column(NamedTuple):
             return cells.to_flags(column)
         if self.kind != "list":
             return cells.to_numbers(column, self.decimal)
-        lists = cells.to_lists(column)
-        if not hasattr(lists, "flatten"):
-            return np.full((len(column), self.width), np.nan)
-        whole = cells.mask(pc.equal(pc.list_value_length(lists), self.width))
-        values = cells.to_numbers((lists if whole.all() else lists.filter(whole)).flatten())
-        if whole.all():
-            return values.reshape(-1, self.width)
-        X = np.full((len(column), self.width), np.nan, values.dtype)
-        X[whole] = values.reshape(-1, self.width)
-        return X
+        return cells.to_vectors(column, self.width)
 
     def present(self, column: pa.Array) -> Array:
         return cells.present(column, self.kind in NUMERIC)
@@ -61,10 +52,7 @@ class Column(NamedTuple):
         """Which cells hold something, but not what `numbers` needs."""
         if self.kind != "list":
             return np.asarray(cells.present(column) & np.isnan(values))
-        lists = cells.to_lists(column)
-        if not hasattr(lists, "flatten"):
-            return cells.present(column)
-        return ~np.isin(cells.to_numbers(pc.list_value_length(lists).fill_null(0)), (0, self.width))
+        return cells.misshapen(column, self.width)
 
 
 def describe(head: Head) -> dict[str, Column]:

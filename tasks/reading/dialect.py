@@ -8,8 +8,8 @@ import csv
 import re
 from typing import NamedTuple
 
-from prefect_kscout.tasks.reading.cells import is_number
 from prefect_kscout.tasks.reading.header import Header, find_header, is_word, usual_width
+from prefect_kscout.validity.core.cells import is_number
 from prefect_kscout.validity.core.errors import InputError
 
 WHITESPACE = " "

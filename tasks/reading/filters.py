@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prefect_kscout.tasks.reading.cells import kind_of, mask, present, to_flags, to_numbers
 from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.cells import kind_of, mask, present, to_flags, to_numbers
 from prefect_kscout.validity.core.errors import InputError
 
 _TOKEN = re.compile(

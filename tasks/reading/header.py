@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import count, pairwise
 from typing import NamedTuple
 
-from prefect_kscout.tasks.reading.cells import is_missing, is_number
+from prefect_kscout.validity.core.cells import is_missing, is_number
 from prefect_kscout.validity.core.errors import InputError
 
 Row = Sequence[str]

@@ -10,6 +10,7 @@ from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.choice import REASONS, check_readable, choose, listed, no_features
 from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.missing_codes import find_codes
 from prefect_kscout.tasks.reading.parts import Part, into_parts
 from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
@@ -106,11 +107,15 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
     left_out = dict(plan.left_out)
     if not plan.options.columns:
         candidates = sorted([*reader.features, *plan.unsure], key=lambda each: order[each.name])
-        left_out |= choose(candidates, found)
+        codes = find_codes({each.name: found.tallies[each.name] for each in candidates})
+        left_out |= choose(candidates, found, codes)
         features = tuple(column for column in candidates if column.name not in left_out)
         if not features:
             raise no_features(plan.source.url, left_out)
         reader = replace(reader, features=features)
+    if not plan.fixed:
+        codes = find_codes({each.name: found.tallies[each.name] for each in reader.features})
+        reader = replace(reader, missing_codes=codes)
     for column in reader.numeric:
         check_readable(column, found.tallies[column.name])
     return reader, dict(sorted(left_out.items(), key=lambda item: order[item[0]]))
@@ -119,7 +124,7 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
 def _counts_differ(expected: Reader, final: Reader, found: Survey) -> bool:
     """Whether the survey judged rows by columns that would change its count."""
     changed = set(expected.features) ^ set(final.features)
-    return any(
+    return final.missing_codes != expected.missing_codes or any(
         column in final.features or final.drops_zero_rows or found.tallies[column.name].n_missing
         for column in changed
     )
@@ -128,7 +133,7 @@ def _counts_differ(expected: Reader, final: Reader, found: Survey) -> bool:
 def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) -> list[str]:
     """Say which rows are left out, or stop if they are too many to ignore."""
     n_rows, n_zero = found.n_rows, counted.n_zero
-    n_missing = n_rows - sum(counted.lengths) - n_zero
+    n_missing = n_rows - sum(counted.lengths) - n_zero - counted.n_coded
     gaps = {column.name: found.tallies[column.name].n_missing for column in reader.numeric}
     if reader.labels:
         gaps[reader.labels.name] = found.n_unlabelled
@@ -143,12 +148,29 @@ def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) ->
     if n_zero + n_missing == n_rows and not plan.fixed:
         raise InputError("Every row is all zeros, which has no direction. Use --metric euclidean.")
     warnings = [f"rows_dropped: {fact}. They were left out."] if n_missing else []
+    if counted.n_coded:
+        fact = (
+            f"{counted.n_coded:,} of {n_rows:,} rows hold a code for a missing value, far outside "
+            f"the rest of its column: {_codes_found(reader, found)}"
+        )
+        if not (sum(counted.lengths) or plan.fixed):
+            raise InputError(f"{fact}. No row is left. Leave those columns out with --exclude.")
+        warnings.append(f"missing_codes: {fact}. They were left out.")
     if n_zero:
         warnings.append(
             f"zero_rows: {n_zero:,} of {n_rows:,} rows are all zeros and have no direction for "
             "the cosine metric. They were left out."
         )
     return warnings
+
+
+def _codes_found(reader: Reader, found: Survey) -> str:
+    """Text such as "-999 in 'age', 'income'"."""
+    columns: dict[float, list[str]] = {}
+    for name, codes in reader.missing_codes.items():
+        for code in filter(found.tallies[name].nines.get, codes):
+            columns.setdefault(code, []).append(name)
+    return "; ".join(f"{code:.15g} in {listed(names)}" for code, names in sorted(columns.items()))
 
 
 def _narrowed(sample: list[Array], expected: Reader, final: Reader) -> Array:
@@ -162,7 +184,9 @@ def _fitted(
 ) -> Preprocessing:
     options = plan.options
     inputs = {column.name: column.width for column in reader.features}
-    plain = Preprocessing(inputs, identifiers, reader.drops_zero_rows)
+    plain = Preprocessing(
+        inputs, identifiers, reader.drops_zero_rows, missing_codes=reader.missing_codes
+    )
     X = None if sample is None else sample[:, : reader.width]
     weights = sample[:, -1] if sample is not None and reader.weight else None
     return fit_preprocessing(

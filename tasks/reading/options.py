@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from prefect_kscout.validity.core.errors import InputError
 
-SCALES = ("auto", "none", "standard")
+SCALES = ("auto", "none", "standard", "log")
 
 
 def split_names(text: str) -> list[str]:

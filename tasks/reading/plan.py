@@ -6,7 +6,6 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading import cells
 from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
 from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name, describe
 from prefect_kscout.tasks.reading.files import Cut, File, Head
@@ -15,6 +14,7 @@ from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.tasks.reading.source import Source, for_each
+from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 
@@ -232,7 +232,9 @@ def _fixed(source: Source, options: TableOptions, head: Head, earlier: Preproces
         name: reason.replace("not in --columns", "not one of the model's columns")
         for name, reason in plan.left_out.items()
     }
-    reader = replace(plan.reader, drops_zero_rows=earlier.drops_zero_rows)
+    reader = replace(
+        plan.reader, drops_zero_rows=earlier.drops_zero_rows, missing_codes=earlier.missing_codes
+    )
     return replace(plan, reader=reader, left_out=left_out, fixed=earlier)
 
 

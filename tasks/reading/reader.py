@@ -1,19 +1,19 @@
 """What a Dask task does: read a part of the source, batch by batch, as rows of numbers."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.cells import plain
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
 from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.parts import Part, read_slice
 from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.cells import holds_any, plain
 from prefect_kscout.validity.core.errors import InputError
 
 
@@ -37,6 +37,7 @@ class Reader:
     filter: Filter | None = None
     folders: frozenset[str] = frozenset()  # columns that come from Hive folders
     drops_zero_rows: bool = False
+    missing_codes: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -79,6 +80,18 @@ class Reader:
 
     def usable(self, batch: Batch, numbers: Sequence[Array]) -> Array:
         """Which rows have every value that they need."""
+        return np.asarray(self.complete(batch, numbers) & ~self.coded(batch, numbers))
+
+    def coded(self, batch: Batch, numbers: Sequence[Array]) -> Array:
+        """Which rows hold a code for a missing value."""
+        found = np.zeros(len(batch.rows), bool)
+        for column, values in zip(self.features, numbers, strict=False):
+            if codes := self.missing_codes.get(column.name):
+                found |= holds_any(values, codes)
+        return found
+
+    def complete(self, batch: Batch, numbers: Sequence[Array]) -> Array:
+        """Which rows are usable, unless they are `coded`."""
         keep = np.ones(len(batch.rows), bool)
         for values in numbers:
             keep &= finite_rows(values)

@@ -31,6 +31,7 @@ class Survey:
     integers: set[str]  # columns of text that hold only plain integers
     n_rows: int = 0
     n_zero: int = 0
+    n_coded: int = 0  # rows that only a code for a missing value makes unusable
     n_unlabelled: int = 0
     labels: set[str] = field(default_factory=set)
     sample: list[Array] = field(default_factory=list)  # features, then the weight
@@ -43,6 +44,7 @@ class Survey:
             self.integers & other.integers,
             self.n_rows + other.n_rows,
             self.n_zero + other.n_zero,
+            self.n_coded + other.n_coded,
             self.n_unlabelled + other.n_unlabelled,
             _few_enough(self.labels | other.labels),
             self.sample + other.sample,
@@ -126,6 +128,8 @@ def _check_roles(found: Survey, reader: Reader, batch: Batch, numbers: Sequence[
         found.labels = _few_enough(found.labels | set(labels.unique().to_pylist()))
     if reader.drops_zero_rows:
         found.n_zero += int(reader.zero_rows(numbers).sum())
+    if reader.missing_codes:
+        found.n_coded += int((reader.complete(batch, numbers) & reader.coded(batch, numbers)).sum())
 
 
 def _few_enough(labels: set[str]) -> set[str]:

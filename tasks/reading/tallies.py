@@ -1,17 +1,22 @@
 """What all the rows of a column show. Tallies merge, and do not depend on how rows are split."""
 
-from dataclasses import dataclass, field
+import collections
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.cells import kind_of
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.reader import Batch, finite_rows
 from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.cells import holds_any, kind_of
 
+FEW_VALUES = 8
 MANY_VALUES = 32  # distinct values are counted up to here
 _FIRST_VALUES = 2_048
+_NINES = re.compile(r"-?99+(\.9+)?")
 _STEADY_STEPS = 20  # fewer even steps, such as doses of 10, 20, 30, may be measurements
 
 
@@ -25,6 +30,11 @@ class Tally:
     example: tuple[str, str] | None = None  # the first unreadable cell: where it is, what it holds
     values: set[float] = field(default_factory=set)
     narrow: bool = True  # float32 throughout
+    whole: bool = True  # no fractions; like `low` and `high`, it ignores the `nines`
+    low: float = np.inf
+    high: float = -np.inf
+    # How often each value such as -999 occurs. Right for those outside of low to high.
+    nines: collections.Counter[float] = field(default_factory=collections.Counter)
 
     def add(self, column: Column, batch: Batch, values: Array) -> None:
         finite = finite_rows(values)
@@ -42,6 +52,27 @@ class Tally:
             values = values[finite]
         if values.ndim == 1 and len(self.values) < MANY_VALUES:
             self.values.update(np.unique(values)[:MANY_VALUES].tolist())
+        self._add_range(values.ravel())
+
+    def _add_range(self, values: Array) -> None:
+        while len(values):
+            low, high = values.min(), values.max()
+            ends = {end: np.format_float_positional(end, trim="-") for end in (low, high)}
+            nines = {end: float(text) for end, text in ends.items() if _NINES.fullmatch(text)}
+            if not nines:
+                self.low, self.high = min(self.low, float(low)), max(self.high, float(high))
+                self.whole = self.whole and bool((values == np.rint(values)).all())
+                return
+            for end, value in nines.items():
+                self.nines[value] += int(np.count_nonzero(values == end))
+                values = values[values != end]
+
+    def without(self, codes: Collection[float]) -> "Tally":
+        """The same, but for these values among the few that the column has."""
+        if not codes or len(self.values) >= MANY_VALUES:
+            return self
+        values = np.array(list(self.values))
+        return replace(self, values=set(values[~holds_any(values, codes)].tolist()))
 
     def merge(self, other: "Tally") -> "Tally":
         return Tally(
@@ -51,6 +82,10 @@ class Tally:
             self.example or other.example,
             set(sorted(self.values | other.values)[:MANY_VALUES]),
             self.narrow and other.narrow,
+            self.whole and other.whole,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.nines + other.nines,
         )
 
 

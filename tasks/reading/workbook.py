@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.cells import is_number
 from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece
 from prefect_kscout.tasks.reading.header import find_footer, find_header
+from prefect_kscout.validity.core.cells import is_number
 
 COUNTS_QUICKLY, TYPED = True, False
 

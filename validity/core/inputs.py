@@ -72,7 +72,7 @@ def matrix_rows(X: Any) -> Rows:
         return X
     if isinstance(X, str | PathLike):
         raise InputError("X is a path or text: load it first, or give the file to `kscout run`.")
-    if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
+    if _is_arrow(X):
         X = X.to_pandas()
     elif _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix"):
         X = _densified(X)
@@ -99,17 +99,34 @@ def matrix_rows(X: Any) -> Rows:
     return Rows(*_pieces(X, _numbers), X.shape[1], itemsize, columns)
 
 
+def converted_rows(frame: Any, convert: Callable[[Any], Array], n_columns: int) -> Rows:
+    """Read a table through `convert`, which makes a matrix of it, or of each Dask partition."""
+    return Rows(*_pieces(frame, convert), n_columns)
+
+
+def column_names(X: Any) -> list[str]:
+    """The names of a table's columns; none for an array."""
+    return [str(name) for name in _labels_of(X)]
+
+
+def _labels_of(X: Any) -> list[Any]:
+    return list(X.column_names if _is_arrow(X) else getattr(X, "columns", ()))
+
+
+def _is_arrow(X: Any) -> bool:
+    return _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch")
+
+
 def named_columns(X: Any, columns: Sequence[str] | None) -> Any:
     """These columns of X, in this order, if both have names."""
-    arrow = hasattr(X, "column_names")
-    given = list(X.column_names if arrow else getattr(X, "columns", ()))
+    given = _labels_of(X)
     if not columns or not given or list(map(str, given)) == list(columns):
         return X
     names = {str(name): name for name in given}
     if missing := [name for name in columns if name not in names]:
         raise InputError(f"X lacks the columns {missing}.")
     wanted = [names[name] for name in columns]
-    return X.select(wanted) if arrow else X[wanted]
+    return X.select(wanted) if _is_arrow(X) else X[wanted]
 
 
 def vector_rows(values: Any, name: str, n_rows: int) -> Rows:

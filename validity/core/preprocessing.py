@@ -1,7 +1,7 @@
 """How a table's columns become the features that are clustered. Saved with the model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Preprocessing:
     components: Floats | None = None
     note: str = ""  # what was done and why, for people
     warnings: tuple[str, ...] = ()
+    missing_codes: Mapping[str, Sequence[float]] = field(default_factory=dict)  # by input, as -999
 
     @property
     def columns(self) -> list[str]:
@@ -73,6 +74,7 @@ class Preprocessing:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Preprocessing":
+        saved = {"missing_codes": {}, **saved}  # the first run folders have none
         values: dict[str, Any] = {each.name: saved[each.name] for each in fields(cls)}
         values |= {name: np.array(saved[name]) for name in _ARRAYS if saved[name] is not None}
         values |= {name: tuple(saved[name]) for name in ("identifiers", "warnings")}

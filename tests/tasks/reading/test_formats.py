@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.tables import labels, measurements, read, refusal, rows, saved
 
-from prefect_kscout.tasks.reading.cells import is_number, to_numbers
+from prefect_kscout.validity.core.cells import is_number, to_numbers
 
 FRAME = measurements()
 X = FRAME.to_numpy()

@@ -8,6 +8,7 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
 from prefect_kscout.validity.output.runs.profile import Glimpse, Profile
 
 if TYPE_CHECKING:
@@ -124,8 +125,11 @@ def _overlap(previous: "Run", run: "Run", glimpse: Glimpse | None) -> Floats | N
     position = {name: i for i, name in enumerate(run.columns)}
     try:
         old = previous.predict(glimpse.originals[:, [position[n] for n in previous.columns]])
-    except InputError:  # such as a row with no direction, for a previous run under cosine
+    except InputError:  # such as values too large for the previous model
+        return None
+    if not (known := old != NO_CLUSTER).any():
         return None
     overlap = np.zeros((run.n_clusters, previous.n_clusters))
-    np.add.at(overlap, (glimpse.labels, np.searchsorted(previous.cluster_ids, old)), 1)
+    partners = np.searchsorted(previous.cluster_ids, old[known])
+    np.add.at(overlap, (glimpse.labels[known], partners), 1)
     return overlap

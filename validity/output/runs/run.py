@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.geometry import to_working_space
-from prefect_kscout.validity.core.inputs import map_rows, matrix_rows, named_columns
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.comparison import compare, preprocessing_changes
 from prefect_kscout.validity.output.runs.density import Density, estimate_density
 from prefect_kscout.validity.output.runs.layout import GENERATOR
+from prefect_kscout.validity.output.runs.prediction import predict
 from prefect_kscout.validity.output.runs.profile import Glimpse, Profile, survey
 from prefect_kscout.validity.output.runs.store import new_id
 from prefect_kscout.validity.result import Selection, strict_json
@@ -70,9 +70,11 @@ class Run:
         return self.model.predict
 
     def predict(self, X: Any) -> Any:
-        """The cluster of each row of X, which is in the original columns and units."""
-        rows = matrix_rows(named_columns(X, self.result["columns"]))
-        return map_rows(rows, partial(_predict, self.model, self.preprocessing))
+        """The cluster of each row of X, which is in the original columns and units.
+
+        It is -1 for a row that a run would leave out, such as one with a missing value.
+        """
+        return predict(self.model, self.preprocessing, X)
 
     def warn(self, code: str, what: str, error: Exception) -> None:
         """Note a failure that the result survives. Its text might quote data, so is only logged."""
@@ -82,10 +84,6 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run(id={self.id!r}, n_clusters={self.n_clusters})"
-
-
-def _predict(model: Model, preprocessing: Preprocessing | None, rows: Array) -> Array:
-    return model.predict(preprocessing.transform(rows) if preprocessing else rows)
 
 
 @dask_owns_the_cores()

@@ -1,6 +1,7 @@
 """Arrow columns as numbers, including numbers written as text the way people write them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,21 @@ def is_number(cell: str) -> bool:
     for pattern, replacement in _COMPILED:
         cell = pattern.sub(replacement, cell)
     return bool(_EITHER.match(cell))
+
+
+def to_table(frame: Any) -> pa.Table:
+    """A pandas or Polars DataFrame, or Arrow's own, as an Arrow table with no index."""
+    if not hasattr(frame, "iloc"):
+        return frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+    columns = [_from_pandas(series) for _, series in frame.items()]
+    return pa.table(columns, names=[str(name) for name in frame.columns])
+
+
+def _from_pandas(series: Any) -> Any:
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed objects, which a CSV file would hold as text
+        return pa.array(series.map(str), pa.string(), mask=series.isna().to_numpy())
 
 
 def plain(column: Any) -> pa.Array:
@@ -138,6 +154,36 @@ def to_lists(column: pa.Array) -> pa.Array:
         return column
     inside = pc.utf8_trim(pc.if_else(present(column), column, None), "[] \n")
     return pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
+
+
+def to_vectors(column: pa.Array, width: int) -> Array:
+    """Floats, (rows, width), with NaN for a cell that is not a list of that length."""
+    lists = to_lists(column)
+    if not hasattr(lists, "flatten"):
+        return np.full((len(column), width), np.nan)
+    whole = mask(pc.equal(pc.list_value_length(lists), width))
+    values = to_numbers((lists if whole.all() else lists.filter(whole)).flatten())
+    if whole.all():
+        return values.reshape(-1, width)
+    X = np.full((len(column), width), np.nan, values.dtype)
+    X[whole] = values.reshape(-1, width)
+    return X
+
+
+def misshapen(column: pa.Array, width: int) -> Array:
+    """Which cells hold something, but not a list of this length."""
+    lists = to_lists(column)
+    if not hasattr(lists, "flatten"):
+        return present(column)
+    return ~np.isin(to_numbers(pc.list_value_length(lists).fill_null(0)), (0, width))
+
+
+def holds_any(values: Array, codes: Iterable[float]) -> Array:
+    """Which rows hold one of `codes`, to float32's precision: -999.9 is exact in neither type."""
+    found = np.zeros(values.shape, bool)
+    for code in codes:
+        found |= np.abs(values - code) <= 1e-7 * abs(code)
+    return np.asarray(found if values.ndim == 1 else found.any(axis=1))
 
 
 def _simply_cast(text: pa.Array, decimal: str) -> pa.Array:
