@@ -24,7 +24,7 @@ class ClusterCountSearch(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self,
         clusters: Any = None,
         *,
-        algorithm: Any = "kmeans",
+        algorithm: Any = "auto",
         rule: str = "auto",
         indices: Any = None,
         n_neighbors: int = 10,

@@ -12,7 +12,7 @@ from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.sample import draw_sample
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.rule import Search, search
+from prefect_kscout.validity.searching import Search, search
 
 
 @dataclass(frozen=True, eq=False)

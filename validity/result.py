@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +32,7 @@ class Selection:
     runner_up: int | None
     margin: float  # the lead over the runner-up, on the rule's own scale
     clarity: str  # "clear", "moderate" or "weak"
+    levels: list[int]  # the counts that the data supports, coarse to fine, the answer among them
     explanation: str
     warnings: list[str]  # each is "code: sentence"
     table: list[dict[str, Any]]  # the rows of `scores`

@@ -1,20 +1,32 @@
-"""Choose between the raw and the standardised view of a table, and fit PCA, on a sample."""
+"""Choose among the raw, the standardised and the skew-tamed view of a table, on a sample.
+
+The units decide what an analyst would try first. Another view replaces that one only if it shows
+plainly more structure: a small lead says more about one column's scale than about the clusters.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from dask.delayed import delayed
 
-from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.clustering.preparing import prepare
+from prefect_kscout.validity.core import views
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.execution import compute_on_sample
+from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows
+from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.rule import blob, constants
+from prefect_kscout.validity.surveying import measure_blobs, measure_kmeans
 
 EMBEDDING_WIDTH = 64  # so many columns of like spread are an embedding, saved column by column
 _EMBEDDING_SPREADS = 10
-_SAME_SPREADS = 1.2
-_TRIAL_ROWS = 1_000
-_CLEARER, _FAINT = 1.2, 1.0  # a lead in clarity that chance does not give
+_SAME_SPREADS, _SAME_RANGES = 1.2, 3.0
+_CENTRED_COLUMNS, _CENTRED = 8, 0.5  # so many means this near zero, in deviations, are no accident
+_TRIAL_ROWS = 1_500
+_NAMES = {"none": "raw", "standard": "standardised", "log": "with skew tamed"}
 
 
 def needs_sample(inputs: Mapping[str, int], scale: str, pca: int | None, metric: str) -> bool:
@@ -33,32 +45,25 @@ def fit_preprocessing(
 ) -> Preprocessing:
     """Add scaling and PCA to `plain`, from a sample `X` of the original rows."""
     reason = _raw_because(plain.inputs, scale, metric)
-    plain = replace(plain, note=f"Columns keep their own units, {reason}.")
-    if scale == "standard" and reason:
-        plain = replace(plain, warnings=(f"not_scaled: {plain.note}",))
     if X is None:
-        return plain
+        return _described(plain, reason, warn=scale not in ("auto", "none"))
     mass = np.ones(len(X)) if weights is None or not weights.any() else weights
     X, mass = X[mass > 0].astype(np.float64, order="C"), mass[mass > 0]
-    mean, spread = _moments(X, mass)
-    scalar = np.repeat([width == 1 for width in plain.inputs.values()], [*plain.inputs.values()])
-    standard = replace(
-        plain,
-        center=np.where(scalar, mean, 0.0),
-        spread=np.where(scalar & (spread > 0), spread, 1.0),
-        note="Columns were standardised, as --scale standard asks.",
-    )
-    if reason or scale == "standard":
-        chosen = _reduced(plain if reason else standard, X, mass, pca, metric)
-    elif likeness := _alike(spread, scalar):
-        chosen = replace(plain, note=f"Columns keep their own units, since {likeness}.")
-        chosen = _reduced(chosen, X, mass, pca, metric)
+    if scale == "auto" and not reason and _is_embedding(plain, X, mass):
+        reason = "since they look like an embedding"
+    if reason:
+        found = [plain]
+    elif scale == "auto":
+        found = _views(plain, X, mass)
     else:
-        raw, scaled = (_reduced(view, X, mass, pca, metric) for view in (plain, standard))
-        chosen = _clearer(raw, scaled, X[sample_rows(len(X), _TRIAL_ROWS, seed)])
+        found = [(views.tamed if scale == "log" else views.standardised)(plain, X, mass)]
     if pca:
-        chosen = replace(chosen, note=f"{chosen.note} PCA then kept {pca} component(s).")
-    return chosen
+        found = [views.reduced(view, X, mass, pca, metric == "cosine") for view in found]
+    if reason or scale != "auto":
+        asked = bool(reason) and scale not in ("auto", "none")
+        return _described(found[0], reason or f"as --scale {scale} asks", warn=asked)
+    chosen, reason = _best(found, X, mass, seed)
+    return _described(chosen, reason, warn=chosen.scale != "none")
 
 
 def _raw_because(inputs: Mapping[str, int], scale: str, metric: str) -> str:
@@ -69,68 +74,67 @@ def _raw_because(inputs: Mapping[str, int], scale: str, metric: str) -> str:
         return "since embeddings are never standardised"
     if scale == "auto" and metric == "cosine":
         return "since centring would change the angles that the cosine metric compares"
-    return "since there is only one" if scale == "auto" and len(inputs) == 1 else ""
-
-
-def _moments(X: Floats, mass: Floats) -> tuple[Floats, Floats]:
-    """Weighted means and standard deviations, in units where squares cannot overflow."""
-    shifted = X - X[0]
-    unit = np.abs(shifted).max(axis=0)
-    shifted /= np.where(unit > 0, unit, 1.0)
-    mean = np.average(shifted, axis=0, weights=mass)
-    spread = np.sqrt(np.average((shifted - mean) ** 2, axis=0, weights=mass))
-    return X[0] + mean * unit, spread * unit
-
-
-def _alike(spread: Floats, scalar: Array) -> str:
-    """Why there is nothing to compare, or ""."""
-    spread = spread[spread > 0]
-    if not scalar.all():
-        return ""
-    if not len(spread) or spread.max() <= _SAME_SPREADS * spread.min():
-        return "their spreads are alike and standardising would give the same view"
-    if len(spread) >= EMBEDDING_WIDTH and spread.max() <= _EMBEDDING_SPREADS * np.median(spread):
-        return "they look like an embedding"
     return ""
 
 
-def _reduced(
-    view: Preprocessing, X: Floats, mass: Floats, pca: int | None, metric: str
-) -> Preprocessing:
-    """The view, followed by its first `pca` principal components."""
-    if not pca:
-        return view
-    if pca > X.shape[1]:
-        raise InputError(f"--pca is {pca}, but there are only {X.shape[1]} feature columns.")
-    if metric != "cosine":  # angles are measured at the origin, so there it must stay
-        view = replace(view, center=_moments(X, mass)[0])
-    rows = view.transform(X)
-    lengths = np.linalg.norm(rows, axis=1) if metric == "cosine" else np.ones(len(rows))
-    rows = rows * (np.sqrt(mass) / np.where(lengths > 0, lengths, 1.0))[:, None]
-    axes = np.linalg.eigh(rows.T @ rows)[1].T[::-1][:pca]
-    signs = np.sign(axes[np.arange(pca), np.abs(axes).argmax(axis=1)])
-    return replace(view, components=axes * signs[:, None])
+def _is_embedding(plain: Preprocessing, X: Floats, mass: Floats) -> bool:
+    spread = views.moments(X, mass)[1]
+    spread = spread[spread > 0]
+    wide = len(spread) >= EMBEDDING_WIDTH and views.single_numbers(plain).all()
+    return bool(wide and spread.max() <= _EMBEDDING_SPREADS * np.median(spread))
 
 
-def _clearer(raw: Preprocessing, standard: Preprocessing, X: Floats) -> Preprocessing:
-    """The raw view, unless the standardised one shows clearly more structure."""
-    from prefect_kscout.validity.rule import clarity
-
-    (raw_count, raw_strength), (count, strength) = (
-        clarity(view.transform(X).astype(np.float64)) for view in (raw, standard)
-    )
-    wins = strength > _CLEARER * raw_strength + _FAINT
-    done = "were standardised" if wins else "keep their own units"
-    note = (
-        f"Columns {done}: on a sample of {len(X):,} rows, the raw view gave "
-        f"{_outcome(raw_count, raw_strength)} and the standardised view "
-        f"{_outcome(count, strength)}. --scale {'none' if wins else 'standard'} takes the other."
-    )
-    warnings = (
-        (f"{'scaled' if wins else 'not_scaled'}: {note}",) if wins or count != raw_count else ()
-    )
-    return replace(standard if wins else raw, note=note, warnings=warnings)
+def _views(plain: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]:
+    """The views that differ from each other, the one to try first in front."""
+    mean, spread = views.moments(X, mass)
+    if not (varies := spread > 0).any():
+        return [plain]
+    mean, spread, ranges = mean[varies], spread[varies], np.ptp(X[:, varies], axis=0)
+    tamed = views.tamed(plain, X, mass)
+    scaled = [tamed] if tamed.scale == "log" else []
+    if spread.max() > _SAME_SPREADS * spread.min():
+        scaled.append(views.standardised(plain, X, mass) if scaled else tamed)
+    same_units = ranges.max() <= _SAME_RANGES * np.quantile(ranges, 0.25)
+    prepared = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
+    return [plain, *scaled] if same_units or prepared else [*scaled, plain]
 
 
-def _outcome(count: int, strength: float) -> str:
-    return f"{count} clusters (clarity {strength:.1f})" if count > 1 else "no clusters"
+def _best(
+    found: list[Preprocessing], X: Floats, mass: Floats, seed: int
+) -> tuple[Preprocessing, str]:
+    """The view to cluster, and the reason."""
+    if len(found) == 1:
+        return found[0], "since their spreads are alike and none is skewed"
+    rows = sample_rows(len(X), _TRIAL_ROWS, seed)
+    trials = (constant((ready(view.transform(X[rows])), mass[rows])) for view in found)
+    scores = compute_on_sample((delayed(_structure)(each, seed) for each in trials), X[rows].size)
+    best = int(np.argmax([scores[0] + constants.VIEW_LEAD, *scores[1:]]))
+    if best:
+        why = "that shows the most structure"
+    else:
+        why = "they seem to share one scale" if found[0].scale == "none" else "their scales differ"
+    figures = ", ".join(f"{s:.2f} {_NAMES[v.scale]}" for v, s in zip(found, scores, strict=True))
+    return found[best], f"since {why} (structure beyond a single blob's: {figures})"
+
+
+def _structure(rows: tuple[Floats, Floats], seed: int) -> float:
+    """How much structure the rows show, on a scale that can be compared between views."""
+    sample = Sample(*distinct(*rows), len(rows[0]), True)
+    if len(sample.X) < 2:
+        return 0.0
+    prepared = prepare(sample, seed)
+    blobs = measure_blobs(prepared, max(1, _TRIAL_ROWS // 2 // max(len(prepared.rows), 250)), seed)
+    return round(blob.strength(measure_kmeans(prepared, seed), blobs), 6)
+
+
+def _described(view: Preprocessing, reason: str, warn: bool) -> Preprocessing:
+    """The view with its note, which is also a warning if the user may not expect it."""
+    done = "Columns keep their own units" if view.scale == "none" else "Columns were standardised"
+    if view.knee is not None:
+        skewed = [name for name, knee in zip(view.columns, view.knee, strict=True) if knee]
+        done += f", after a logarithm of the skewed ones ({listing(skewed)})"
+    note = f"{done}, {reason}."
+    warnings = (f"{'not_scaled' if view.scale == 'none' else 'scaled'}: {note}",) if warn else ()
+    if view.components is not None:
+        note += f" PCA then kept {len(view.components)} component(s)."
+    return replace(view, note=note, warnings=warnings)

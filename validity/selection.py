@@ -34,7 +34,7 @@ MIN_ROWS = 3
 def select(
     X: Any,
     clusters: Iterable[int] | str | None = None,
-    algorithm: Any = "kmeans",
+    algorithm: Any = "auto",
     rule: str = "auto",
     indices: Iterable[str | Index] | None = None,
     n_neighbors: int = 10,
@@ -51,9 +51,10 @@ def select(
     Args:
         X: (rows, columns): a NumPy or Dask array, a pandas or Dask DataFrame, or an Arrow table.
             The active Dask client does the work if there is one, else threads.
-        clusters: The counts to try. None means 2 to 20, widened if the structure lies beyond.
-        algorithm: "kmeans", "spectral", "auto" (both compete), "dask-ml", or an estimator with an
-            `n_clusters` or `n_components` parameter.
+        clusters: The counts that the answer may be. None means 1 to 20, widened if the structure
+            lies beyond.
+        algorithm: "auto" (K-means and spectral clustering compete), "kmeans", "spectral",
+            "dask-ml", or an estimator with an `n_clusters` or `n_components` parameter.
         rule: "auto", which may answer 1, or the name of the index that decides.
         indices: The indices to compute, as names or Index objects. NNI is always among them.
         n_neighbors: NNI's k. Keep it below the size of the smallest cluster.
@@ -129,9 +130,10 @@ def score(data: Dataset, fitted: Fitted, settings: Settings) -> Selection:
         runner_up=verdict.runner_up,
         margin=verdict.margin,
         clarity=verdict.clarity,
+        levels=verdict.levels,
         explanation=verdict.explanation,
         warnings=[*verdict.warnings, *notes(data, fitted, scores, settings)],
-        table=score_table(fitted, scores, _algorithms(settings.algorithm)),
+        table=score_table(fitted, scores, _name(settings.algorithm)),
         directions={"auto": True} | {index.name: index.higher_is_better for index in indices},
         n_rows=data.n_rows,
         sample_rows=fitted.sample_rows,
@@ -154,13 +156,10 @@ def _prepared(data: Dataset, candidates: Sequence[Candidate], settings: Settings
 
 
 def _name(algorithm: Any) -> str:
-    return _algorithms(algorithm)[0]
-
-
-def _algorithms(algorithm: Any) -> list[str]:
+    """The name of the algorithm that is sure to run."""
     if not isinstance(algorithm, str):
-        return [type(algorithm).__name__]
-    return ["kmeans", "spectral"] if algorithm == "auto" else [algorithm]
+        return type(algorithm).__name__
+    return "kmeans" if algorithm == "auto" else algorithm
 
 
 def _inertia(scoring: Scoring) -> Plan:

@@ -22,6 +22,7 @@ class Verdict:
     runner_up: int | None
     margin: float
     clarity: str
+    levels: list[int]
     explanation: str
     warnings: list[str]
     picks: dict[str, int | None]
@@ -31,7 +32,7 @@ class Verdict:
 def decide(fitted: Fitted, indices: Sequence[Index], scores: Scores, settings: Settings) -> Verdict:
     found = fitted.search
     counts = [each.c for each in found.candidates]
-    if not counts and fitted.distinct_rows > 1 and settings.clusters and 1 not in settings.clusters:
+    if not counts and settings.clusters and 1 not in settings.clusters:
         raise InputError(
             f"No count from {settings.clusters[0]} to {settings.clusters[-1]} could be fitted; "
             f"the data has {fitted.distinct_rows:,} distinct rows. Lower the range."
@@ -41,7 +42,12 @@ def decide(fitted: Fitted, indices: Sequence[Index], scores: Scores, settings: S
     }
     picks = {name: None if i is None else counts[i] for name, i in best.items()}
     verdict = Verdict(
-        *(found.choice, found.runner_up, found.margin, found.clarity, found.explanation),
+        choice=found.choice,
+        runner_up=found.runner_up,
+        margin=found.margin,
+        clarity=found.clarity,
+        levels=found.levels,
+        explanation=found.explanation,
         warnings=list(found.warnings),
         picks={"auto": 1 if found.choice is None else counts[found.choice], **picks},
         estimated_picks=[name for name in picks if _uncertain(scores[name])],
@@ -69,7 +75,7 @@ def _by_index(verdict: Verdict, index: Index, counts: list[int], scores: list[Sc
     margin = 0.0 if second is None else _relative_gap(scores[choice], scores[rest[second]])
     basis = ", going by estimates" if _uncertain(scores) else ""
     warnings = verdict.warnings
-    if verdict.choice is None and not any("range_too_small" in each for each in warnings):
+    if verdict.choice is None:
         note = f"no_structure: {index.name} must pick a count, but the default rule finds only one."
         warnings = [*warnings, note]
     return replace(
@@ -78,6 +84,7 @@ def _by_index(verdict: Verdict, index: Index, counts: list[int], scores: list[Sc
         runner_up=None if second is None else counts[rest[second]],
         margin=margin,
         clarity="clear" if margin >= 0.25 else "moderate" if margin >= 0.05 else "weak",
+        levels=sorted({*verdict.levels, counts[choice]}),
         explanation=f"The {index.name} index picks {counts[choice]} clusters{basis}.",
         warnings=warnings,
     )
@@ -93,29 +100,29 @@ def _relative_gap(a: Score, b: Score) -> float:
     return 1.0 if math.isinf(larger) else abs(a.value - b.value) / larger
 
 
-def score_table(fitted: Fitted, scores: Scores, algorithms: Sequence[str]) -> list[dict[str, Any]]:
-    """A row for every algorithm and count, fitted or not."""
+def score_table(fitted: Fitted, scores: Scores, algorithm: str) -> list[dict[str, Any]]:
+    """A row for every count, fitted or not, of `algorithm` and of any other with candidates."""
     found = fitted.search
     position = {(each.algorithm, each.c): i for i, each in enumerate(found.candidates)}
     table = []
-    for algorithm in algorithms:
+    for name in dict.fromkeys([algorithm, *(each.algorithm for each in found.candidates)]):
         for c in sorted(set(found.counts) - {1}):
-            i = position.get((algorithm, c))
+            i = position.get((name, c))
             why = (
                 "infeasible: more clusters than distinct rows"
                 if c > fitted.distinct_rows
                 else "infeasible: the algorithm could not make so many clusters"
             )
             row: dict[str, Any] = {
-                "algorithm": algorithm,
+                "algorithm": name,
                 "c": int(c),
                 "status": why if i is None else "ok",
                 "inertia": math.nan if i is None else scores["inertia"][i].value,
                 "auto": math.nan if i is None else float(found.evidence[i]),
             }
-            for name in scores:
-                if name != "inertia":
-                    row |= _cells(name, Score.undefined(why) if i is None else scores[name][i])
+            for index in scores:
+                if index != "inertia":
+                    row |= _cells(index, Score.undefined(why) if i is None else scores[index][i])
             table.append(row)
     return table
 

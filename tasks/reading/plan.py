@@ -129,7 +129,7 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
         _labels(columns, options, head),
         condition,
         frozenset(folders),
-        drops_zero_rows=options.metric == "cosine" and options.scale != "standard",
+        drops_zero_rows=options.metric == "cosine" and options.scale in ("auto", "none"),
     )
     files = tuple(
         file

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from prefect_kscout.validity.clustering.candidates import label_rows
 from prefect_kscout.validity.core.sample import Sample, distinct
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.rule import search
+from prefect_kscout.validity.searching import search
 
 
 def lattice(columns, rows, gap):

@@ -21,14 +21,25 @@ class Candidate:
     c: int
     prototypes: Floats  # centres, or landmarks that several candidates share
     cluster_of: Array  # each prototype's cluster
+    axes: Floats | None = None  # (prototypes' columns, columns), if rows are projected first
 
     @property
     def has_centers(self) -> bool:
-        return len(self.prototypes) == self.c
+        return len(self.prototypes) == self.c and self.axes is None
 
     @classmethod
     def from_centers(cls, algorithm: str, centers: Floats) -> "Candidate":
         return cls(algorithm, len(centers), centers, np.arange(len(centers), dtype=np.int32))
+
+    @classmethod
+    def from_landmarks(
+        cls, algorithm: str, landmarks: Floats, labels: Array, axes: Floats | None
+    ) -> "Candidate":
+        """Larger clusters come first, as with K-means."""
+        _, first, labels, sizes = np.unique(labels, True, True, True)
+        # Equal sizes go by their first landmark: the eigenvectors' order is down to rounding.
+        rank = np.argsort(np.lexsort((first, -sizes))).astype(np.int32)
+        return cls(algorithm, len(sizes), landmarks, rank[labels], axes)
 
 
 def label_rows(candidates: Sequence[Candidate], X: Floats) -> Array:
@@ -43,7 +54,8 @@ def label_rows(candidates: Sequence[Candidate], X: Floats) -> Array:
         if id(each.prototypes) not in nearest:
             from prefect_kscout.validity.search.neighbors import query
 
-            nearest[id(each.prototypes)] = query(each.prototypes, X, 1)[1][:, 0]
+            rows = X if each.axes is None else X @ each.axes.T
+            nearest[id(each.prototypes)] = query(each.prototypes, rows, 1).ids[:, 0]
         row[:] = each.cluster_of[nearest[id(each.prototypes)]]
     return labels
 

@@ -9,16 +9,21 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
 
-_ARRAYS = ("center", "spread", "components")
+_ARRAYS = ("pivot", "knee", "center", "spread", "components")
 
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """features = ((originals - center) / spread) @ components.T, each step if it is set."""
+    """features = ((tamed - center) / spread) @ components.T, each step if it is set.
+
+    tamed = asinh((originals - pivot) / knee) in the columns whose knee is not zero.
+    """
 
     inputs: Mapping[str, int]  # the source's columns and their widths: over 1 for a list
     identifiers: tuple[str, ...] = ()
     drops_zero_rows: bool = False
+    pivot: Floats | None = None
+    knee: Floats | None = None
     center: Floats | None = None
     spread: Floats | None = None
     components: Floats | None = None
@@ -37,7 +42,7 @@ class Preprocessing:
 
     @property
     def scale(self) -> str:
-        return "none" if self.spread is None else "standard"
+        return "none" if self.spread is None else "standard" if self.knee is None else "log"
 
     @property
     def is_identity(self) -> bool:
@@ -52,7 +57,12 @@ class Preprocessing:
             )
         if self.is_identity:
             return X
-        X = X - (0.0 if self.center is None else self.center)
+        X = np.array(X, np.float64)
+        if self.pivot is not None and self.knee is not None:
+            bent = self.knee > 0
+            X[:, bent] = np.arcsinh((X[:, bent] - self.pivot[bent]) / self.knee[bent])
+        if self.center is not None:
+            X -= self.center
         if self.spread is not None:
             X /= self.spread
         if self.components is None:
@@ -74,7 +84,7 @@ class Preprocessing:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Preprocessing":
-        saved = {"missing_codes": {}, **saved}  # the first run folders have none
+        saved = {"missing_codes": {}, "pivot": None, "knee": None, **saved}  # format version 1
         values: dict[str, Any] = {each.name: saved[each.name] for each in fields(cls)}
         values |= {name: np.array(saved[name]) for name in _ARRAYS if saved[name] is not None}
         values |= {name: tuple(saved[name]) for name in ("identifiers", "warnings")}

@@ -31,7 +31,7 @@ class Settings:
     """
 
     clusters: Any = None
-    algorithm: Any = "kmeans"
+    algorithm: Any = "auto"
     rule: str = "auto"
     indices: Any = None
     n_neighbors: int = 10

@@ -8,6 +8,7 @@ import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.kmeans import fit_kmeans
+from prefect_kscout.validity.clustering.pool import Pool
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.sample import Sample, distinct
@@ -86,11 +87,12 @@ def _fit(
         fits = fit_kmeans(sample.X, sample.weights, counts, settings.random_state, spherical)
         return [Candidate.from_centers(algorithm, fit.centers) for fit in fits.values()]
     if algorithm == "spectral":
-        from prefect_kscout.validity.rule import search
-
-        return list(
-            search(sample, replace(settings, algorithm=algorithm, clusters=counts)).candidates
-        )
+        if len(sample.X) < 2:
+            return []
+        pool = Pool(sample, replace(settings, algorithm=algorithm, clusters=counts))
+        # The first labelling at each count is the paper's.
+        found = {each.c: each for each in reversed(pool.spectral(counts)) if pool.is_whole(each)}
+        return [pool.on_landmarks(each) for each in found.values()]
     from prefect_kscout.validity.clustering.external import fit_estimators
 
     return fit_estimators(sample, scoring.data.origin, False, settings, counts)

@@ -1,5 +1,1 @@
-"""The default rule: which of the candidates, if any, describes the data."""
-
-from prefect_kscout.validity.rule.searching import Search, clarity, search
-
-__all__ = ["Search", "clarity", "search"]
+"""The default rule: measure labellings into a table, test for one blob, choose, and explain."""

@@ -6,7 +6,6 @@ number of columns and at any number of rows; a dip beyond counting noise is real
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.clustering.kmeans.local import Points
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.rule.table import Cells
 
 # The centres sit at 0 and 1, and the bins cover -0.5 to 1.5.
 _BINS = 32
@@ -23,16 +23,8 @@ _PARTNERS = 2
 _TOUCHING = 2.0
 
 
-class Cells(NamedTuple):
-    """A set of centres, measured on the view."""
-
-    labels: Array
-    inertia: float
-    depths: Floats  # of each neighbouring pair's valley, in standard errors
-
-
-def measure(X: Floats, parts: Sequence[Points], centers: Floats) -> Cells:
-    """`parts` are the rows of X in order, a few thousand at a time."""
+def measure_cells(X: Floats, parts: Sequence[Points], centers: Floats) -> Cells:
+    """The inertia and the valleys of these centres. `parts` are the rows of X, in order."""
     labels = nearest_centers(X, [centers])[0]
     apart = ready(Points(centers, np.ones(len(centers)), False).squared_distances(centers))
     a, b = _neighbouring(apart)
@@ -55,7 +47,7 @@ def measure(X: Floats, parts: Sequence[Points], centers: Floats) -> Cells:
     depths = np.maximum(_dips(profiles, X.shape[1]), _gaps(moments.reshape(2, -1, 4)))
     # A boundary that few of its clusters' rows face is a corner, and says little.
     facing = moments[:, 3].reshape(2, -1).sum(axis=0) / (sizes[a] + sizes[b] + 1e-9)
-    return Cells(labels, inertia, depths[facing >= min(0.3, facing.max())])
+    return Cells(inertia, depths[facing >= min(0.3, facing.max())])
 
 
 def _neighbouring(apart: Floats) -> tuple[Array, Array]:

@@ -1,73 +1,85 @@
 """The rule's verdict in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
-from prefect_kscout.validity.clustering.candidates import Candidate
-from prefect_kscout.validity.rule.judging import ALIKE, REAL_VALLEY, STRONG, best, is_solid
-from prefect_kscout.validity.rule.scouting import REACHES, Scouted
-from prefect_kscout.validity.rule.survey import Survey
+from prefect_kscout.validity.rule import constants
+from prefect_kscout.validity.rule.choosing import Choice
+from prefect_kscout.validity.rule.evidence import evidence, has_valleys
+from prefect_kscout.validity.rule.table import Table
 
 ONE_ROW = "All rows are equal, so they are one cluster."
 ONE_BLOB = (
-    "No split of the data runs through a dip in density deeper than chance makes, "
+    "The data splits no more cleanly than a single blob of the same shape would, "
     "so it is one cluster."
 )
 
 
-def grade(margin: float) -> str:
-    return "clear" if margin >= 2 else "moderate" if margin >= 0.75 else "weak"
-
-
-def explain(survey: Survey, chosen: Candidate, runner_up: int | None, margin: float) -> str:
-    c = chosen.c
-    if chosen.has_centers and c in survey.cells and is_solid(survey, c):
-        why = f"The density dips between all neighbouring clusters at {c}"
-    elif c in survey.shapes and survey.shapes[c].graph >= STRONG:
-        why = f"The neighbour graph parts into {c} groups far more cleanly than into more"
+def explain(table: Table, choice: Choice) -> str:
+    """Why the winner won, and what else came close."""
+    c = table.counts[choice.winner]
+    if table.is_kmeans[choice.winner] and has_valleys(table, c):
+        sentences = [f"The density dips between all neighbouring clusters at {c}."]
     else:
-        why = f"The data has some structure, and {c} clusters fit it best of the counts tried"
-    if runner_up is None:
-        return f"{why}."
-    gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}[grade(margin)]
-    return f"{why}. The runner-up, {runner_up}, is {gap}."
+        inside = int(100 * (1 - table.measures[choice.winner].cut))
+        sentences = [
+            f"With {c} clusters, {inside}% of the links between neighbouring rows stay inside one."
+        ]
+    if choice.runner_up:
+        gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}
+        by_margin = choice._replace(confidence=1.0).clarity
+        sentences.append(f"The runner-up, {choice.runner_up}, is {gap[by_margin]}.")
+        if by_margin != choice.clarity:
+            sentences.append("Other ways to draw the boundaries have nearly as much evidence.")
+    if others := [str(level) for level in choice.levels if level != c]:
+        listed = " or ".join(filter(None, [", ".join(others[:-1]), others[-1]]))
+        sentences.append(f"The data also supports {listed} clusters.")
+    return " ".join(sentences)
 
 
-def range_notes(scouted: Scouted, counts: Sequence[int], found: int) -> Iterator[str]:
-    """`found` is the best count of all that were surveyed."""
-    if scouted.exhausted and max(counts) <= scouted.survey.finest:
+def explain_cut_blob(c: int) -> tuple[str, str]:
+    """The explanation and the warning for a count that was asked of a single blob."""
+    return (
+        f"Of the counts asked for, {c} divides the data best.",
+        f"no_structure: the data is a single blob, so the {c} clusters are cuts through it and "
+        "not natural groups.",
+    )
+
+
+def range_notes(
+    table: Table, free: Choice, choice: Choice, asked: Collection[int]
+) -> Iterator[str]:
+    """Whether the `free` choice, which any count may win, lies well outside the `asked` ones."""
+    found = table.counts[free.winner]
+    if not asked and found > constants.REACHES[-1] / constants.STEP**2:
         yield (
-            f"range_too_small: the data seems to have more than {max(REACHES[-1], *counts)} "
-            "clusters. Search higher counts, in steps."
+            f"range_too_small: the search ended at {constants.REACHES[-1]} clusters, not far past "
+            "the answer. Search higher counts, in steps, if there may be more."
         )
-    elif found not in counts:
-        where = "above" if found > max(counts) else "below" if found < min(counts) else "between"
+    lead = free.evidence[free.winner] - choice.evidence[choice.winner]
+    if asked and found not in asked and lead > constants.CLOSE:
+        where = "above" if found > max(asked) else "below" if found < min(asked) else "between"
         yield (
             f"range_too_small: the evidence points to {found} clusters, {where} the counts "
             "searched. Widen the range, or leave it out."
         )
 
 
-def boundary_notes(survey: Survey, c: int) -> Iterator[str]:
-    """For K-means at c: whether it cuts through what the graph holds together."""
-    if not survey.shapes or c not in survey.cells:
-        return
-    shaped = best(survey.shapes)
-    groups = survey.shapes[shaped]
-    cleaner = survey.graph.cut(survey.groups[shaped]).total
-    severed = survey.graph.cut(survey.labels[c]).total
-    missed = groups.graph >= STRONG and groups.agreement < ALIKE and severed > 2 * cleaner
-    if c in survey.kmeans and is_solid(survey, c):
-        missed = missed and groups.total > survey.kmeans[c].total
-    if missed or survey.cells[c].depths.min() < REAL_VALLEY / 2:
+def boundary_notes(table: Table, choice: Choice) -> Iterator[str]:
+    """For K-means alone: whether a spectral labelling is far better than its choice, and unlike it."""
+    values = evidence(table)
+    best, chosen = int(values.argmax()), choice.winner
+    lead = values[best] - values[chosen]
+    unlike = table.agreement[best, chosen] < constants.SIMILAR
+    if table.algorithms[best] == "spectral" and unlike and lead > constants.CLOSE:
         yield (
             "dense_boundaries: K-means' straight boundaries cut through dense data, so its labels "
             'may not follow the clusters. Try algorithm="auto", which finds any shape.'
         )
 
 
-def outlier_notes(scouted: Scouted) -> Iterator[str]:
-    if scouted.outliers:
+def outlier_notes(n_outliers: int) -> Iterator[str]:
+    if n_outliers:
         yield (
-            f"outliers: {scouted.outliers:,} isolated or background rows in the sample had no "
+            f"outliers: {n_outliers:,} isolated or background rows in the sample had no "
             "say in the count. Each is labelled with its nearest cluster."
         )

@@ -14,6 +14,7 @@ from prefect_kscout.validity.clustering.kmeans.local import TIE, Fit, Points, fi
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.execution import compute_on_sample
 from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.projection import principal_axes
 
 _RESTARTS = 2
 _POLISHERS = 4
@@ -37,7 +38,7 @@ def fit_kmeans(
         return {}
     weights = np.ones(len(X)) if weights is None else weights
     rows = constant((X, weights, spherical))
-    view = delayed(_view)(rows, wanted[-1], seed)
+    view = delayed(_view)(rows, wanted[-1])
     searches = [delayed(_search)(view, wanted, [seed, i]) for i in range(_RESTARTS)]
     shares = [
         delayed(_polish)(rows, view, wanted[i::_POLISHERS], *searches) for i in range(_POLISHERS)
@@ -46,17 +47,25 @@ def fit_kmeans(
     return {c: fits[c] for c in wanted}
 
 
-def _view(rows: Rows, count: int, seed: int) -> Rows:
+def settle_kmeans(
+    X: Floats, weights: Floats, starts: Sequence[Floats], spherical: bool
+) -> dict[int, Floats]:
+    """The centres that each start leads to on these rows, by count."""
+    rows = constant((X, weights, spherical))
+    shares = (
+        delayed(_settle_all)(rows, constant(starts[i::_POLISHERS])) for i in range(_POLISHERS)
+    )
+    return {c: each for share in compute_on_sample(shares, X.size) for c, each in share.items()}
+
+
+def _view(rows: Rows, count: int) -> Rows:
     """Wide rows on their leading principal axes, which nearly span any `count` good centres."""
     X, weights, _ = rows
     width = count + 4
     if X.shape[1] < 2 * width or len(X) < 8 * width:
         return rows
     X = X - np.average(X, axis=0, weights=weights)
-    axes = np.random.default_rng(seed).standard_normal((X.shape[1], width))
-    for _ in range(3):
-        axes = np.linalg.qr(X.T @ (X @ axes * weights[:, None]))[0]
-    return X @ axes, weights, False
+    return X @ principal_axes(X * np.sqrt(weights)[:, None], width).T, weights, False
 
 
 def _search(rows: Rows, counts: Sequence[int], seed: list[int]) -> dict[int, Floats]:
@@ -116,20 +125,24 @@ def _polish(
     points = Points(*rows)
     narrow = view[0].shape[1] < points.X.shape[1]
     viewed = Points(*view) if narrow else points
-    # Many rows are a sample of more, and settling them to the last one only fits its noise.
-    tolerance = _SAMPLE_TOLERANCE if len(points.X) >= 10_000 else _POLISH_TOLERANCE
     fits = {}
     for c in counts:
         starts = [viewed.assign(search[c]) for search in searches]
-        start = starts[first_least(np.array([each.inertia for each in starts]))]
+        start = starts[first_least(np.array([each.inertia for each in starts]))].centers
         if narrow:
-            fit = points.lloyd(
-                points.means(viewed.lloyd(start.centers, _SEARCH_TOLERANCE)), tolerance
-            )
-        else:
-            fit = points.lloyd(start.centers, tolerance)
-        order = np.argsort(-np.bincount(fit.labels, points.weights, c), kind="stable")
-        fits[c] = Fit(
-            fit.centers[order], np.argsort(order).astype(np.int32)[fit.labels], fit.inertia
-        )
+            start = points.means(viewed.lloyd(start, _SEARCH_TOLERANCE))
+        fits[c] = _settled(points, start)
     return fits
+
+
+def _settle_all(rows: Rows, starts: Sequence[Floats]) -> dict[int, Floats]:
+    points = Points(*rows)
+    return {len(start): _settled(points, start).centers for start in starts}
+
+
+def _settled(points: Points, start: Floats) -> Fit:
+    """Lloyd's iterations to the end. Larger clusters come first."""
+    # Many rows are a sample of more, and settling them to the last one only fits its noise.
+    fit = points.lloyd(start, _SAMPLE_TOLERANCE if len(points.X) >= 10_000 else _POLISH_TOLERANCE)
+    order = np.argsort(-np.bincount(fit.labels, points.weights, len(start)), kind="stable")
+    return Fit(fit.centers[order], np.argsort(order).astype(np.int32)[fit.labels], fit.inertia)

@@ -30,8 +30,11 @@ def dense_embedding(X: Floats, sigma: float, count: int) -> tuple[Array, Floats]
     return linked, _dense_pairs(matrix, min(count, len(linked)))[1][:, ::-1]
 
 
-def sparse_embedding(graph: Graph, count: int) -> Floats:
-    """The graph's flow, solved block by block: Lanczos would miss repeated eigenvalues."""
+def sparse_embedding(graph: Graph, count: int) -> tuple[Floats, Floats]:
+    """The eigenvalues and vectors of the graph's flow.
+
+    Each component is solved on its own: Lanczos would miss repeated eigenvalues.
+    """
     n, k = graph.neighbors.shape
     flow = sparse.csr_array(
         (graph.flow.ravel(), graph.neighbors.ravel(), np.arange(n + 1) * k), (n, n)
@@ -46,10 +49,12 @@ def sparse_embedding(graph: Graph, count: int) -> Floats:
         values, vectors = _leading_pairs(matrix[rows][:, rows], wanted)
         values[values.argmax()] = 2.0  # every part has the eigenvalue 1: larger parts come first
         pairs += [(value, rows, vector) for value, vector in zip(values, vectors.T, strict=True)]
-    embedding = np.zeros((n, count))
-    for column, (_, rows, vector) in enumerate(sorted(pairs, key=lambda pair: -pair[0])[:count]):
-        embedding[rows, column] = vector
-    return embedding
+    values, embedding = np.zeros(count), np.zeros((n, count))
+    for column, (value, rows, vector) in enumerate(
+        sorted(pairs, key=lambda pair: -pair[0])[:count]
+    ):
+        values[column], embedding[rows, column] = min(value, 1.0), vector
+    return values, embedding
 
 
 def _leading_pairs(matrix: Any, count: int) -> Any:

@@ -1,80 +1,70 @@
 """The neighbour graph that spectral clustering cuts and the default rule measures."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors import knn
 
-NEIGHBORS = 10
+NEIGHBORS, SHARED_NEIGHBORS = 10, 15
 # The least affinity: it keeps isolated rows attached and their degrees invertible.
 _FAINTEST = 1e-6
 
 
-class Cut(NamedTuple):
-    """How much of the graph a partition severs, as shares from 0 to 1."""
-
-    total: float  # of all affinity
-    worst: float  # of the smaller cluster's flow, at the pair that leaks most
-    normalised: float  # of each cluster's flow, summed over the clusters
-
-
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Directed edges from each row to its nearest neighbours; every array is (rows, k).
+    """Directed edges from each row to its nearest neighbours, weighted in two ways.
 
-    affinity = exp(-d^2 / (s(i) s(j))), with s the distance to the 7th neighbour, has no units.
-    flow is the affinity faded where rows are sparser than the median, so that background noise
-    and thin bridges do not join what the eye sees as apart.
+    `flow` is exp(-d^2 / (s(i) s(j))), with s the distance to the 7th neighbour, faded where rows
+    are sparser than the median, so that background noise and thin bridges join nothing.
+    `shared` is the squared Jaccard index of the two rows' neighbourhoods, which still tells near
+    from far in many columns, where all distances are alike. Neither has units.
     """
 
-    distances: Floats
-    neighbors: Array
-    affinity: Floats
-    flow: Floats
+    distances: Floats  # (rows, 10)
+    neighbors: Array  # (rows, 10)
+    flow: Floats  # (rows, 10)
     volume: Floats  # (rows,): the flow in and out of each row
+    shared_neighbors: Array  # (rows, 15)
+    shared: Floats  # (rows, 15)
 
     @classmethod
     def of(cls, X: Floats) -> "Graph":
-        k = int(np.clip(len(X) // 3, min(3, len(X) - 1), NEIGHBORS))
-        distances, neighbors = knn(X, k)
+        found = knn(X, int(np.clip(len(X) // 3, min(3, len(X) - 1), SHARED_NEIGHBORS)))
+        wide, shared = ready(found.ids, np.int64), np.empty(found.ids.shape)
+        _jaccard(wide, np.full(len(X), -1), shared)
+        distances, neighbors = found.distances[:, :NEIGHBORS], ready(wide[:, :NEIGHBORS], np.int64)
         # Rows can be distinct and still too close for their squared distance to register.
         lengths = np.maximum(distances / (distances.max() or 1.0), 1e-60)
-        scale, radius = lengths[:, round(0.7 * k) - 1], lengths.mean(axis=1)
+        scale, radius = lengths[:, round(0.7 * lengths.shape[1]) - 1], lengths.mean(axis=1)
         affinity = np.maximum(np.exp(-(lengths**2) / scale[:, None] / scale[neighbors]), _FAINTEST)
         density = np.minimum(np.median(radius) / radius, 1.0) ** 2
         flow = affinity * np.maximum(density[:, None] * density[neighbors], 1e-4)
         volume = flow.sum(axis=1) + np.bincount(neighbors.ravel(), flow.ravel(), len(X))
-        return cls(distances, neighbors, affinity, flow, volume)
+        return cls(distances, neighbors, flow, volume, wide, shared**2)
 
     def __len__(self) -> int:
         return len(self.neighbors)
 
-    def crossing(self, labels: Array) -> tuple[Array, Array, Array]:
-        """The edges between clusters: their flat positions, and the cluster at each end."""
-        ends = labels.take(self.neighbors)
-        edges = np.flatnonzero(ends != labels[:, None])
-        return edges, labels[edges // ends.shape[1]], ends.take(edges)
-
-    def cut(self, labels: Array) -> Cut:
-        edges, tails, heads = self.crossing(labels)
-        volumes = np.bincount(labels, self.volume)
-        a, b, flows = bundled(tails, heads, self.flow.take(edges), len(volumes))
-        return Cut(
-            float(self.affinity.take(edges).sum() / self.affinity.sum()),
-            float((flows / np.minimum(volumes[a], volumes[b])).max(initial=0.0)),
-            float((flows / volumes[a] + flows / volumes[b]).sum()),
-        )
+    def dimension(self) -> float:
+        """How many directions the rows spread in locally, after Levina and Bickel (2004)."""
+        logs = np.log(self.distances + 1e-300)
+        growth = np.minimum((logs[:, -1:] - logs[:, :-1]).sum(axis=1) / max(len(logs.T) - 1, 1), 2)
+        return float(1 / max(growth.mean(), 1e-3))
 
 
-def bundled(tails: Array, heads: Array, flows: Floats, count: int) -> tuple[Array, Array, Floats]:
-    """One edge for each linked pair among `count` nodes, with the flow of both directions."""
-    keys = np.minimum(tails, heads).astype(np.int64) * count + np.maximum(tails, heads)
-    if count**2 <= 16 * len(keys):
-        totals = np.bincount(keys, flows)
-        pairs = np.flatnonzero(totals)
-        return pairs // count, pairs % count, totals[pairs].astype(float)
-    pairs, slots = np.unique(keys, return_inverse=True)
-    return pairs // count, pairs % count, np.bincount(slots, flows).astype(float)
+@kernel
+def _jaccard(neighbors: Array, marks: Array, out: Floats) -> None:
+    """Fill `out` with each edge's Jaccard index. A row is part of its own neighbourhood."""
+    n, k = neighbors.shape
+    for i in range(n):
+        marks[i] = i
+        for slot in range(k):
+            marks[neighbors[i, slot]] = i
+        for slot in range(k):
+            common = 1
+            for other in range(k):
+                common += marks[neighbors[neighbors[i, slot], other]] == i
+            out[i, slot] = common / (2 * k + 2 - common)

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.spectral.graph import Graph, bundled
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.core.arrays import Array, Floats
 
 
 def merged(graph: Graph, cells: Array, counts: Collection[int]) -> dict[int, Array]:
@@ -15,7 +15,9 @@ def merged(graph: Graph, cells: Array, counts: Collection[int]) -> dict[int, Arr
     leakier half of the cells move at once, which keeps the cost near that of one sort.
     """
     volumes = np.bincount(cells, graph.volume)
-    edges, a, b = graph.crossing(cells)
+    ends = cells.take(graph.neighbors)
+    edges = np.flatnonzero(ends != cells[:, None])
+    a, b = cells[edges // ends.shape[1]], ends.take(edges)
     # A chain of negligible links joins the graph's components last.
     chain = np.arange(1, len(volumes))
     a, b = np.append(a, chain - 1), np.append(b, chain)
@@ -27,7 +29,7 @@ def merged(graph: Graph, cells: Array, counts: Collection[int]) -> dict[int, Arr
             found[count] = cells
         if count <= lowest:
             return found
-        a, b, flows = bundled(a, b, flows, count)
+        a, b, flows = _bundled(a, b, flows, count)
         order = np.argsort(-flows / np.minimum(volumes[a], volumes[b]), kind="stable")
         group = _joined(a[order], b[order], count, max(1, (count - highest) // 2))
         cells, volumes = group[cells], np.bincount(group, volumes)
@@ -54,3 +56,10 @@ def _joined(a: Array, b: Array, count: int, movers: int) -> Array:
             parent = parent[parent]
     group: Array = (np.cumsum(parent == np.arange(count)) - 1)[parent]
     return group
+
+
+def _bundled(tails: Array, heads: Array, flows: Floats, count: int) -> tuple[Array, Array, Floats]:
+    """One edge for each linked pair among `count` nodes, with the flow of both directions."""
+    keys = np.minimum(tails, heads).astype(np.int64) * count + np.maximum(tails, heads)
+    pairs, slots = np.unique(keys, return_inverse=True)
+    return pairs // count, pairs % count, np.bincount(slots, flows).astype(float)

@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 
-import dask
 import numpy as np
-from dask.delayed import delayed
 
 from prefect_kscout.validity.clustering.kmeans import fit_kmeans
+from prefect_kscout.validity.clustering.kmeans.descent import Descent
 from prefect_kscout.validity.clustering.kmeans.local import Points, first_least
 from prefect_kscout.validity.clustering.spectral.embedding import dense_embedding, sparse_embedding
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.clustering.spectral.merging import merged
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.geometry import unit_rows
-from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.search.neighbors import query
 
 _DENSE_LANDMARKS = 2048
 # The finest partition has this many cells more than the largest count, to merge from.
 _SPARE_CELLS = 10
+_DIFFUSION_STEPS = 16
 
 
 def dense_labels(X: Floats, sigma: float, counts: Sequence[int], seed: int) -> dict[int, Array]:
@@ -34,26 +33,39 @@ def dense_labels(X: Floats, sigma: float, counts: Sequence[int], seed: int) -> d
     }
 
 
-def sparse_labels(graph: Graph, counts: Sequence[int]) -> dict[int, Array]:
-    """The self-tuning form, for counts up to the number of rows.
+class Spectrum:
+    """The self-tuning form: the graph's leading eigenvectors, for counts up to `finest`."""
 
-    K-means on c eigenvectors favours equal parts, and will halve a long cluster sooner than free
-    a small one. So each count also tries a finer partition merged along its leakiest boundaries,
-    and keeps the one with the lower normalised cut, which is what the eigenvectors approximate.
-    """
-    finest = max(counts[-1], min(counts[-1] + _SPARE_CELLS, len(graph) // 8))
-    shared = constant((sparse_embedding(graph, finest), graph.volume))
-    *direct, cells = dask.compute(*(delayed(_grouped)(shared, c) for c in (*counts, finest)))
-    joined = merged(graph, cells, counts)
-    return {
-        c: min(labels, joined.get(c, labels), key=lambda each: round(graph.cut(each).normalised, 9))
-        for c, labels in zip(counts, direct, strict=True)
-    }
+    def __init__(self, graph: Graph, finest: int, seed: int) -> None:
+        self.graph, self.finest = graph, finest
+        width = max(finest, min(finest + _SPARE_CELLS, len(graph) // 8))
+        self.values, self.vectors = sparse_embedding(graph, width)
+        self._cells = _grouped(self.vectors, graph.volume, width)
+        diffused = unit_rows(self.vectors * np.abs(self.values) ** _DIFFUSION_STEPS)
+        self._diffusion = Descent(diffused, np.ones(len(graph)), seed)
+
+    def direct(self, counts: Sequence[int]) -> dict[int, Array]:
+        """The paper's labelling: K-means on the c leading eigenvectors."""
+        return {c: _grouped(self.vectors, self.graph.volume, c) for c in counts}
+
+    def labellings(self, counts: Sequence[int]) -> list[tuple[int, Array]]:
+        """Up to three (count, labels) for each count, since no one way suits all data.
+
+        The paper's labelling favours equal parts, and will halve a long cluster sooner than free
+        a small one. A finer partition merged along its leakiest boundaries does the opposite.
+        K-means on the diffusion map (Coifman and Lafon 2006) uses the later eigenvectors too,
+        which matters where clusters overlap.
+        """
+        return [
+            *self.direct(counts).items(),
+            *merged(self.graph, self._cells, counts).items(),
+            *((c, fit.labels) for c, fit in self._diffusion.fit(counts).items()),
+        ]
 
 
-def _grouped(embedding: tuple[Floats, Floats], c: int) -> Array:
+def _grouped(embedding: Floats, volume: Floats, c: int) -> Array:
     """K-means on unit rows, started as the paper suggests from rows at right angles."""
-    vectors, volume = embedding[0][:, :c], embedding[1]
+    vectors = embedding[:, :c]
     walks = vectors / np.sqrt(volume)[:, None]
     left, basis, starts = np.square(walks).sum(axis=1), np.zeros((c, c)), []
     for step in range(c):

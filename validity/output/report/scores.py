@@ -23,7 +23,7 @@ _SIGNS = {"estimate": "\u2248 ", "lower_bound": "\u2265 ", "upper_bound": "\u226
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.
 _ROUTINE = (
     *("estimated", "infeasible", "neighbors_cut", "no_header", "outliers", "range_cut"),
-    *("rows_dropped", "weights_ignored"),
+    *("rows_dropped", "scaled", "weights_ignored"),
 )
 
 

@@ -5,7 +5,7 @@ import math
 
 # Each index's title, and what it measures.
 _INDICES = {
-    "auto": ("Default rule", "how sparse the boundaries are, against those of finer splits"),
+    "auto": ("Default rule", "how well clusters hold their neighbours, against finer splits"),
     "nni": ("NNI", "rows whose nearest neighbours are in another cluster"),
     "dunn": ("Dunn", "the narrowest gap between clusters against the widest cluster"),
     "silhouette": ("Silhouette", "how much nearer rows are to their own cluster than the next"),

@@ -1,0 +1,68 @@
+"""Observations in few enough columns, without outliers, and the neighbour graph of some of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prefect_kscout.validity.clustering.kmeans.local import Points
+from prefect_kscout.validity.clustering.preparing.observations import Observations, observations
+from prefect_kscout.validity.clustering.preparing.outliers import find_outliers
+from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.projection import principal_axes
+from prefect_kscout.validity.core.sample import Sample
+
+MOST_COLUMNS = 64
+# Thinning keeps this many rows of each rough cluster, so that a small, far group is not lost.
+_ROUGH_CLUSTERS, _CLUSTER_ROWS = 22, 30
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    X: Floats  # (observations, at most MOST_COLUMNS), centred if it was projected
+    mass: Floats  # how much of one observation each row is
+    source: Array  # the sampled row that each came from
+    rows: Array  # those that are in the graph
+    graph: Graph
+    axes: Floats | None  # (MOST_COLUMNS, columns): the principal axes of a wider sample
+    mean: Floats  # (columns,)
+    n_outliers: int  # sampled rows that were left out
+
+    def restore(self, points: Floats) -> Floats:
+        """Points of this space, in the sample's."""
+        return points if self.axes is None else points @ self.axes + self.mean
+
+
+def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
+    """Prepare a sample of two distinct rows or more, for up to `finest` clusters if that is many."""
+    rng = np.random.default_rng(seed)
+    found = observations(sample, rng)
+    mean, axes = np.average(found.X, axis=0, weights=found.mass), None
+    if sample.X.shape[1] > MOST_COLUMNS:
+        centred = found.X - mean
+        axes = principal_axes(centred * np.sqrt(found.mass)[:, None], MOST_COLUMNS)
+        found = found._replace(X=ready(centred @ axes.T))
+    # Neighbours cost more to find in more columns, and thin shapes need more rows.
+    size = max(_CLUSTER_ROWS * finest, 10_000 if found.X.shape[1] <= 3 else 5_000)
+    rows = _thinned(found, size, max(finest, _ROUGH_CLUSTERS), rng)
+    graph = Graph.of(found.X[rows])
+    outliers = find_outliers(found.X[rows], graph.distances)
+    n_outliers = len(np.unique(found.source[rows[outliers]]))
+    if not n_outliers or len(rows) - outliers.sum() <= max(finest, 3):
+        return Prepared(*found, rows, graph, axes, mean, 0)
+    found = found.take(rows[~outliers])
+    return Prepared(*found, np.arange(len(found.X)), Graph.of(found.X), axes, mean, n_outliers)
+
+
+def _thinned(found: Observations, size: int, fewest: int, rng: np.random.Generator) -> Array:
+    """The numbers of about `size` rows, and `fewest` at least, that need no weights."""
+    presence = np.minimum(4 * found.mass, 1.0)
+    if presence.sum() > size:
+        points = Points(found.X, found.mass, False)
+        cells = points.assign(points.seeds(_ROUGH_CLUSTERS, rng, trials=1)).labels
+        rate = np.maximum(
+            size / presence.sum(), _CLUSTER_ROWS / np.bincount(cells, presence)[cells]
+        )
+        presence = presence * rate
+    marks = rng.random(len(presence)) / presence
+    return np.flatnonzero(marks <= max(1.0, np.sort(marks)[:fewest][-1]))

@@ -1,0 +1,77 @@
+"""The choice among the labellings of a table, and how sure it is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.rule import constants
+from prefect_kscout.validity.rule.evidence import elbows, has_valleys
+from prefect_kscout.validity.rule.table import Table
+
+
+class Choice(NamedTuple):
+    rows: Array  # the contenders: each algorithm's best labelling at each count, best first
+    evidence: Floats  # of each row of the table
+    runner_up: int | None  # the best other count
+    margin: float  # the winner's evidence less the runner-up's
+    confidence: float  # the winner's expected adjusted Rand index with the right labelling
+    levels: list[int]
+
+    @property
+    def winner(self) -> int:
+        return int(self.rows[0])
+
+    @property
+    def clarity(self) -> str:
+        met = (
+            grade
+            for grade, (margin, confidence) in constants.GRADES.items()
+            if self.margin >= margin and self.confidence >= confidence
+        )
+        return next(met, "weak")
+
+
+def choose(table: Table, evidence: Floats, allowed: Array) -> Choice:
+    """Choose the labelling with the most evidence among those `allowed`. K-means wins ties.
+
+    Spectral labellings drop out unless one comes near to winning, since labelling all the data by
+    them costs a search for neighbours.
+    """
+    rows = _contenders(table, evidence, allowed)
+    odds = np.exp(evidence[allowed] - evidence[rows[0]])
+    confidence = float(table.agreement[rows[0], allowed] @ odds / odds.sum())
+    near = evidence[rows] > evidence[rows[0]] - constants.GRADES["clear"][0]
+    near &= table.counts[rows] != table.counts[rows[0]]
+    if table.is_kmeans[rows[0]] and table.is_kmeans[rows[near][:1]].all():
+        rows = rows[table.is_kmeans[rows]]
+    others = rows[table.counts[rows] != table.counts[rows[0]]]
+    runner_up = int(table.counts[others[0]]) if len(others) else None
+    margin = float(evidence[rows[0]] - evidence[others[0]]) if len(others) else 0.0
+    return Choice(rows, evidence, runner_up, margin, confidence, _levels(table, evidence, rows))
+
+
+def _contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
+    """The best row for each algorithm and count, best first."""
+    # Of two K-means labellings at one count, the later replaces the earlier.
+    allowed = allowed & (~table.is_kmeans | (table.kmeans_rows == np.arange(len(allowed))))
+    best: dict[tuple[str, int], int] = {}
+    for row in np.lexsort((~table.is_kmeans, -evidence)):
+        if allowed[row]:
+            best.setdefault((table.algorithms[row], table.counts[row]), row)
+    return np.array(list(best.values()))
+
+
+def _levels(table: Table, evidence: Floats, rows: Array) -> list[int]:
+    """The winner's count, and those of other clusterings that come close or stand on their own."""
+    sharp, levels = elbows(table), [rows[0]]
+    for row in rows:
+        c = table.counts[row]
+        close = evidence[row] > evidence[rows[0]] - constants.CLOSE
+        stands = has_valleys(table, c) and sharp.get(c, 0) >= constants.LEVEL_ELBOW
+        new = (
+            c not in table.counts[levels] and table.agreement[row, levels].max() < constants.SIMILAR
+        )
+        if (close or stands) and new:
+            levels.append(row)
+    return sorted(table.counts[levels[: constants.MOST_LEVELS]].tolist())

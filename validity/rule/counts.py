@@ -1,0 +1,85 @@
+"""Which counts to fit: the usual ones, then larger ones in steps, then those around the best."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from prefect_kscout.validity.rule.choosing import Choice
+from prefect_kscout.validity.rule.constants import (
+    CLOSE,
+    GUARDS,
+    REACHES,
+    REAL_VALLEY,
+    STEP,
+    USUAL_COUNT,
+)
+from prefect_kscout.validity.rule.evidence import evidence
+from prefect_kscout.validity.rule.table import Table
+
+_FIRST = USUAL_COUNT + GUARDS
+
+
+def first_counts(asked: Collection[int], n_observations: int) -> list[int]:
+    """The usual and the asked counts. Each is judged against its neighbours, which come too."""
+    beside = {c + step for c in asked for step in range(-1, GUARDS + 1)}
+    return sorted(c for c in {*range(_FIRST + 1), *beside} if 2 <= c <= n_observations)
+
+
+def further_counts(table: Table) -> list[int]:
+    """The counts to fit next; none once the best has both of its neighbours."""
+    values, counts = evidence(table), table.counts
+    reach = surveyed(table)
+    if lies_beyond(table) and reach < REACHES[-1]:
+        top = min(next(each for each in REACHES if each > reach), table.n_rows // 3)
+        if steps := [c for c in _steps() if reach < c <= top and c not in table.cells]:
+            return steps
+    best = int(counts[np.argmax(values)])
+    if best < USUAL_COUNT or best > reach:
+        return []
+    fitted = list(table.cells)
+    beside = fitted[fitted.index(best) - 1 :][:3]
+    return sorted(
+        {(best + c) // 2 for c in beside if c < 1.5 * best and best < 1.5 * c} - {*fitted}
+    )
+
+
+def judged_counts(table: Table, n_distinct: int) -> list[int]:
+    """The counts that may win unasked: those with finer ones beside them to be judged against."""
+    most = min(max(USUAL_COUNT, surveyed(table) - GUARDS), n_distinct)
+    return [c for c in table.cells if 2 <= c <= most]
+
+
+def shown_counts(table: Table, choice: Choice, judged: Sequence[int]) -> list[int]:
+    """The counts to fit on all the rows: the usual ones, and enough to show the winner's peak."""
+    best = table.counts[choice.winner]
+    most = USUAL_COUNT if best < USUAL_COUNT else STEP**1.5 * best
+    return [c for c in judged if c <= most or c in (choice.runner_up, *choice.levels)]
+
+
+def surveyed(table: Table) -> int:
+    """The count up to which no wide gap is left among those fitted."""
+    fitted = np.array(list(table.cells))
+    wide = fitted[1:] > np.maximum(fitted[:-1] + 1, STEP**2 * fitted[:-1])
+    return int(fitted[np.append(wide, True).argmax()])
+
+
+def lies_beyond(table: Table) -> bool:
+    """Whether there may be more clusters than the counts so far."""
+    values, counts, reach = evidence(table), table.counts, surveyed(table)
+    best = counts[np.argmax(values)]
+    if values[counts >= 0.7 * reach].max() > values.max() - CLOSE:
+        return True
+    # Each centre more than there are clusters puts a boundary through dense data.
+    dense = table.cells[reach].valleys < REAL_VALLEY
+    return bool(dense.mean() < 0.5 and dense.sum() < 0.8 * (reach - best))
+
+
+def _steps() -> list[int]:
+    """Counts that grow by a like factor, and end on each reach."""
+    ends = [_FIRST, *REACHES]
+    return [
+        round(c)
+        for low, high in pairwise(ends)
+        for c in np.geomspace(low, high, round(np.log(high / low) / np.log(STEP)) + 1)[1:]
+    ]

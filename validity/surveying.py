@@ -1,0 +1,72 @@
+"""Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from prefect_kscout.validity.clustering.pool import Pool, kmeans_labellings
+from prefect_kscout.validity.clustering.preparing import Prepared
+from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.core.sample import Sample
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.rule import blob, constants
+from prefect_kscout.validity.rule.counts import first_counts, further_counts
+from prefect_kscout.validity.rule.evidence import evidence
+from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand
+from prefect_kscout.validity.rule.reference import draw_blobs
+from prefect_kscout.validity.rule.table import Table
+
+_MOST_ROUNDS = 8
+
+
+class Survey:
+    """The labellings of a sample of two distinct rows or more, and their measures.
+
+    Attributes:
+        pool: What made the labellings, and turns them into candidates.
+        measurer: Holds the labellings, in the order of the table's rows.
+        table: Their measures.
+        structure: Above 1 if the sample is more than a single blob.
+    """
+
+    def __init__(self, sample: Sample, settings: Settings) -> None:
+        self.pool = pool = Pool(sample, settings)
+        self.measurer = measurer = Measurer(pool.prepared, settings.random_state)
+        counts = first_counts(settings.clusters or (), len(pool.prepared.X))
+        kmeans = kmeans_labellings(pool.prepared, counts, settings.random_state)
+        table = measurer.add([*kmeans, *pool.spectral(counts)])
+        blobs = measure_blobs(pool.prepared, blob.references_needed(table), settings.random_state)
+        self.structure = blob.structure(table, blobs)
+        for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
+            if not (counts := further_counts(table)):
+                break
+            table = measurer.add([*pool.quick_kmeans(counts), *pool.spectral(counts)])
+        self.table = self._with_restart(table)
+
+    def _with_restart(self, table: Table) -> Table:
+        """Let K-means start from a spectral winner, and keep the result if it is the same.
+
+        The least inertia may lie in halving a large cluster, where the data has a small one.
+        """
+        values = evidence(table)
+        if values[table.is_kmeans].max() == values.max():
+            return table
+        winner = self.measurer.labellings[int(np.argmax(values))]
+        restarted = self.pool.kmeans_from(winner)
+        same = adjusted_rand([winner.labels, restarted.labels])[0, 1] >= constants.SAME
+        return self.measurer.add([restarted]) if same else table
+
+
+def measure_kmeans(prepared: Prepared, seed: int) -> Table:
+    """The table of K-means alone, at the counts that the test for one blob compares."""
+    counts = [c for c in constants.BLOB_COUNTS if c <= len(prepared.X)]
+    return Measurer(prepared, seed).add(kmeans_labellings(prepared, counts, seed))
+
+
+def measure_blobs(prepared: Prepared, count: int, seed: int) -> list[Table]:
+    """The tables of K-means on so many single blobs that resemble the prepared rows."""
+    X, rows = prepared.X[prepared.rows], np.arange(len(prepared.rows))
+    like = replace(prepared, mass=np.ones(len(X)), rows=rows)
+    blobs = islice(draw_blobs(X, np.random.default_rng(seed)), count)
+    return [measure_kmeans(replace(like, X=each, graph=Graph.of(each)), seed) for each in blobs]
