@@ -104,6 +104,26 @@ def shapes(rng):
     return np.vstack([X, strays]), np.r_[labels, np.full(len(strays), -1)]
 
 
+def far_group(rng):
+    """Touching groups in a dozen columns or more, and one that lies far from them all."""
+    c, d = rng.integers(4, 8), rng.choice([12, 20, 50])
+    at = rng.normal(0, 1.3 * (12 / d) ** 0.25, (c, d)) + 15 * (np.arange(c) == 0)[:, None]
+    labels = np.repeat(np.arange(c), rng.choice([35, 100, 400]))
+    return at[labels] + rng.normal(size=(len(labels), d)), labels
+
+
+def large(rng):
+    at, labels, noise = mixture(rng, rng.uniform(4, 5), (2, 4, 8, 20), sizes=(1000, 2500))
+    return at + noise, labels
+
+
+def rare(rng):
+    c, d = rng.integers(2, 6), rng.choice([2, 2, 3, 8, 30])
+    labels = np.repeat(np.arange(c), np.geomspace(8000, rng.choice([30, 60]), c).astype(int))
+    at = centres(rng, c, d, rng.uniform(10, 20))
+    return at[labels] + rng.normal(size=(len(labels), d)), labels
+
+
 def _null(draw):
     def family(rng):
         size = rng.choice([100, 300, 1000, 3000]), rng.choice([1, 2, 2, 3, 10, 100])
@@ -112,19 +132,26 @@ def _null(draw):
     return family
 
 
-FAMILIES = {
-    f.__name__: f
-    for f in (
-        *(separated, touching, wide, many, nested, unequal_sizes, unequal_spreads),
-        *(stretched, heavy_tails, outliers, counts, shapes),
-    )
-} | {
-    "one_gaussian": _null(lambda rng, size: rng.normal(size=size)),
-    "one_stretched": _null(lambda rng, size: rng.normal(size=size) * rng.lognormal(size=size[1])),
-    "one_box": _null(lambda rng, size: rng.random(size) * rng.choice([1, 1, 2], size[1])),
-    "one_skewed": _null(lambda rng, size: rng.lognormal(0, 0.7, size)),
-    "one_poisson": _null(lambda rng, size: rng.poisson(rng.uniform(2, 10), size)),
-}
+FAMILIES = (
+    {
+        f.__name__: f
+        for f in (
+            *(separated, touching, wide, many, nested, unequal_sizes, unequal_spreads),
+            *(stretched, heavy_tails, outliers, counts, shapes),
+        )
+    }
+    | {
+        "one_gaussian": _null(lambda rng, size: rng.normal(size=size)),
+        "one_stretched": _null(
+            lambda rng, size: rng.normal(size=size) * rng.lognormal(size=size[1])
+        ),
+        "one_box": _null(lambda rng, size: rng.random(size) * rng.choice([1, 1, 2], size[1])),
+        "one_skewed": _null(lambda rng, size: rng.lognormal(0, 0.7, size)),
+        "one_poisson": _null(lambda rng, size: rng.poisson(rng.uniform(2, 10), size)),
+        "one_heavy": _null(lambda rng, size: rng.standard_t(rng.choice([2, 3]), size)),
+    }
+    | {f.__name__: f for f in (far_group, large, rare)}
+)
 
 
 def generated(seeds: range) -> Iterator[tuple[str, np.ndarray, list[np.ndarray]]]:

@@ -95,6 +95,7 @@ def _views(plain: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]
     if spread.max() > _SAME_SPREADS * spread.min():
         scaled.append(views.standardised(plain, X, mass) if scaled else tamed)
     same_units = ranges.max() <= _SAME_RANGES * np.quantile(ranges, 0.25)
+    same_units &= views.amounts(X).mean() < 0.5
     prepared = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
     return [plain, *scaled] if same_units or prepared else [*scaled, plain]
 
@@ -112,7 +113,11 @@ def _best(
     if best:
         why = "that shows the most structure"
     else:
-        why = "they seem to share one scale" if found[0].scale == "none" else "their scales differ"
+        why = (
+            "they seem to share one scale"
+            if found[0].scale == "none"
+            else "their scales or shapes differ"
+        )
     figures = ", ".join(f"{s:.2f} {_NAMES[v.scale]}" for v, s in zip(found, scores, strict=True))
     return found[best], f"since {why} (structure beyond a single blob's: {figures})"
 

@@ -49,6 +49,8 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
         theirs = fit(feasible) if feasible else []
         table = survey.measurer.add(survey.pool.labelled_by(theirs))
     own = _usable(survey, theirs[0].algorithm if theirs else settings.algorithm)
+    if survey.structure <= 1 and settings.algorithm == "auto":
+        own &= table.is_kmeans  # a single blob has no shapes to follow
     allowed = own & np.isin(table.counts, asked or judged)
     if not allowed.any():
         return Search(asked or (1,), [], [], explanation=wording.ONE_BLOB)

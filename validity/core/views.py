@@ -9,9 +9,9 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.projection import principal_axes
 
-_SKEWED = 1.0
+_SKEWED, _RATIO = 1.0, 10
 # A logarithm may turn a long right tail into a left one of this skewness, and no more.
-_OVERSHOOT = -0.5
+_OVERSHOOT = -0.75
 
 
 def single_numbers(plain: Preprocessing) -> Array:
@@ -30,6 +30,13 @@ def moments(X: Floats, mass: Floats) -> tuple[Floats, Floats]:
     return X[0] + mean * unit, spread * unit
 
 
+def amounts(X: Floats) -> Array:
+    """Which columns are positive and span ratios, not differences, as sums of money do."""
+    low, middle, high = np.quantile(X, [0.05, 0.5, 0.95], axis=0)
+    found: Array = (low > 0) & (high / _RATIO > low) & (high - middle > 2 * (middle - low))
+    return found
+
+
 def standardised(view: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     """The view, followed by a shift and scale to mean 0 and deviation 1."""
     (mean, spread), scalar = moments(view.transform(X), mass), single_numbers(view)
@@ -44,7 +51,8 @@ def tamed(plain: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     """The view in which skewed columns go through a logarithm, and all are then standardised."""
     pivot, knee = np.zeros((2, X.shape[1]))
     scalar = single_numbers(plain)
-    for column in np.flatnonzero(scalar & (np.abs(_skewness(X, mass)) > _SKEWED)):
+    skewed = (np.abs(_skewness(X, mass)) > _SKEWED) | amounts(X)
+    for column in np.flatnonzero(scalar & skewed):
         pivot[column], knee[column] = _pivot_and_knee(X[:, column], mass)
     bent = replace(plain, pivot=pivot, knee=knee) if knee.any() else plain
     view = standardised(bent, X, mass)

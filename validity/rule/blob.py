@@ -27,7 +27,7 @@ def structure(table: Table, references: Sequence[Table]) -> float:
     if not references:
         return float((_valleys(table.cells.values()) / chance).max())
     blobs = np.mean([_valleys(each.cells.values()) for each in references], axis=0)
-    valleys = _valleys(table.cells.values()) / np.maximum(chance, blobs + constants.VALLEY_LEAD)
+    valleys = _valleys(table.cells.values()) / np.maximum(chance, blobs * constants.VALLEY_LEAD)
     fixed, falling = np.transpose(constants.CHANCE_WALKS)
     walks = walk_gains(table, references) / (fixed + falling / np.sqrt(table.n_rows))
     return float(max(*valleys, *walks))

@@ -6,7 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.rule import constants
-from prefect_kscout.validity.rule.evidence import elbows, has_valleys
+from prefect_kscout.validity.rule.evidence import confidence, elbows, has_valleys
 from prefect_kscout.validity.rule.table import Table
 
 
@@ -26,8 +26,8 @@ class Choice(NamedTuple):
     def clarity(self) -> str:
         met = (
             grade
-            for grade, (margin, confidence) in constants.GRADES.items()
-            if self.margin >= margin and self.confidence >= confidence
+            for grade, (margin, sure) in constants.GRADES.items()
+            if self.margin >= margin and self.confidence >= sure
         )
         return next(met, "weak")
 
@@ -39,8 +39,7 @@ def choose(table: Table, evidence: Floats, allowed: Array) -> Choice:
     them costs a search for neighbours.
     """
     rows = _contenders(table, evidence, allowed)
-    odds = np.exp(evidence[allowed] - evidence[rows[0]])
-    confidence = float(table.agreement[rows[0], allowed] @ odds / odds.sum())
+    sure = float(confidence(table)[rows[0]])
     near = evidence[rows] > evidence[rows[0]] - constants.GRADES["clear"][0]
     near &= table.counts[rows] != table.counts[rows[0]]
     if table.is_kmeans[rows[0]] and table.is_kmeans[rows[near][:1]].all():
@@ -48,7 +47,7 @@ def choose(table: Table, evidence: Floats, allowed: Array) -> Choice:
     others = rows[table.counts[rows] != table.counts[rows[0]]]
     runner_up = int(table.counts[others[0]]) if len(others) else None
     margin = float(evidence[rows[0]] - evidence[others[0]]) if len(others) else 0.0
-    return Choice(rows, evidence, runner_up, margin, confidence, _levels(table, evidence, rows))
+    return Choice(rows, evidence, runner_up, margin, sure, _levels(table, evidence, rows))
 
 
 def _contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
@@ -68,7 +67,7 @@ def _levels(table: Table, evidence: Floats, rows: Array) -> list[int]:
     for row in rows:
         c = table.counts[row]
         close = evidence[row] > evidence[rows[0]] - constants.CLOSE
-        stands = has_valleys(table, c) and sharp.get(c, 0) >= constants.LEVEL_ELBOW
+        stands = has_valleys(table, c) and sharp.get(c, 0) >= constants.SHARP_ELBOW
         new = (
             c not in table.counts[levels] and table.agreement[row, levels].max() < constants.SIMILAR
         )

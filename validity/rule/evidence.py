@@ -13,10 +13,16 @@ Weights = Mapping[str, tuple[float, float]]
 
 def evidence(table: Table, weights: Weights = constants.WEIGHTS) -> Floats:
     """One value for each labelling; higher is better, and only differences have a meaning."""
-    thin, values = thinness(table), terms(table)
-    sums = sum((thin * a + (1 - thin) * b) * values[name] for name, (a, b) in weights.items())
+    sums = _weighted_sums(table, weights)
+    # Of labellings with like sums, the one that is most like the others is the safest.
+    sums += constants.SUPPORT * _expected_agreement(table, sums)
     # Rounding differs with the units, and must not break a tie.
     return _shared_with_kmeans(table, np.round(sums, 4))
+
+
+def confidence(table: Table) -> Floats:
+    """Each labelling's expected adjusted Rand index with the best one, going by the terms."""
+    return _expected_agreement(table, _weighted_sums(table, constants.WEIGHTS))
 
 
 def evidence_of_one_algorithm(table: Table) -> Floats:
@@ -51,15 +57,15 @@ def terms(table: Table) -> dict[str, Floats]:
     like_kmeans = agreement[np.arange(len(counts)), table.kmeans_rows]
     return {
         "walk": table.column("walk"),
-        "silhouette": silhouette / max(silhouette.max(), 0.02),
+        "silhouette": np.log(np.maximum(silhouette, 0) + constants.SILHOUETTE_FLOOR),
         "misplaced": table.column("misplaced"),
         "balance": np.log(table.column("smallest")),
-        "persistence": np.where(finer, agreement, 0).max(axis=1),
         "consensus": (agreement**4).mean(axis=1),
         "cut": contrast(np.log(table.column("cut") + constants.CUT_FLOOR)),
+        "clean": np.maximum(contrast(np.log(table.column("cut") + clean / table.n_rows)), 0),
         "leak": np.maximum(contrast(np.log(table.column("leak") + clean / table.n_rows)), 0),
         "link": np.maximum(contrast(np.log(table.column("link") + constants.LINK_FLOOR)), 0),
-        "elbow": np.array([elbow.get(c, 0.0) for c in counts]),
+        "elbow": np.minimum([elbow.get(c, 0.0) for c in counts], constants.SHARP_ELBOW),
         "valley": like_kmeans * np.maximum(contrast(-valleys), -1),
     }
 
@@ -77,6 +83,19 @@ def elbows(table: Table) -> dict[int, float]:
     # What any further centre saves by chance: more when few rows are left to fit.
     chance = 0.05 / inner + 1 / (table.n_observations - inner)
     return dict(zip(inner, np.log((saved[:-1] + chance) / (saved[1:] + chance)), strict=True))
+
+
+def _weighted_sums(table: Table, weights: Weights) -> Floats:
+    thin, values = thinness(table), terms(table)
+    parts = [(thin * a + (1 - thin) * b) * values[name] for name, (a, b) in weights.items()]
+    return _shared_with_kmeans(table, np.sum(parts, axis=0))
+
+
+def _expected_agreement(table: Table, sums: Floats) -> Floats:
+    """Each labelling's mean agreement with all, which count by the odds that `sums` give them."""
+    odds = np.exp(constants.CAUTION * (sums - sums.max()))
+    expected: Floats = table.agreement @ odds / odds.sum()
+    return expected
 
 
 def _shared_with_kmeans(table: Table, values: Floats) -> Floats:

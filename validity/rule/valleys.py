@@ -21,6 +21,8 @@ _WINDOWS = (2, 4, 6)
 _PARTNERS = 2
 # Centres this many summed deviations apart are as far as the cells of uniform data get.
 _TOUCHING = 2.0
+# A gap holds at most this share of the smaller cluster's rows.
+_EMPTY = 0.15
 
 
 def measure_cells(X: Floats, parts: Sequence[Points], centers: Floats) -> Cells:
@@ -44,7 +46,10 @@ def measure_cells(X: Floats, parts: Sequence[Points], centers: Floats) -> Cells:
         )
         done += len(own)
     profiles = bins[: len(a)] + bins[len(a) :, ::-1]
-    depths = np.maximum(_dips(profiles, X.shape[1]), _gaps(moments.reshape(2, -1, 4)))
+    # A heavy tail is narrow beside its distance from the core too, but rows lie all the way.
+    between = profiles[:, 7 * _BINS // 16 : 9 * _BINS // 16].sum(axis=1)
+    empty = between <= _EMPTY * moments[:, 0].reshape(2, -1).min(axis=0)
+    depths = np.maximum(_dips(profiles, X.shape[1]), empty * _gaps(moments.reshape(2, -1, 4)))
     # A boundary that few of its clusters' rows face is a corner, and says little.
     facing = moments[:, 3].reshape(2, -1).sum(axis=0) / (sizes[a] + sizes[b] + 1e-9)
     return Cells(inertia, depths[facing >= min(0.3, facing.max())])
@@ -83,7 +88,7 @@ def _gaps(moments: Floats) -> Floats:
     means = moments[..., 1] / mass
     spread = np.sqrt(np.maximum(moments[..., 2] / mass - means**2, 1e-12)).sum(axis=0)
     ratio = np.maximum((1 - means.sum(axis=0)) / spread / _TOUCHING, 1.0)
-    freedom = np.clip(4 / (1 / mass).sum(axis=0) - 2, 0.0, 20.0) * (mass.min(axis=0) > 1.5)
+    freedom = np.clip(2 * (mass.min(axis=0) - 1), 0.0, 20.0)
     gaps: Floats = np.sqrt(2 * freedom * np.log(ratio))
     return gaps
 

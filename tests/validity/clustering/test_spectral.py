@@ -14,7 +14,6 @@ from prefect_kscout.validity.clustering.spectral.embedding import dense_embeddin
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.clustering.spectral.merging import merged
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.rule.survey import adjusted_rand
 
 
 def as_matrix(graph, values):
@@ -31,28 +30,21 @@ def assert_leading_vectors(affinity, vectors):
     np.testing.assert_allclose(matrix @ vectors, vectors * values, atol=1e-4)
 
 
-def test_cuts_match_a_dense_reference():
+def test_shared_neighbours_are_squared_jaccard_indices():
+    graph = Graph.of(np.random.default_rng(0).normal(size=(80, 3)))
+    around = [{i, *row} for i, row in enumerate(graph.shared_neighbors)]
+    expected = [
+        [len(around[i] & around[j]) / len(around[i] | around[j]) for j in row]
+        for i, row in enumerate(graph.shared_neighbors)
+    ]
+    np.testing.assert_allclose(graph.shared, np.square(expected))
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 5])
+def test_the_local_dimension_ignores_how_many_columns_hold_it(dimension):
     rng = np.random.default_rng(0)
-    graph, labels = Graph.of(rng.normal(size=(200, 3))), rng.integers(4, size=200)
-    members = np.eye(4)[labels]
-    affinity, flow = (
-        members.T @ as_matrix(graph, each) @ members for each in (graph.affinity, graph.flow)
-    )
-    volumes, between = flow.sum(axis=1), flow - np.diag(np.diag(flow))
-    assert graph.cut(labels) == pytest.approx(
-        (
-            1 - np.trace(affinity) / affinity.sum(),
-            (between / np.minimum.outer(volumes, volumes)).max(),
-            (between.sum(axis=1) / volumes).sum(),
-        )
-    )
-
-
-def test_adjusted_rand_matches_scikit_learn():
-    a, b = np.random.default_rng(0).integers(4, size=(2, 300))
-    assert adjusted_rand(a, np.minimum(a, b)) == pytest.approx(
-        adjusted_rand_score(a, np.minimum(a, b))
-    )
+    X = rng.normal(size=(3000, dimension)) @ np.linalg.qr(rng.normal(size=(20, dimension)))[0].T
+    assert Graph.of(X).dimension() == pytest.approx(dimension, rel=0.1)
 
 
 def test_the_dense_embedding_is_the_papers():
@@ -68,7 +60,7 @@ def test_the_dense_embedding_is_the_papers():
 )
 def test_the_sparse_embedding_holds_the_leading_eigenvectors(X):
     graph = Graph.of(X)
-    assert_leading_vectors(as_matrix(graph, graph.flow), sparse_embedding(graph, 8))
+    assert_leading_vectors(as_matrix(graph, graph.flow), sparse_embedding(graph, 8)[1])
 
 
 def test_merging_gives_nested_partitions_that_end_in_the_components():

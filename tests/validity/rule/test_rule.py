@@ -6,7 +6,6 @@ from support.rule import Answer, blobs, lattice, rings
 
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.kmeans import fit_kmeans
-from prefect_kscout.validity.rule import clarity
 
 
 @pytest.mark.parametrize("size", [167, 5000])
@@ -170,14 +169,6 @@ def test_another_fitter_replaces_our_algorithms():
     answer = Answer(X, fit=fit, clusters="2:6")
     assert {each.algorithm for each in answer.search.candidates} == {"theirs"}
     assert answer.c == 3
-
-
-def test_clarity_prefers_the_scaling_that_shows_the_clusters():
-    X = blobs(lattice(1, 3, 10), 150)[0] * [1000, 1]
-    assert clarity(X) == (1, 0.0)
-    count, strength = clarity(X / X.std(axis=0))
-    assert count == 3
-    assert strength > 2
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "auto"])
