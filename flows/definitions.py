@@ -1,20 +1,25 @@
 """The three flows. Their parameters are flat, so that a trigger can set one and leave the rest."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from prefect_kscout.flows import pipelines
 from prefect_kscout.flows.base import discreet_flow
+from prefect_kscout.tasks import pipelines
 from prefect_kscout.tasks.orchestration import as_task, make_job
 from prefect_kscout.tasks.publishing import publish_prediction, publish_run, publish_scores
 from prefect_kscout.tasks.results import Choice, Prediction, Scores
 
 Url = str | Path
+if TYPE_CHECKING:
+    Data = Any  # also a table in memory
+else:
+    Data = Url  # all that a deployment's schema can offer
 Names = list[str] | str | None
 
 
 @discreet_flow
 def select_clusters(
-    source: Url,
+    source: Data,
     clusters: str | int | list[int] | None = None,
     algorithm: str = "auto",
     rule: str = "auto",
@@ -39,11 +44,14 @@ def select_clusters(
     scheduler: str | None = None,
     cluster: str | None = None,
     credentials: str | None = None,
+    query: str | None = None,
+    encoding: str = "utf-8",
 ) -> Choice:
     """Find how many clusters a table has.
 
     Args:
-        source: A file, a folder or a glob, as a path or an fsspec URL.
+        source: A file, a folder, a glob or a lake table, as a path or an fsspec URL; a database
+            URL; or, in a call from Python, a DataFrame or an Arrow table.
         clusters: The counts to try, such as "2:20". By default 2 to 20, widened if need be.
         algorithm: auto (several compete), kmeans, spectral or dask-ml.
         rule: auto, which may answer 1, or the name of the index that decides.
@@ -68,6 +76,8 @@ def select_clusters(
         scheduler: The address of a running Dask scheduler. By default, local threads.
         cluster: The name of a DaskCluster block.
         credentials: The name of a StorageCredentials block.
+        query: The SQL that gives the rows, if the source is a database.
+        encoding: Of a text table.
     """
     job = make_job(**locals())
     run, files = pipelines.select(job, as_task)
@@ -76,7 +86,7 @@ def select_clusters(
 
 @discreet_flow
 def score_clusters(
-    source: Url,
+    source: Data,
     labels: str,
     indices: Names = None,
     n_neighbors: int = 10,
@@ -95,6 +105,8 @@ def score_clusters(
     scheduler: str | None = None,
     cluster: str | None = None,
     credentials: str | None = None,
+    query: str | None = None,
+    encoding: str = "utf-8",
 ) -> Scores:
     """Compute every index for the clustering in the column `labels`.
 
@@ -109,13 +121,15 @@ def score_clusters(
 @discreet_flow
 def predict_clusters(
     run: Url,
-    source: Url,
+    source: Data,
     out: Url,
     id: Names = None,
     filter: str | None = None,
     scheduler: str | None = None,
     cluster: str | None = None,
     credentials: str | None = None,
+    query: str | None = None,
+    encoding: str = "utf-8",
 ) -> Prediction:
     """Label the rows of `source` with the model in the folder `run`, and write them to `out`.
 

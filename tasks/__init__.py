@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         score_candidates,
         write_run,
     )
+    from prefect_kscout.tasks.pipelines import select_table
     from prefect_kscout.tasks.publishing import publish_run
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "publish_run",
     "read_table",
     "score_candidates",
+    "select_table",
     "write_run",
 ]
 _HOMES = {
@@ -36,6 +38,7 @@ _HOMES = {
     "StorageCredentials": "blocks",
     "connect": "cluster",
     "publish_run": "publishing",
+    "select_table": "pipelines",
 }
 
 

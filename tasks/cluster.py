@@ -1,16 +1,21 @@
 """The Dask cluster of one run: this process's threads, a user's scheduler, or one that we start."""
 
+import secrets
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
 
+from prefect_kscout.tasks.failures import StepError
 from prefect_kscout.validity.core.errors import InputError
 
 PACKAGE = "prefect-kscout"
 CONNECT_SECONDS = 10
+RETURN_SECONDS = 30  # for a scheduler that has restarted to get a worker
 # LocalCluster would otherwise serve its dashboard on every interface.
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
 
@@ -42,8 +47,41 @@ def connect(cluster: Cluster | None) -> Iterator[None]:
                 client = _start(cluster, cluster.cluster_class, stack)
             else:
                 client = stack.enter_context(_attach(cluster))
-            _check_workers(client, cluster.worker_timeout)
+            _check_workers(client, cluster)
         yield
+
+
+@contextmanager
+def reconnecting(client: Any) -> Iterator[None]:
+    """Turn the loss of the client's scheduler into a ConnectionError if it comes back, so that
+    the step is retried, and into a StepError if it does not."""
+    if client is None:
+        yield
+        return
+    # Once a client has closed, Dask would quietly compute on this machine instead.
+    if client.status != "running":
+        _await_return(client)
+    try:
+        yield
+    except Exception as error:
+        is_lost = isinstance(error, CancelledError) or type(error).__name__ == "CommClosedError"
+        if not is_lost and client.status == "running":
+            raise
+        _await_return(client)
+        raise ConnectionError("The connection to the Dask scheduler was interrupted.") from None
+
+
+def _await_return(client: Any) -> None:
+    deadline = time.monotonic() + RETURN_SECONDS
+    while client.status in ("running", "connecting") and time.monotonic() < deadline:
+        with suppress(OSError, AttributeError):  # a client that is closing has no scheduler
+            if client.status == "running" and client.nthreads():
+                return
+        time.sleep(0.2)
+    raise StepError(
+        "The Dask cluster was lost during the run. Run again once its scheduler and workers "
+        "are back: finished stages are not repeated."
+    ) from None
 
 
 def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> Any:
@@ -57,7 +95,15 @@ def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> Any:
             "Install its package where the flow runs, or correct the block."
         ) from None
     defaults = LOOPBACK if cluster_class is LocalCluster else {}
-    started = stack.enter_context(cluster_class(**{**defaults, **cluster.cluster_kwargs}))
+    arguments = {**defaults, **cluster.cluster_kwargs}
+    # KubeCluster joins a running cluster of its name, which the first run to end would delete.
+    if (
+        class_name.endswith("KubeCluster")
+        and "name" in arguments
+        and "create_mode" not in arguments
+    ):
+        arguments["name"] = f"{arguments['name']}-{secrets.token_hex(4)}"
+    started = stack.enter_context(cluster_class(**arguments))
     if cluster.adapt_kwargs:
         started.adapt(**cluster.adapt_kwargs)
     return stack.enter_context(Client(started))
@@ -83,15 +129,21 @@ def _attach(cluster: Cluster) -> Any:
         ) from None
 
 
-def _check_workers(client: Any, timeout: float) -> None:
+def _check_workers(client: Any, cluster: Cluster) -> None:
     """Wait for a worker, then refuse a cluster that could not unpickle our graphs."""
+    timeout = cluster.worker_timeout
     demand = client.submit(int, pure=False)  # an adaptive cluster starts no worker without work
     try:
         client.wait_for_workers(1, timeout=timeout)
     except TimeoutError:
+        remedy = "Start one"
+        if cluster.cluster_class and not cluster.adapt_kwargs:
+            remedy = (
+                'Some classes start none unless adapt_kwargs is set, as in {"maximum": 8}. Set it'
+            )
         raise InputError(
             f"The Dask scheduler at {client.scheduler.address} had no worker after {timeout:g} s. "
-            "Start one, or raise worker_timeout in a DaskCluster block."
+            f"{remedy}, or raise worker_timeout in a DaskCluster block."
         ) from None
     finally:
         demand.cancel()

@@ -1,31 +1,24 @@
-"""Which failures are worth a retry, and what of a failure may be shown."""
+"""When a step is tried again, and what of a failure may be shown."""
 
-import errno
 import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prefect_kscout.tasks.reading import redact
+from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 
-# Storage and cluster clients share no base class, but they do share words.
-_TRANSIENT_WORDS = ("Connection", "Timeout", "CommClosed")
+RETRY_DELAYS = [2.0, 10.0, 60.0]
 
 
 class StepError(RuntimeError):
     """A failure that is not the input's fault and that a retry would not cure."""
 
 
-def is_transient(error: object) -> bool:
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    busy = getattr(error, "errno", None) in (errno.EBUSY, errno.EIO)
-    return busy or any(word in names for word in _TRANSIENT_WORDS)
-
-
 def describe(error: BaseException) -> str:
     """One line without secrets, for the user's own terminal."""
-    if isinstance(error, InputError | StepError):
+    if isinstance(error, InputError | StepError) or type(error) is ConnectionError:
         text = f"{error} {getattr(error, 'private', '')}".strip()
     else:
         text = f"{type(error).__name__}: {error}"

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.reading import TableOptions, redact
-from prefect_kscout.tasks.reading.secrets import without_login
+from prefect_kscout.tasks.reading.options import check_encoding
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.urls import is_database, store_of, without_login
 
 # `kscout serve` stores URLs on the server without their secrets, and hands its runs the whole
 # ones through this variable: {shown: whole}.
@@ -30,21 +31,45 @@ class Address(NamedTuple):
         return redact(self.url)
 
 
+class InMemory:
+    """A table given in place of a URL. Prefect does not look inside, and shows only its kind."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+        library, kind = type(table).__module__.partition(".")[0], type(table).__name__
+        self.name = f"{library} {kind}"
+        self.is_lazy = hasattr(table, "to_delayed")
+        is_table = library == "pyarrow" and kind in ("Table", "RecordBatch")
+        if not (is_table or any(each.__name__ == "DataFrame" for each in type(table).__mro__)):
+            raise InputError(
+                f"The source is of the type {kind}. Give a path, a URL, a pandas, Dask or Polars "
+                "DataFrame, or an Arrow table. For an array, use prefect_kscout.validity.select."
+            )
+
+    def __repr__(self) -> str:
+        return self.name
+
+
 @dataclass(frozen=True)
 class Job:
-    source: Address
+    source: Address | InMemory
+    query: str | None  # for a source that is a database
+    encoding: str
     settings: Settings
     table: TableOptions
     out: Address | None
     run: Address | None  # the saved run that labels the source
     history: Address | None  # where this job's last run is: `out`, if there is one
     stages: Address | None  # where finished stages are kept; None to keep none
+    scratch: Address  # where a query's rows are kept while the run lasts
     cluster: Cluster | None = field(repr=False)
 
 
 def build_job(
-    source: Url,
+    source: Any,
     *,
+    query: str | None = None,
+    encoding: str = "utf-8",
     out: Url | None = None,
     run: Url | None = None,
     cache: Url | None = None,
@@ -72,16 +97,26 @@ def build_job(
 
     kept = _address(cache or _default_cache(), credentials or {})
     remembered = kept._replace(url=f"{kept.url}/jobs/{identity}") if identity else None
+    source = as_source(source)
+    _check_query(source, query)
+    _check_credentials(credentials or {}, [source, out, run, cache or _default_cache()])
     return Job(
-        source=_address(source, credentials or {}),
+        source=source if isinstance(source, InMemory) else _address(source, credentials or {}),
+        query=query,
+        encoding=check_encoding(encoding),
         settings=settings,
         table=TableOptions(**for_table),
         out=address(out),
         run=address(run),
         history=address(out) or remembered,
         stages=kept._replace(url=f"{kept.url}/stages") if resume else None,
+        scratch=kept._replace(url=f"{kept.url}/rows"),
         cluster=cluster if scheduler is None else Cluster(scheduler),
     )
+
+
+def as_source(given: Any) -> Url | InMemory:
+    return given if isinstance(given, str | os.PathLike | InMemory) else InMemory(given)
 
 
 def short_name(url: str) -> str:
@@ -93,11 +128,33 @@ def short_name(url: str) -> str:
 def without_secrets(parameters: dict[str, Any]) -> dict[str, Any]:
     """The parameters as the Prefect server may see them. Those with no secret are left as is."""
     urls = {name: parameters.get(name) for name in ("source", "out", "run", "cache", "scheduler")}
-    return parameters | {
-        name: redact(url)
-        for name, url in urls.items()
-        if isinstance(url, str) and redact(url) != url
-    }
+    shown = {name: redact(url) for name, url in urls.items() if isinstance(url, str)}
+    shown |= {name: url.name for name, url in urls.items() if isinstance(url, InMemory)}
+    return parameters | {name: text for name, text in shown.items() if text != urls[name]}
+
+
+def _check_query(source: Url | InMemory, query: str | None) -> None:
+    is_for_query = isinstance(source, str) and is_database(source)
+    if is_for_query and not (query or "").strip():
+        raise InputError(
+            f'{redact(str(source))} is a database. Choose its rows with --query "SELECT ...".'
+        )
+    if query and not is_for_query:
+        raise InputError(
+            "--query needs a database as the source: sqlite:///shop.db, duckdb:///shop.duckdb or "
+            "postgresql://user@host/name. For other tables, use --filter."
+        )
+
+
+def _check_credentials(credentials: dict[str, Any], urls: list[Any]) -> None:
+    """Refuse a block that no remote address would get, since others would be used in its place."""
+    links = (link for url in urls if isinstance(url, str) for link in url.split("::"))
+    stores = set(map(store_of, links)) - {"", "file", "local", "sqlite", "duckdb"}
+    if stores and (unused := [key for key in credentials if store_of(f"{key}://") not in stores]):
+        raise InputError(
+            f"The credentials block is for {unused[0]}:// addresses, but this job has only "
+            f"{', '.join(sorted(stores))}. Correct the block's protocol, or leave the block out."
+        )
 
 
 def _fields_of(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -112,4 +169,10 @@ def _default_cache() -> Url:
 def _address(given: Url, credentials: dict[str, dict[str, Any]]) -> Address:
     url = os.fspath(given)
     url = json.loads(os.environ.get(SECRET_URLS, "{}")).get(url, url)
-    return Address(*without_login(url, credentials.get(url.partition("://")[0])))
+    by_store = {store_of(f"{key}://"): options for key, options in credentials.items()}
+    if "::" not in url or is_database(url):
+        return Address(*without_login(url, by_store.get(store_of(url))))
+    # In a chain such as simplecache::s3://bucket, fsspec takes each link's options by its name.
+    links = [link for link in url.split("::") if store_of(link) in by_store]
+    options = {link.partition("://")[0]: by_store[store_of(link)] for link in links}
+    return Address(*without_login(url, options))

@@ -11,15 +11,14 @@ from prefect.context import FlowRunContext
 from prefect_kscout.tasks import steps
 from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
 from prefect_kscout.tasks.cluster import Cluster
-from prefect_kscout.tasks.failures import is_transient, safe_failures
-from prefect_kscout.tasks.job import Job, Url, build_job
+from prefect_kscout.tasks.failures import RETRY_DELAYS, safe_failures
+from prefect_kscout.tasks.job import Job, build_job
+from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 
 P = ParamSpec("P")
 R = TypeVar("R")
 B = TypeVar("B", bound=Block)
-
-RETRY_DELAYS = [2.0, 10.0, 60.0]
 
 
 def as_task(step: Callable[P, R]) -> Task[P, R]:
@@ -37,7 +36,7 @@ def as_task(step: Callable[P, R]) -> Task[P, R]:
 
 
 def make_job(
-    source: Url, *, cluster: str | None = None, credentials: str | None = None, **options: Any
+    source: Any, *, cluster: str | None = None, credentials: str | None = None, **options: Any
 ) -> Job:
     """Check the parameters of `select_clusters`, and load the blocks that they name."""
     if cluster:

@@ -12,6 +12,7 @@ from prefect.runtime import deployment
 
 from prefect_kscout.tasks.job import short_name
 from prefect_kscout.tasks.orchestration import as_task, own_deployment
+from prefect_kscout.tasks.outage import can_publish
 from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
 from prefect_kscout.validity.indices.base import Score
@@ -21,19 +22,22 @@ from prefect_kscout.validity.output.runs import Run
 CHOSEN_EVENT = "kscout.clusters.chosen"
 CHANGED_EVENT = "kscout.clusters.changed"
 PROGRESS_SECONDS = 1.0
+PROGRESS_PATIENCE = 5.0  # for the last update, which a dead server would hold up for a minute
 
 
 @as_task
 def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
     """Publish the summary, the scores and the events, and return the result."""
-    source, warnings = run.result["source"], run.result["warnings"]
-    with _optional("summary", warnings):
-        _summary(source, report.to_markdown(run), f"Clusters: {run.n_clusters}")
-    with _optional("table of scores", warnings):
-        _table(source, report.score_rows(run), "Every index for every count")
     previous = run.comparison["previous_n_clusters"] if run.comparison else None
     details = run.result | {"files": dict(files or {})}
     choice = Choice.model_validate(details | {"previous_n_clusters": previous})
+    if not _begin(choice, details):
+        return choice
+    with _optional("summary", choice.warnings):
+        _summary(choice.source, report.to_markdown(run), f"Clusters: {run.n_clusters}")
+    choice.warnings += [each for each in run.warnings if each not in choice.warnings]  # of figures
+    with _optional("table of scores", choice.warnings):
+        _table(choice.source, report.score_rows(run), "Every index for every count")
     with _optional("event", choice.warnings):
         _emit(CHOSEN_EVENT, choice)
         if previous not in (None, run.n_clusters):
@@ -41,7 +45,7 @@ def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
     get_run_logger().info("Chose c = %d. %s", run.n_clusters, choice.explanation)
     if choice.resumed:
         get_run_logger().info("Resumed from an earlier run: %s.", ", ".join(choice.resumed))
-    _finish(choice, details)
+    _finish(choice)
     return choice
 
 
@@ -49,10 +53,12 @@ def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
 def publish_scores(scores: dict[str, Score], details: dict[str, Any]) -> Scores:
     """Publish the indices of a clustering made elsewhere, and return them."""
     result = Scores(**details)
+    if not _begin(result, details):
+        return result
     with _optional("summary", result.warnings):
         markdown = report.scores_markdown(scores, details)
         _summary(result.source, markdown, "Cluster validity scores", "label-scores")
-    _finish(result, details)
+    _finish(result)
     return result
 
 
@@ -60,8 +66,9 @@ def publish_scores(scores: dict[str, Score], details: dict[str, Any]) -> Scores:
 def publish_prediction(details: dict[str, Any]) -> Prediction:
     """Publish where the labels are, and return that."""
     result = Prediction(**details)
-    get_run_logger().info("Labelled %d rows in %s.", result.n_rows, result.labels)
-    _finish(result, details)
+    if _begin(result, details):
+        get_run_logger().info("Labelled %d rows in %s.", result.n_rows, result.labels)
+        _finish(result)
     return result
 
 
@@ -94,7 +101,7 @@ def live_progress() -> Iterator[None]:
         note("done", 1.0)
     finally:
         done.set()
-        thread.join()
+        thread.join(PROGRESS_PATIENCE)
 
 
 @contextmanager
@@ -127,8 +134,13 @@ def _emit(event: str, choice: Choice) -> None:
     emit_event(event, resource, payload=choice.model_dump(include=shown))
 
 
-def _finish(result: Result, details: dict[str, Any]) -> None:
+def _begin(result: Result, details: dict[str, Any]) -> bool:
+    """Complete the result, and return whether there is a server to publish it on."""
+    result.details = details | {"warnings": result.warnings}  # one list, which may yet grow
+    return can_publish(result)
+
+
+def _finish(result: Result) -> None:
     with _optional("result", result.warnings):
         data = result.model_dump()
         artifacts.Artifact(type=RESULT_TYPE, data=data, description="The flow's result").create()
-    result.details = details | {"warnings": result.warnings}

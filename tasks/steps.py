@@ -1,20 +1,22 @@
 """The stages of a run as plain functions. Prefect tasks wrap them; `--no-prefect` calls them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, TypeVar
 
 from prefect_kscout.tasks import reading
-from prefect_kscout.tasks.job import Job
+from prefect_kscout.tasks.cluster import reconnecting
+from prefect_kscout.tasks.job import InMemory, Job
 from prefect_kscout.tasks.progress import share
 from prefect_kscout.tasks.reading import TableOptions
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.validity import selection
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.progress import report
@@ -22,11 +24,13 @@ from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import runs
 from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.output.runs.store import Place
 from prefect_kscout.validity.result import Selection
 
 Stage = TypeVar("Stage", Fitted, Selection)
 
 SELECTING = 0.15, 0.8  # the part of a run's progress that fitting and scoring take
+MOST_SKIPPED = 100  # files named in a result
 
 
 # Neither class is a dataclass, since Prefect would search those, file by file, at every task.
@@ -43,6 +47,21 @@ class Data:
     def __init__(self, plan: Plan, table: reading.Table, seconds: float) -> None:
         self.plan, self.job, self.table, self.seconds = plan, plan.job, table, seconds
         self.resumed: list[str] = []
+        self.client = active_client()
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Around a step's Dask work. If it fails, a retry reads the rows again."""
+        try:
+            with reconnecting(self.client), dask_owns_the_cores():
+                yield
+        except Exception:
+            self.release()  # its blocks may have gone with the scheduler
+            raise
+
+    def release(self) -> None:
+        """Let the workers free the data set's blocks."""
+        vars(self).pop("dataset", None)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -60,8 +79,17 @@ class Data:
 
     def context(self) -> dict[str, Any]:
         """What result.json says about the input and the request."""
+        source, job = self.plan.table.source, self.job
+        in_files = not (job.query or isinstance(job.source, InMemory))
+        how = {"query": job.query, "encoding": job.encoding}
         return {
-            "source": self.plan.table.source.url,
+            "source": source.url,
+            "snapshot": source.snapshot,
+            "n_files": len(self.plan.table.files) if in_files else 0,
+            "n_files_ruled_out": len(source.files) - len(self.plan.table.files),
+            "n_files_skipped": len(source.skipped),
+            "skipped_files": dict(list(source.skipped.items())[:MOST_SKIPPED]),
+            "n_rows_read": sum(part.n_rows for part in self.table.parts),
             "n_rows": self.table.n_rows,
             "n_dropped": self.table.n_dropped,
             "columns": list(self.table.preprocessing.columns),
@@ -69,7 +97,7 @@ class Data:
             "scaling_note": "" if self.job.run else self.table.preprocessing.note,
             "left_out": dict(self.table.left_out),
             "warnings": list(self.table.warnings),
-            "settings": asdict(self.job.settings) | asdict(self.job.table),
+            "settings": asdict(self.job.settings) | asdict(self.job.table) | how,
             "resumed": self.resumed,
             "timings": {"read": self.seconds},
         }
@@ -80,10 +108,9 @@ def plan_job(job: Job) -> Plan:
     report("checking the input", 0.01)
     if job.out:
         (runs.check_labels_output if job.run else runs.check_output)(*job.out)
-    ours = [place.url for place in (job.out, job.history, job.stages) if place]
-    source = reading.open_source(*job.source, skip=ours)
-    if job.run:
-        saved = runs.load_run(*job.run)
+    saved = runs.load_run(*job.run) if job.run else None
+    source = _open(job)
+    if saved:
         return Plan(job, _plan_for(saved, source, job.table), saved)
     previous = runs.previous_run(*job.history) if job.history else None
     table = reading.plan_table(source, job.table)
@@ -98,7 +125,8 @@ def read_table(plan: Plan) -> Data:
     """Count the usable rows and settle the preprocessing. The rows stay with Dask."""
     report("reading", 0.03)
     began = time.perf_counter()
-    table = reading.load_table(plan.table)
+    with reconnecting(active_client()):
+        table = reading.load_table(plan.table)
     if not plan.job.run:
         selection.check_request(table.n_rows, table.feature_rows.n_columns, plan.job.settings)
     return Data(plan, table, time.perf_counter() - began)
@@ -120,25 +148,26 @@ def score_candidates(data: Data, fitted: Fitted) -> Selection:
 def describe_clusters(data: Data, chosen: Selection) -> Run:
     """Profile the clusters in the original units, and compare them with the job's last run."""
     report("describing the clusters", SELECTING[1])
-    vars(data).pop("dataset", None)  # lets the workers free its blocks
-    return runs.build_run(
-        chosen,
-        data.table.original_rows,
-        weights=data.table.weights,
-        preprocessing=data.table.preprocessing,
-        context=data.context(),
-        previous=data.plan.earlier,
-    )
+    data.release()
+    with data.computing():
+        return runs.build_run(
+            chosen,
+            data.table.original_rows,
+            weights=data.table.weights,
+            preprocessing=data.table.preprocessing,
+            context=data.context(),
+            previous=data.plan.earlier,
+        )
 
 
-@dask_owns_the_cores()
 def write_run(data: Data, run: Run) -> dict[str, str]:
     """Replace the job's output, and return the address of each file."""
     job = data.job
     data.plan.table.source.verify()
     if job.out:
         report("writing", 0.88)
-        return runs.save_run(run, data.table.label_parts(run.predict_features), *job.out)
+        with data.computing():
+            return runs.save_run(run, data.table.label_parts(run.predict_features), *job.out)
     if job.history:
         try:
             runs.save_run(run, None, *job.history)
@@ -147,11 +176,10 @@ def write_run(data: Data, run: Run) -> dict[str, str]:
     return {}
 
 
-@dask_owns_the_cores()
 def score_labels(data: Data) -> dict[str, Score]:
     """Compute every index for the table's own labels."""
     table = data.table
-    with share(*SELECTING):
+    with share(*SELECTING), data.computing():
         scores = selection.score_labels(
             table.feature_rows, table.labels, data.job.settings, table.weights
         )
@@ -159,13 +187,26 @@ def score_labels(data: Data) -> dict[str, Score]:
     return scores
 
 
-@dask_owns_the_cores()
 def write_predictions(data: Data) -> str:
     """Label every row with the saved run's model, and return the file's address."""
     saved, out = data.plan.earlier, data.job.out
     assert saved and out
     report("labelling", 0.4)
-    return runs.write_labels(data.table.label_parts(saved.predict_features), *out)
+    with data.computing():
+        return runs.write_labels(data.table.label_parts(saved.predict_features), *out)
+
+
+def _open(job: Job) -> reading.Source:
+    if isinstance(job.source, InMemory):
+        from prefect_kscout.tasks.reading.memory import open_frame
+
+        return open_frame(job.source.table, job.source.name)
+    if job.query:
+        from prefect_kscout.tasks.reading.databases import open_query
+
+        return open_query(*job.source, job.query, Place.at(*job.scratch))
+    ours = [place.url for place in (job.out, job.history, job.stages, job.scratch) if place]
+    return reading.open_source(*job.source, skip=ours, encoding=job.encoding)
 
 
 def _plan_for(saved: Run, source: reading.Source, options: TableOptions) -> reading.TablePlan:
@@ -183,14 +224,13 @@ def _plan_for(saved: Run, source: reading.Source, options: TableOptions) -> read
     return reading.plan_for(source, as_given, options)
 
 
-@dask_owns_the_cores()
 def _resumed(data: Data, stage: str, kind: type[Stage], compute: Callable[[], Stage]) -> Stage:
     store = data.job.stages and StageStore(*data.job.stages)
     name = f"{data.key}.{stage}"
     if store and (kept := store.get(name)):
         data.resumed.append(stage)
         return kind.from_bytes(kept)
-    with share(*SELECTING):
+    with share(*SELECTING), data.computing():
         result = compute()
     if store:
         store.put(name, result.to_bytes())

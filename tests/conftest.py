@@ -3,7 +3,13 @@ import tempfile
 
 import pytest
 
-pytest_plugins = ["support.platform", "support.s3", "support.tables"]
+pytest_plugins = [
+    "support.s3",
+    "support.platform",
+    "support.postgres",
+    "support.lakes",
+    "support.tables",
+]
 
 # Set before Prefect or boto is imported: nothing that the tests start may leave this machine.
 _home = tempfile.TemporaryDirectory(prefix="kscout-tests-", ignore_cleanup_errors=True)

@@ -17,6 +17,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.progress import report
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+QUICK_BYTES = 2**26  # of text whose lines can be checked in a moment
 BLOCKS = ("cluster", "credentials")
 FLOWS = {"run": "select_clusters", "score": "score_clusters", "predict": "predict_clusters"}
 SERVING = ("cron", "timezone", "on_event", "name")
@@ -60,23 +61,26 @@ def _run(command: str, options: Options, verbose: bool) -> None:
     as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
     if not verbose:  # the server's copy of the log stays whole
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
     with display.progress(bar=not verbose):
         result = _directly(command, options) if no_prefect else _as_flow(command, options)
     if as_json:
         print(json.dumps(result, indent=2, allow_nan=False), flush=True)
     else:
         display.show(command, result)
+    outage = sys.modules.get("prefect_kscout.tasks.outage")
+    if outage and outage.WARNING in result["warnings"]:
+        # At exit, Prefect would spend minutes on sending its logs and events, and then print them.
+        sys.stdout.flush()
+        os._exit(0)
 
 
 def _directly(command: str, options: Options) -> Options:
-    if blocks := [name for name in BLOCKS if name in options]:
-        raise InputError(f"--{blocks[0]} names a Prefect block, so it cannot go with --no-prefect.")
-    job = build_job(**options)
-    from prefect_kscout.flows import pipelines
+    from prefect_kscout.tasks import pipelines
 
     if command == "run":
-        run, files = pipelines.select(job)
-        return run.result | {"files": files}
+        return pipelines.select_table(**options).result
+    job = pipelines.job_without_blocks(**options)
     return pipelines.score(job)[1] if command == "score" else pipelines.predict(job)
 
 
@@ -92,7 +96,8 @@ def _as_flow(command: str, options: Options) -> Options:
     flow: Any = getattr(flows, FLOWS[command])
     state = flow(**options, return_state=True)
     result = state.result()
-    if link := url_for("flow-run", obj_id=state.state_details.flow_run_id):
+    run_id = state.state_details.flow_run_id
+    if run_id and (link := url_for("flow-run", obj_id=run_id)):
         logging.getLogger("prefect_kscout").warning("The run and its artifacts: %s", link)
     return dict(result.details)
 
@@ -111,15 +116,22 @@ def _serve(options: Options) -> None:
 def _preflight(options: Options) -> None:
     """Raise whatever InputError can be known before a server starts."""
     local = {name: value for name, value in options.items() if name not in BLOCKS + SERVING}
+    if "source" not in local:  # an event will name it
+        local.pop("query", None)
     job = build_job(local.pop("source", ""), **local)
-    from prefect_kscout.tasks import cluster, steps
+    from prefect_kscout.tasks import cluster, pipelines, steps
+    from prefect_kscout.tasks.reading.loading import cut_files
     from prefect_kscout.tasks.reading.plan import SMALL_BYTES
 
-    if "source" in options and "credentials" not in options:  # those are on the server
-        plan = steps.plan_job(job)
-        small = sum(file.size or SMALL_BYTES for file in plan.table.files) < SMALL_BYTES
+    # Credentials are on the server, and a query is to run only once.
+    if "source" in options and "credentials" not in options and not job.query:
+        plan = pipelines.directly(steps.plan_job)(job)
+        n_bytes = sum(file.size or QUICK_BYTES for file in plan.table.files)
         # Some faults show only in the rows. A server that already runs finds them as quickly.
-        if small and not os.environ.get("PREFECT_API_URL"):
-            steps.read_table(plan)
+        if not os.environ.get("PREFECT_API_URL"):
+            if n_bytes < SMALL_BYTES:
+                pipelines.directly(steps.read_table)(plan)
+            elif n_bytes < QUICK_BYTES:
+                pipelines.directly(cut_files)(plan.table)
     with cluster.connect(job.cluster):
         pass

@@ -7,7 +7,10 @@ from typing import Any, NoReturn
 from prefect_kscout.tasks.reading import redact
 from prefect_kscout.tasks.reading.options import split_names
 
-DATA_HELP = "a Parquet, CSV, xlsx, Arrow or .npy file, a folder or a glob; a path or an fsspec URL"
+DATA_HELP = (
+    "a Parquet, CSV, JSON Lines, xlsx, Arrow or .npy file, a folder, a glob, or a Delta or Iceberg "
+    "table, as a path or an fsspec URL; or a database URL, with --query"
+)
 
 
 class Parser(ArgumentParser):
@@ -98,6 +101,8 @@ def _table_options(parser: ArgumentParser) -> None:
 
 def _row_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("rows").add_argument
+    add("--query", metavar="SQL", help="the rows to fetch, if DATA is a database URL")
+    add("--encoding", metavar="NAME", help="of a text table, such as cp1252 (default: UTF-8)")
     add("--filter", metavar="EXPR", help='the rows to use, such as "year >= 2024"')
     add("--id", metavar="COL", type=split_names, action="extend", help="carried into the labels")
 

@@ -7,16 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.tasks.reading.options import TableOptions
-from prefect_kscout.tasks.reading.secrets import redact
+from prefect_kscout.validity.core.urls import redact
 
 if TYPE_CHECKING:
+    from prefect_kscout.tasks.reading.files import Source
     from prefect_kscout.tasks.reading.loading import load_table
     from prefect_kscout.tasks.reading.plan import TablePlan, plan_for, plan_table
-    from prefect_kscout.tasks.reading.source import Source, open_source
+    from prefect_kscout.tasks.reading.source import open_source
     from prefect_kscout.tasks.reading.table import Table
 
 _HOMES = {
-    "Source": "source",
+    "Source": "files",
     "open_source": "source",
     "TablePlan": "plan",
     "plan_for": "plan",

@@ -4,107 +4,141 @@ One pass finds the blocks and counts their rows. After it, a task reads only its
 Cells stay text here, so that a file's types never depend on its first rows.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
-import fsspec.compression
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, not_text, sniff, split_rows
+from prefect_kscout.tasks.reading import quoting, text
+from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, sniff, split_rows
 from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
 from prefect_kscout.tasks.reading.header import find_footer
+from prefect_kscout.tasks.reading.limits import MAX_ROW_BYTES
+from prefect_kscout.tasks.reading.quoting import Quoting
+from prefect_kscout.tasks.reading.text import HEAD_BYTES
 from prefect_kscout.validity.core.errors import InputError
 
+T = TypeVar("T")
+
 COUNTS_QUICKLY = TYPED = False
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
-BLOCK_BYTES = 2**24
-HEAD_BYTES = 2**16
 _HEAD_LINES = 60
-# Whole rows. A quote opens a cell only at its start: in 5" pipe it is text.
-_ROWS = rb'(?:(?:[^"\r\n]++|(?<![^%b\r\n])"(?:[^"]++|"")*+"|(?<=[^%b\r\n])")*+[\r\n])*+'
+
+
+class _OtherQuoting(InputError):
+    """The file shows that it is quoted in another way, so reading starts again."""
+
+    def __init__(self, quoting: Quoting) -> None:
+        super().__init__(quoting.value)
+        self.quoting = quoting
 
 
 def head(file: File, wanted: Callable[[str], bool]) -> Head:
-    start, dialect = _top(file)
-    block, _ = _without_footer(start[dialect.offset :], dialect, file)
+    return _with_its_quoting(_head, file)
+
+
+def cut(file: File, width: int) -> Cut:
+    """A place starts with the dialect."""
+    return _with_its_quoting(_cut, file)
+
+
+def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    for block in text.blocks_of(piece):
+        yield from _parse(block, piece.place[0], names, piece.file, piece.first_row).to_batches(
+            size
+        )
+
+
+def _with_its_quoting(function: Callable[[File, Dialect], T], file: File) -> T:
+    dialect = _dialect(file)
+    try:
+        return function(file, dialect)
+    except _OtherQuoting as other:  # raised only under the usual quoting
+        return function(file, dialect._replace(quoting=other.quoting))
+
+
+def _head(file: File, dialect: Dialect) -> Head:
+    with text.open_text(file, dialect.offset) as stream:
+        start = _first_lines(_blocks(stream, HEAD_BYTES, dialect, file))
+    _check_quotes(start, dialect, file, 0)
+    block, _ = _without_footer(start, dialect, file)
     rows = _parse(block, dialect, dialect.header.names, file, 0)
     # Semicolons are the separator of those who write decimal commas.
     decimal = {",": ".", ";": ",?"}.get(dialect.separator, ".?")
     return Head(rows, dialect.header.indexes, dialect.header.notes, decimal)
 
 
-def cut(file: File, width: int) -> Cut:
-    """A place is (the dialect, the first byte, the length of each block)."""
-    _, dialect = _top(file)
+def _cut(file: File, dialect: Dialect) -> Cut:
     names = dialect.header.names
-    pieces = []
-    row, offset = 0, dialect.offset
-    with _open(file) as stream:
-        stream.seek(offset)
-        for block, is_last in _blocks(stream, BLOCK_BYTES, dialect.separator):
+    sizes, row = [], 0
+    with text.open_text(file, dialect.offset) as stream:
+        for block, is_last in _blocks(stream, text.BLOCK_BYTES, dialect, file):
+            _check_quotes(block, dialect, file, row)
             if is_last:
-                _check_quotes(block, dialect, file, row)
                 block, notes = _without_footer(block, dialect, file)
             n_rows = len(_parse(block, dialect, names[:1], file, row))
-            pieces.append(Piece(file, row, n_rows, (dialect, offset, [len(block)])))
-            row, offset = row + n_rows, offset + len(block)
-    if _codec(file):  # it can only be read from its start
-        lengths = [length for piece in pieces for length in piece.place[2]]
-        pieces = [Piece(file, 0, row, (dialect, dialect.offset, lengths))]
-    return Cut(names, [piece for piece in pieces if piece.n_rows], notes)
-
-
-def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    dialect, offset, lengths = piece.place
-    with _open(piece.file) as stream:
-        stream.seek(offset)
-        for length in lengths:
-            rows = _parse(stream.read(length), dialect, names, piece.file, piece.first_row)
-            yield from rows.to_batches(size)
-
-
-def _codec(file: File) -> str | None:
-    return COMPRESSIONS.get("." + file.name.rpartition(".")[2].lower())
-
-
-@contextmanager
-def _open(file: File) -> Iterator[Any]:
-    with file.open(2**22 if _codec(file) else 2**16) as stream:  # codecs read in small steps
-        yield fsspec.compression.compr[_codec(file)](stream, mode="rb")
+            sizes.append((n_rows, len(block)))
+            row += n_rows
+    pieces = text.as_pieces(file, dialect, dialect.offset, sizes)
+    return Cut({name: {pa.string()} for name in names}, pieces, notes)
 
 
 @lru_cache(maxsize=1)
-def _top(file: File) -> tuple[bytes, Dialect]:
-    """The file's first rows and what they show."""
+def _dialect(file: File) -> Dialect:
+    with text.open_text(file) as stream:
+        return sniff(
+            _first_lines(text.blocks(stream, HEAD_BYTES, text.last_line_end, file.name)), file
+        )
+
+
+def _first_lines(blocks: Iterator[tuple[bytes, bool]]) -> bytes:
     start = b""
-    with _open(file) as stream:
-        for block, _ in _blocks(stream, HEAD_BYTES, ",;|\t"):
-            start += block
-            if len(start.splitlines()) >= _HEAD_LINES:
-                break
-        return start, sniff(start, file.name)
+    for block, _ in blocks:
+        start += block
+        # Of very long lines, a few must do.
+        if len(start.splitlines()) >= (_HEAD_LINES if len(start) < MAX_ROW_BYTES // 2 else 4):
+            break
+    return start
 
 
-def _blocks(stream: Any, size: int, separators: str) -> Iterator[tuple[bytes, bool]]:
-    """Blocks of about `size` bytes that end where a row does, and whether each is the last."""
-    block = stream.read(size)
-    while len(more := stream.read(size)) == size:  # the last is never too short to show a footer
-        if end := _last_row_end(block, separators):
-            yield block[:end], False
-        block = block[end:] + more
-    yield block + more, True
+def _blocks(stream: Any, size: int, dialect: Dialect, file: File) -> Iterator[tuple[bytes, bool]]:
+    def last_row_end(block: bytes) -> int:
+        _check_escapes(block, dialect)
+        end = quoting.last_row_end(block, dialect.marks, dialect.quoting)
+        if len(block) - end > MAX_ROW_BYTES and dialect.may_be_unquoted:
+            raise _OtherQuoting(Quoting.NONE)
+        return end
+
+    return text.blocks(stream, size, last_row_end, file.name)
+
+
+def _check_escapes(block: bytes, dialect: Dialect) -> None:
+    if dialect.quoting is Quoting.DOUBLED and quoting.has_escapes(block, dialect.marks):
+        raise _OtherQuoting(Quoting.BACKSLASH)
 
 
 def _check_quotes(block: bytes, dialect: Dialect, file: File, row: int) -> None:
-    """Arrow would take the rest of the file for one cell."""
-    if (end := _last_row_end(block + b"\n", dialect.separator)) < len(block):
-        row += len(_parse(block[:end], dialect, dialect.header.names[:1], file, row))
-        raise InputError(f"A quote opens in {file.row(row)} and never closes. Mend that line.")
+    """Arrow would take all the rows up to the next quote for one cell."""
+    if dialect.quoting is Quoting.NONE or b'"' not in block:
+        return
+    _check_escapes(block, dialect)
+    names = dialect.header.names
+    block = _as_arrow_reads(block, dialect)
+    if (at := quoting.stray_quote(block, dialect.separator.encode(), len(names))) is None:
+        return
+    if dialect.may_be_unquoted:
+        raise _OtherQuoting(Quoting.NONE)
+    row += len(_parse(block[:at], dialect, names[:1], file, row))
+    raise InputError(f"A quote opens in {file.row(row)} and does not close there. Mend that line.")
+
+
+def _as_arrow_reads(block: bytes, dialect: Dialect) -> bytes:
+    if dialect.separator == WHITESPACE:
+        block = b"\n".join(b" ".join(line.split()) for line in block.splitlines())
+    # Arrow's own escape character would also take the backslashes out of unquoted cells.
+    return quoting.doubled(block) if dialect.quoting is Quoting.BACKSLASH else block
 
 
 def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, tuple[str, ...]]:
@@ -116,18 +150,8 @@ def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, 
     return block[: len(block) - sum(map(len, lines[len(lines) - n_lines :]))], notes
 
 
-def _last_row_end(block: bytes, separators: str) -> int:
-    """The position after the last line break that is outside quotes, or 0."""
-    if b'"' not in block:
-        return block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
-    marks = separators.replace(WHITESPACE, " \t").encode()
-    rows = re.match(_ROWS % (marks, marks), block)
-    return rows.end() if rows else 0
-
-
 def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row: int) -> pa.Table:
-    if dialect.separator == WHITESPACE:
-        block = b"\n".join(b" ".join(line.split()) for line in block.splitlines())
+    block = _as_arrow_reads(block, dialect)
     ragged = []
     blanks = 0
 
@@ -146,7 +170,10 @@ def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row
                 column_names=dialect.header.names, use_threads=False, block_size=len(block) + 2
             ),
             arrow_csv.ParseOptions(
-                delimiter=dialect.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=dialect.separator,
+                quote_char=dialect.quoting is not Quoting.NONE and '"',
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
             ),
             arrow_csv.ConvertOptions(
                 include_columns=names,
@@ -157,7 +184,7 @@ def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row
         )
     except pa.ArrowInvalid:
         if not ragged:
-            raise not_text(file.name) from None
+            raise text.not_text(file) from None
         line = ragged[0]
         raise InputError(
             f"The table has {line.expected_columns} columns, but there are {line.actual_columns} "

@@ -8,23 +8,40 @@ import csv
 import re
 from typing import NamedTuple
 
+from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.tasks.reading.header import Header, find_header, is_word, usual_width
+from prefect_kscout.tasks.reading.limits import MAX_ROW_BYTES, check_columns
+from prefect_kscout.tasks.reading.quoting import Quoting, doubled, has_escapes
+from prefect_kscout.tasks.reading.text import not_text
 from prefect_kscout.validity.core.cells import is_number
 from prefect_kscout.validity.core.errors import InputError
 
 WHITESPACE = " "
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # of equals, the one least likely to be content
-_TRIAL_ROWS = 30
+_TRIAL_ROWS, _TRIAL_COLUMNS = 30, 500
 
 
 class Dialect(NamedTuple):
     separator: str
     header: Header
     offset: int  # of the data's first byte
+    quoting: Quoting = Quoting.DOUBLED
+
+    @property
+    def marks(self) -> bytes:
+        """The bytes that separate cells."""
+        return self.separator.replace(WHITESPACE, " \t").encode()
+
+    @property
+    def may_be_unquoted(self) -> bool:
+        """Tab-separated values are often written with no quoting at all."""
+        return self.separator == "\t" and self.quoting is Quoting.DOUBLED
 
 
-def sniff(start: bytes, file: str) -> Dialect:
+def sniff(start: bytes, file: File) -> Dialect:
     """Work out the dialect from the first whole lines of a file."""
+    if has_escapes(start, b",;|\t"):
+        start = doubled(start)
     try:
         lines = [line.decode() for line in start.splitlines(keepends=True)]
     except UnicodeDecodeError:
@@ -34,25 +51,31 @@ def sniff(start: bytes, file: str) -> Dialect:
     sizes = [len(line.encode()) for line in lines]
     lines[:1] = [line.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}") for line in lines[:1]]
     if re.match(r'\s*(\[?\s*\{\s*"|\[\[|<[?!]|<html)', "".join(lines[:3])):
-        raise InputError(f"{file} looks like JSON or markup. Save it as CSV or Parquet.")
+        raise InputError(
+            f"{file.name} looks like JSON or markup. Save it as CSV or Parquet, or name a file "
+            "of JSON Lines .jsonl."
+        )
     if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # a hint for Excel
         lines[0] = "\n"
     separator = _separator(lines)
     rows, starts = split_rows(lines, separator)
-    header = find_header(rows, file)
+    check_columns(max(map(len, rows), default=0), file.name)
+    header = find_header(rows, file.name)
     return Dialect(separator, header, sum(sizes[: starts[header.start]]))
-
-
-def not_text(file: str) -> InputError:
-    return InputError(
-        f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet, Arrow, xlsx or .npy."
-    )
 
 
 def split_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows, and the line at which each begins, followed by the number of lines."""
     if separator == WHITESPACE:
         lines = [" ".join(line.split()) for line in lines]
+    if csv.field_size_limit() < 4 * MAX_ROW_BYTES:  # the module has only this global setting
+        csv.field_size_limit(4 * MAX_ROW_BYTES)
+    widths = {line.count(separator) for line in lines if line.strip()}
+    n_unpaired = sum(line.count('"') % 2 for line in lines)
+    if len(widths) == 1 and n_unpaired and (separator == "\t" or n_unpaired <= 2):
+        # Each line is a whole row, whatever quote it leaves open.
+        rows = [[cell.strip('"\r\n') for cell in line.split(separator)] for line in lines]
+        return rows, list(range(len(lines) + 1))
     reader = csv.reader(lines, delimiter=separator)
     rows, starts = [], [0]
     for row in reader:
@@ -88,7 +111,7 @@ def _merit(lines: list[str], separator: str) -> _Merit:
     regular = [row for row in body if len(row) == width]
     if len(regular) < 0.6 * len(body):
         return _Merit()
-    numbers = "".join(cell for row in regular for cell in row if is_number(cell))
+    numbers = "".join(cell for row in regular for cell in row[:_TRIAL_COLUMNS] if is_number(cell))
     first = next(i for i, row in enumerate(rows) if len(row) == width)
     # Under a header of one name, 1,5 is one number.
     is_one_number = (separator, width) == (",", 2) and first and is_number(",".join(rows[first]))

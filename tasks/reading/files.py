@@ -1,18 +1,25 @@
-"""One input file as it was when the run began, and the pieces that it is read in."""
+"""A source's files as they were when the run began, and the pieces that they are read in."""
 
-import errno
 import io
+import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
-from prefect_kscout.tasks.reading.secrets import redact
+from prefect_kscout.tasks.reading.transient import http_status, is_transient
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.urls import address_of, redact, store_of
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 PART_CELLS = 2**23  # what one task holds: 64 MiB of float64
 HEAD_ROWS = 1_000
@@ -20,7 +27,9 @@ _WHOLE_DOWNLOAD = 2**26
 
 # What file systems call the marks that tell one version of a file from the next.
 _CONTENT_MARKS = ("ETag", "etag", "generation", "md5Hash", "sha")
-_TIME_MARKS = ("mtime", "created", "LastModified", "Last-Modified", "last_modified", "modify")
+_TIME_MARKS = ("mtime", "LastModified", "last_modified", "modify")
+# These also move when the content does not: at a chmod, or at every request to some web servers.
+_LOOSE_MARKS = ("created", "Last-Modified")
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,12 @@ class File:
     path: str = field(repr=False)
     # What a process caches about a file must not serve a later run.
     listed: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
+    stamp: str = ""  # changes whenever the content may have, so it decides on resuming
+    encoding: str = "utf-8"
+    first_row: int = 0  # the number of its first row, if it is one of several that share a name
+    is_copy: bool = False  # of a query's rows
+    # A column's only value, or its least and greatest, where a lake table's metadata gives them.
+    bounds: Mapping[str, pa.Array] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_local(self) -> bool:
@@ -62,14 +77,21 @@ class File:
         with explained(self.name):
             try:
                 info = self.fs.info(self.path)
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                if is_transient(error) or http_status(error) not in (None, 404, 410):
+                    raise
                 info = None
+        if info is None and self.is_copy:
+            raise InputError(
+                f"A Dask worker cannot see the rows that were fetched from {self.name}. With "
+                "workers on other machines, point --cache at a shared drive or an object store."
+            )
         if info is None:
             raise InputError(
                 f"{self.name} was removed during the run, or a Dask worker cannot see "
                 "it. Workers on other machines need a shared drive or an object store."
             )
-        if (info["size"], version_of(info)) != (self.size, self.version):
+        if info["size"] != self.size or (self.version and version_of(info) != self.version):
             raise InputError(
                 f"{self.name} changed during the run. "
                 "Run again once whatever writes it has finished."
@@ -78,6 +100,64 @@ class File:
     def row(self, number: int) -> str:
         """Where a row is, for a message."""
         return f"data row {number + 1} of {self.name} (row_number {number})"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files to read, in order. `fingerprint` changes when their rows do."""
+
+    url: str
+    files: tuple[File, ...]
+    fingerprint: str
+    skipped: Mapping[str, str] = field(default_factory=dict)  # other files, each with its reason
+    notes: tuple[str, ...] = ()
+    snapshot: Mapping[str, Any] | None = None  # of a lake table
+    cleanup: ExitStack = field(default_factory=ExitStack, repr=False)  # deletes a query's rows
+
+    def verify(self) -> None:
+        """Raise an InputError if a file has changed since the list was made."""
+        for_each(lambda file: file.verify(), self.files)
+
+
+@dataclass(frozen=True)
+class Store:
+    """The file system of a source, and the URL that it was opened from, without secrets."""
+
+    fs: Any = field(repr=False)
+    url: str
+    encoding: str = "utf-8"
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def name(self, path: str) -> str:
+        return path if self.is_local else address_of(self.fs, path, self.url)
+
+    def real(self, path: str) -> str:
+        """The path with its links resolved."""
+        return os.path.realpath(path).replace(os.sep, "/") if self.is_local else path
+
+    def path_of(self, location: str) -> str:
+        """The path of a file that a table names by its whole URL."""
+        home = store_of(self.url.rpartition("::")[2]) or "file"
+        if (store_of(location) or "file") != home:
+            raise InputError(f"{self.url} has files on another store, such as {redact(location)}.")
+        return str(self.fs._strip_protocol(location))
+
+    def file(self, path: str, kind: str, info: Mapping[str, Any]) -> File:
+        name, version = self.name(path), version_of(info)
+        folders = [folder.partition("=") for folder in name.split("/")[:-1]]
+        partitions = {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, equals, value in folders
+            if key and equals
+        }
+        details: dict[str, Any] = {
+            "stamp": version + _marks(info, _LOOSE_MARKS),
+            "encoding": self.encoding,
+        }
+        return File(name, kind, info["size"], version, partitions, self.fs, path, **details)
 
 
 class Piece(NamedTuple):
@@ -92,7 +172,7 @@ class Piece(NamedTuple):
 class Cut(NamedTuple):
     """A whole file: its columns, its pieces, and warnings about how it was read."""
 
-    names: list[str]
+    types: Mapping[str, set[pa.DataType]]  # by column: several if they vary within the file
     pieces: list[Piece]
     notes: tuple[str, ...] = ()
 
@@ -104,6 +184,7 @@ class Head(NamedTuple):
     indexes: tuple[str, ...] = ()  # columns that the file itself calls a saved index
     notes: tuple[str, ...] = ()  # warnings about how it was read
     decimal: str = ".?"  # for `to_numbers`, when no number shows the decimal mark
+    partitions: tuple[str, ...] = ()  # the columns by which a lake table is partitioned
 
 
 def is_web(url: str) -> bool:
@@ -112,8 +193,32 @@ def is_web(url: str) -> bool:
 
 def version_of(info: Mapping[str, Any]) -> str:
     """A file's version, or "" where its file system tells none."""
-    marks = [info[key] for key in _CONTENT_MARKS if info.get(key)]
-    return " ".join(map(str, marks or [info[key] for key in _TIME_MARKS if info.get(key)]))
+    return _marks(info, _CONTENT_MARKS) or _marks(info, _TIME_MARKS)
+
+
+def _marks(info: Mapping[str, Any], keys: Iterable[str]) -> str:
+    """In one spelling, since a file system may list a file otherwise than it describes it."""
+    marks = (info[key] for key in keys if info.get(key))
+    times = (mark.timestamp() if isinstance(mark, datetime) else mark for mark in marks)
+    return " ".join(str(mark).removeprefix("W/").strip('"') for mark in times)
+
+
+def is_hidden(relative: str) -> bool:
+    """Markers, checksums, unfinished writes and Excel's lock files."""
+    return any(
+        part.startswith((".", "~$", "lost+found")) or (part.startswith("_") and "=" not in part)
+        for part in relative.split("/")
+    )
+
+
+def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Make a small request for each item, overlapping the waits."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(function, items))
+
+
+def types_of(schema: pa.Schema) -> dict[str, set[pa.DataType]]:
+    return {each.name: {each.type} for each in schema}
 
 
 def batch_rows(width: int) -> int:
@@ -148,28 +253,27 @@ def explained(name: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist. Check the path.") from None
-    except PermissionError:
-        raise InputError(f"Access to {name} was denied. Check the credentials.") from None
     except Exception as error:
-        # A library's own message may quote cells or a URL's secrets.
-        kind, detail = type(error).__name__, redact(str(error))
-        if _is_transient(error):
-            raise ConnectionError(f"Could not reach {name} ({kind}).") from None
-        raise InputError(
-            f"Could not read {name} ({kind}). Check that it is whole, that it is what its "
-            "extension says, and that any credentials it needs are set.",
-            private=detail,
-        ) from None
+        raise _explanation(error, name) from None
 
 
-def _is_transient(error: BaseException) -> bool:
-    # Storage clients do not share base classes, but they do share words.
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    return (
-        "Connection" in names
-        or "Timeout" in names
-        or getattr(error, "errno", None) in (errno.EBUSY, errno.EIO)
-        or getattr(error, "status", 0) in (429, 500, 502, 503, 504)
+def _explanation(error: Exception, name: str) -> Exception:
+    status = http_status(error)
+    cause = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
+    if is_transient(error):
+        return ConnectionError(f"Could not reach {name} ({cause}).")
+    # In a folder, it is one file or subfolder that fails.
+    inner = redact(str(getattr(error, "filename", None) or "")).rstrip("/")
+    if status in (401, 403):
+        return InputError(f"Access to {name} was denied ({cause}). Check the credentials.")
+    if isinstance(error, PermissionError):
+        return InputError(f"Access to {inner or name} was denied. Check the credentials.")
+    if status in (404, 410) or (isinstance(error, FileNotFoundError) and not status):
+        return InputError(
+            f"{name if name.startswith(inner) else inner} does not exist. Check the path."
+        )
+    return InputError(
+        f"Could not read {name} ({cause}). Check that it is whole, that it is what its "
+        "extension says, and that any credentials it needs are set.",
+        private=redact(str(error)),  # a library's own message may quote cells
     )

@@ -5,8 +5,18 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading import delimited, ipc, npy, parquet, workbook
+from prefect_kscout.tasks.reading import (
+    delimited,
+    ipc,
+    json_lines,
+    lake_files,
+    memory,
+    npy,
+    parquet,
+    workbook,
+)
 from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.text import COMPRESSIONS
 
 
 class Format(Protocol):
@@ -29,19 +39,25 @@ FORMATS: dict[str, Format] = {
     "workbook": workbook,
     "ipc": ipc,
     "npy": npy,
+    "json": json_lines,
+    "lake": lake_files,
+    "memory": memory,
 }
 _EXTENSIONS = {
     "parquet": (".parquet", ".parq", ".pq"),
     "delimited": tuple(
         plain + packed
         for plain in (".csv", ".tsv", ".tab", ".psv", ".data", ".dat", ".txt")
-        for packed in ("", *delimited.COMPRESSIONS)
+        for packed in ("", *COMPRESSIONS)
+    ),
+    "json": tuple(
+        plain + packed for plain in (".jsonl", ".ndjson", ".json") for packed in ("", *COMPRESSIONS)
     ),
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "ipc": (".arrow", ".arrows", ".feather", ".ipc"),
     "npy": (".npy",),
 }
-_SIGNATURES = {"parquet": b"PAR1", "ipc": b"ARROW1", "npy": b"\x93NUMPY"}
+_SIGNATURES = {"parquet": b"PAR1", "ipc": b"ARROW1", "npy": b"\x93NUMPY", "json": b'{"'}
 
 
 def format_by_name(path: str) -> str | None:

@@ -14,6 +14,7 @@ from prefect_kscout.tasks.reading.files import (
     Piece,
     joined,
     saved_indexes,
+    types_of,
 )
 
 COUNTS_QUICKLY, TYPED = False, True
@@ -33,7 +34,7 @@ def cut(file: File, width: int) -> Cut:
         sizes = [len(batch) for batch in _batches(reader)]
     is_stream = isinstance(reader, pa.RecordBatchReader) and any(sizes)
     pieces = [Piece(file, 0, sum(sizes))] if is_stream else joined(file, sizes, width)
-    return Cut(reader.schema.names, pieces)
+    return Cut(types_of(reader.schema), pieces)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.choice import REASONS, check_readable, choose, listed, no_features
+from prefect_kscout.tasks.reading.files import Cut
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.missing_codes import find_codes
 from prefect_kscout.tasks.reading.parts import Part, into_parts
@@ -25,13 +26,15 @@ from prefect_kscout.validity.core.sample import sample_rows
 from prefect_kscout.validity.scaling import fit_preprocessing, needs_sample
 
 MAX_MISSING = 0.1
+_NOISE = {"-1", "-1.0"}
 _NO_ROWS = np.empty(0, np.int64)
 
 
 @dask_owns_the_cores()
 def load_table(plan: TablePlan) -> Table:
     """Read the source once, or up to three times if rows turn out to be unusable."""
-    parts, warnings = _parts(plan)
+    cuts = cut_files(plan)
+    parts, warnings = _parts(plan, cuts)
     expected = plan.reader
     # Most sources lose no row, and then the sample taken on that guess is the right one.
     guess = [part.n_rows for part in parts]
@@ -67,24 +70,30 @@ def load_table(plan: TablePlan) -> Table:
         lengths,
         np.dtype(np.float32 if narrow else np.float64),
         preprocessing,
-        {name: _id_type(name, plan.schema, found) for name in identifiers},
-        sorted(counted.labels),
+        {name: _id_type(name, cuts, found) for name in identifiers},
+        sorted(counted.labels - {*reader.noise}),
         left_out,
         found.n_rows - sum(lengths),
         warnings,
+        counted.n_noise,
     )
 
 
-def _parts(plan: TablePlan) -> tuple[list[Part], list[str]]:
+@dask_owns_the_cores()
+def cut_files(plan: TablePlan) -> list[Cut]:
+    """Return each file's pieces. For text, this pass also checks the lines and the limits."""
+    if plan.cuts is not None:
+        return plan.cuts
+    width, needed = max(plan.reader.width, 2), constant(plan.needed)
+    return list(dask.compute(*(delayed(cut_file)(constant(f), width, needed) for f in plan.files)))
+
+
+def _parts(plan: TablePlan, cuts: Sequence[Cut]) -> tuple[list[Part], list[str]]:
     width = max(plan.reader.width, 2)
-    cuts = plan.cuts
-    if cuts is None:
-        needed = constant(plan.needed)
-        cuts = dask.compute(*(delayed(cut_file)(constant(f), width, needed) for f in plan.files))
     # Of notes of one kind, the first file's stands for all.
-    notes = [*plan.warnings, *(note for cut in cuts for note in cut.notes)]
+    notes = [*plan.source.notes, *plan.warnings, *(note for cut in cuts for note in cut.notes)]
     warnings = list({note.partition(":")[0]: note for note in reversed(notes)}.values())[::-1]
-    extra = {name for cut in cuts if cut.pieces for name in cut.names} - {*plan.schema.names}
+    extra = {name for cut in cuts if cut.pieces for name in cut.types} - {*plan.schema.names}
     if extra and not (plan.options.columns or plan.fixed):
         warnings.append(f"columns_differ: {listed(sorted(extra))} are not in every file: not used.")
     return into_parts((piece for cut in cuts for piece in cut.pieces), width), warnings
@@ -116,6 +125,9 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
     if not plan.fixed:
         codes = find_codes({each.name: found.tallies[each.name] for each in reader.features})
         reader = replace(reader, missing_codes=codes)
+    # -1 and 1 alone are two classes: a clustering with noise counts its clusters from 0.
+    if found.labels not in ({"-1", "1"}, {"-1.0", "1.0"}):
+        reader = replace(reader, noise=tuple(sorted(found.labels & _NOISE)))
     for column in reader.numeric:
         check_readable(column, found.tallies[column.name])
     return reader, dict(sorted(left_out.items(), key=lambda item: order[item[0]]))
@@ -124,16 +136,22 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
 def _counts_differ(expected: Reader, final: Reader, found: Survey) -> bool:
     """Whether the survey judged rows by columns that would change its count."""
     changed = set(expected.features) ^ set(final.features)
-    return final.missing_codes != expected.missing_codes or any(
-        column in final.features or final.drops_zero_rows or found.tallies[column.name].n_missing
-        for column in changed
+    return (
+        bool(final.noise)
+        or final.missing_codes != expected.missing_codes
+        or any(
+            column in final.features
+            or final.drops_zero_rows
+            or found.tallies[column.name].n_missing
+            for column in changed
+        )
     )
 
 
 def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) -> list[str]:
     """Say which rows are left out, or stop if they are too many to ignore."""
     n_rows, n_zero = found.n_rows, counted.n_zero
-    n_missing = n_rows - sum(counted.lengths) - n_zero - counted.n_coded
+    n_missing = n_rows - sum(counted.lengths) - n_zero - counted.n_coded - counted.n_noise
     gaps = {column.name: found.tallies[column.name].n_missing for column in reader.numeric}
     if reader.labels:
         gaps[reader.labels.name] = found.n_unlabelled
@@ -156,6 +174,13 @@ def _dropped(plan: TablePlan, reader: Reader, found: Survey, counted: Survey) ->
         if not (sum(counted.lengths) or plan.fixed):
             raise InputError(f"{fact}. No row is left. Leave those columns out with --exclude.")
         warnings.append(f"missing_codes: {fact}. They were left out.")
+    if counted.n_noise:
+        if not sum(counted.lengths):
+            raise InputError("Every row has the label -1, which marks noise: nothing to score.")
+        warnings.append(
+            f"noise_rows: {counted.n_noise:,} of {n_rows:,} rows have the label -1, which marks "
+            "noise. They were left out."
+        )
     if n_zero:
         warnings.append(
             f"zero_rows: {n_zero:,} of {n_rows:,} rows are all zeros and have no direction for "
@@ -194,11 +219,18 @@ def _fitted(
     )
 
 
-def _id_type(name: str, schema: pa.Schema, found: Survey) -> pa.DataType:
+def _id_type(name: str, cuts: Sequence[Cut], found: Survey) -> pa.DataType:
     """One type for an identifier in every file: the one in which it joins back."""
-    dtype = schema.field(name).type if name in schema.names else pa.string()
+    if name in found.integers:
+        return pa.int64()
+    types = {_joinable(each) for cut in cuts if cut.pieces for each in cut.types.get(name, ())}
+    types -= {pa.null()}
+    return types.pop() if len(types) == 1 else pa.string()
+
+
+def _joinable(dtype: pa.DataType) -> pa.DataType:
     dtype = getattr(dtype, "storage_type", dtype)
     dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
-    if name in found.integers or (pa.types.is_integer(dtype) and dtype != pa.uint64()):
+    if pa.types.is_integer(dtype) and dtype != pa.uint64():
         return pa.int64()
-    return pa.string() if dtype in (pa.null(), pa.string_view()) else dtype
+    return pa.string() if dtype == pa.string_view() else dtype

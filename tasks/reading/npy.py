@@ -7,7 +7,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy_format
 
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, PART_CELLS, Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.files import (
+    HEAD_ROWS,
+    PART_CELLS,
+    Cut,
+    File,
+    Head,
+    Piece,
+    types_of,
+)
+from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.scaling import EMBEDDING_WIDTH
 
@@ -31,10 +40,10 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
 def cut(file: File, width: int) -> Cut:
     with file.open() as stream:
         layout = _layout(file, stream)
-        names = _rows(stream, layout, 0, 0).column_names
+        types = types_of(_rows(stream, layout, 0, 0).schema)
     step = max(PART_CELLS // max(width, layout.width), 1)
     starts = range(0, layout.n_rows, step)
-    return Cut(names, [Piece(file, row, min(step, layout.n_rows - row)) for row in starts])
+    return Cut(types, [Piece(file, row, min(step, layout.n_rows - row)) for row in starts])
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
@@ -56,6 +65,7 @@ def _layout(file: File, stream: Any) -> _Layout:
             f"{file.name} holds an array of shape {shape} and dtype {dtype}. "
             "Save a 2-D array of real numbers, a row for each point."
         )
+    check_columns((*shape, 1)[1], file.name)
     return _Layout(shape[0], (*shape, 1)[1], dtype, by_column, stream.tell())
 
 

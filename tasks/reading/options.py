@@ -1,5 +1,6 @@
 """What a user can say about how to read a table."""
 
+import codecs
 import csv
 from dataclasses import dataclass
 
@@ -11,6 +12,17 @@ SCALES = ("auto", "none", "standard", "log")
 def split_names(text: str) -> list[str]:
     """Names between commas. One that holds a comma goes in double quotes."""
     return next(csv.reader([text], skipinitialspace=True))
+
+
+def check_encoding(name: str) -> str:
+    """Return Python's own name for a text encoding."""
+    try:
+        "a".encode(name)  # unlike a lookup, this refuses codecs such as zip
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding is {name!r}. Name a text encoding, such as cp1252, latin-1 or utf-16."
+        ) from None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from prefect_kscout.tasks.reading.files import (
     Piece,
     joined,
     saved_indexes,
+    types_of,
 )
+from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.output.runs.layout import MARK
 
@@ -31,9 +33,10 @@ def is_ours(file: File) -> bool:
 def head(file: File, wanted: Callable[[str], bool]) -> Head:
     with file.open() as stream:
         reader = _reader(stream)
+        check_columns(reader.metadata.num_columns, file.name)
         schema = reader.schema_arrow
-        names = list(filter(wanted, schema.names))
-        batches = reader.iter_batches(HEAD_ROWS, columns=names, use_threads=False)
+        names = dict.fromkeys(filter(wanted, schema.names))
+        batches = reader.iter_batches(HEAD_ROWS, columns=list(names), use_threads=False)
         batch = next(batches, schema.empty_table())
     columns = [
         batch[field.name] if field.name in names else pa.nulls(len(batch), field.type)
@@ -43,11 +46,16 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
 
 
 def cut(file: File, width: int) -> Cut:
-    """A place is a range of row groups."""
+    schema, pieces = layout(file, width)
+    return Cut(types_of(schema), pieces)
+
+
+def layout(file: File, width: int) -> tuple[pa.Schema, list[Piece]]:
+    """The file's schema and pieces. A place is a range of row groups."""
     with file.open() as stream:
         reader = _reader(stream)
     sizes = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
-    return Cut(reader.schema_arrow.names, joined(file, sizes, width))
+    return reader.schema_arrow, joined(file, sizes, width)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
@@ -60,4 +68,7 @@ def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBat
 
 
 def _reader(stream: Any, buffer: int = 2**18) -> pq.ParquetFile:
-    return pq.ParquetFile(stream, buffer_size=buffer, pre_buffer=False)
+    # In nanoseconds, Spark's INT96 times would wrap around after the year 2262.
+    return pq.ParquetFile(
+        stream, buffer_size=buffer, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )

@@ -1,14 +1,18 @@
 """Files as tasks of even size: small pieces are joined, and large ones are sliced."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.files import PART_CELLS, Piece
 from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.memory import Chunk, with_rows
 from prefect_kscout.tasks.reading.spool import spool_for
+from prefect_kscout.validity.core.inputs import constant
 
 _MAX_SLICES = 256  # in one task, which opens its files one after another
 _TEXT_COST = 4  # a cell that must be parsed counts as this many
@@ -34,6 +38,23 @@ class Part:
     def n_rows(self) -> int:
         return sum(each.stop - each.start for each in self.slices)
 
+    def task(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Return the Delayed `function(*args, part)`, which for a table in memory gets its rows."""
+        files = [each.piece.file for each in self.slices]
+        if not (chunks := [file.rows for file in files if isinstance(file, Chunk)]):
+            return delayed(partial(_call, function, self), traverse=False)(*args)
+        bare = _with_rows(self, *[None] * len(chunks))
+        return delayed(function)(*args, delayed(_with_rows)(constant(bare), *chunks))
+
+
+def _call(function: Callable[..., Any], part: Part, *args: Any) -> Any:
+    return function(*args, part)
+
+
+def _with_rows(part: Part, *chunks: Any) -> Part:
+    pairs = zip(part.slices, chunks, strict=True)
+    return Part([each._replace(piece=with_rows(each.piece, rows)) for each, rows in pairs])
+
 
 def into_parts(pieces: Iterable[Piece], width: int) -> list[Part]:
     """At least one part, each of at most PART_CELLS numbers."""
@@ -45,6 +66,7 @@ def into_parts(pieces: Iterable[Piece], width: int) -> list[Part]:
         end = piece.first_row + piece.n_rows
         starts = range(piece.first_row, end, limit)
         is_long = len(starts) > 1 and cost * len(starts) >= _SPOOLED_SLICES
+        is_long &= not isinstance(piece.file, Chunk)
         for start in starts:
             stop = min(start + limit, end)
             if n_rows and (

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
 from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name, describe
-from prefect_kscout.tasks.reading.files import Cut, File, Head
+from prefect_kscout.tasks.reading.files import Cut, File, Head, Source, for_each
 from prefect_kscout.tasks.reading.filters import Filter, parse_filter
 from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
-from prefect_kscout.tasks.reading.source import Source, for_each
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -85,6 +85,7 @@ def _head(source: Source, features: Collection[str], options: TableOptions) -> H
 
     for file in source.files:
         head = FORMATS[file.format].head(file, wanted)
+        check_columns(head.rows.num_columns, file.name)
         if len(set(names := head.rows.column_names)) < len(names):
             raise InputError(f"{file.name} has columns of the same name. Rename them.")
         if len(head.rows):
@@ -97,12 +98,15 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     columns = describe(head) | {name: Column(name, "partition") for name in folders}
     _check_names([*options.columns, *options.reserved], columns, source)
     features, unsure, identifiers = [], [], list(options.id)
-    left_out = {}
+    left_out, reserved = {}, options.reserved
+    named = {*options.columns, *reserved, *folders, *head.partitions}
     for name, column in columns.items():
-        if name not in (*options.columns, *options.reserved, *folders):
+        if name not in named:
             column = by_name(column, head)
-        if name in options.reserved:
-            left_out[name] = options.reserved[name]
+        if name in reserved:
+            left_out[name] = reserved[name]
+        elif name in head.partitions and not options.columns:
+            left_out[name] = "a partition"
         elif column.kind == "identifier":
             identifiers.append(name)
             left_out[name] = REASONS["identifier"]
@@ -122,7 +126,9 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
             f"The list column {empty[0]!r} is empty in the first {len(head.rows):,} rows, so its "
             "length is unknown. Save it with a fixed size, or leave it out with --exclude."
         )
-    condition = _filter(options.filter, columns, head, folders)
+    check_columns(sum(column.width for column in features), source.url)
+    typed = FORMATS[source.files[0].format].TYPED
+    condition = _filter(options.filter, columns, head, folders, typed)
     reader = Reader(
         tuple(features),
         _weight(columns, options),
@@ -134,14 +140,17 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     files = tuple(
         file
         for file in source.files
-        if not (
-            condition and condition.rules_out({key: file.partitions.get(key) for key in folders})
-        )
+        if not (condition and condition.rules_out(_bounds(file, folders)))
     )
     return TablePlan(
         source, options, files, head.rows.schema, reader, (*unsure,), (*identifiers,), left_out,
         head.notes,
     )  # fmt: skip
+
+
+def _bounds(file: File, folders: Iterable[str]) -> dict[str, pa.Array]:
+    hive = {key: pa.array([file.partitions.get(key)], pa.string()) for key in folders}
+    return {**hive, **file.bounds}
 
 
 def _folder_columns(source: Source, head: Head) -> list[str]:
@@ -191,12 +200,16 @@ def _single(column: Column, option: str) -> Column:
 
 
 def _filter(
-    text: str | None, columns: Mapping[str, Column], head: Head, folders: Collection[str]
+    text: str | None,
+    columns: Mapping[str, Column],
+    head: Head,
+    folders: Collection[str],
+    typed: bool,
 ) -> Filter | None:
     if not (text and text.strip()):
         return None
     decimals = {name: each.decimal for name, each in columns.items() if each.kind == "number"}
-    condition = parse_filter(text, columns, decimals)
+    condition = parse_filter(text, columns, decimals, typed)
     blank = pa.nulls(len(head.rows), pa.string())
     condition.keeps(  # a trial, for its errors
         {

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
@@ -13,7 +14,7 @@ from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.parts import Part, read_slice
 from prefect_kscout.validity.core.arrays import Array
-from prefect_kscout.validity.core.cells import holds_any, plain
+from prefect_kscout.validity.core.cells import holds_any, mask, plain
 from prefect_kscout.validity.core.errors import InputError
 
 
@@ -38,6 +39,7 @@ class Reader:
     folders: frozenset[str] = frozenset()  # columns that come from Hive folders
     drops_zero_rows: bool = False
     missing_codes: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    noise: tuple[str, ...] = ()  # the labels that mark a row as in no cluster
 
     @property
     def width(self) -> int:
@@ -59,7 +61,8 @@ class Reader:
         names = {*self.names, *extra}
         stored = sorted(names - self.folders)
         for rows in part.slices:
-            file, row = rows.piece.file, rows.start
+            file = rows.piece.file
+            row = file.first_row + rows.start
             for batch in read_slice(rows, stored, batch_rows(self.width)):
                 cells = {name: plain(batch[name]) for name in stored}
                 for name in names & self.folders:
@@ -80,7 +83,13 @@ class Reader:
 
     def usable(self, batch: Batch, numbers: Sequence[Array]) -> Array:
         """Which rows have every value that they need."""
-        return np.asarray(self.complete(batch, numbers) & ~self.coded(batch, numbers))
+        unwanted = self.coded(batch, numbers) | self.is_noise(batch)
+        return np.asarray(self.complete(batch, numbers) & ~unwanted)
+
+    def is_noise(self, batch: Batch) -> Array:
+        if not (self.labels and self.noise):
+            return np.zeros(len(batch.rows), bool)
+        return mask(pc.is_in(label_text(batch.cells[self.labels.name]), pa.array(self.noise)))
 
     def coded(self, batch: Batch, numbers: Sequence[Array]) -> Array:
         """Which rows hold a code for a missing value."""
@@ -91,7 +100,7 @@ class Reader:
         return found
 
     def complete(self, batch: Batch, numbers: Sequence[Array]) -> Array:
-        """Which rows are usable, unless they are `coded`."""
+        """Which rows are usable, unless they are `coded` or noise."""
         keep = np.ones(len(batch.rows), bool)
         for values in numbers:
             keep &= finite_rows(values)
@@ -117,6 +126,11 @@ class Reader:
         return out
 
 
+def label_text(column: pa.Array) -> pa.Array:
+    """Labels of any type in one type, which is the same for every file."""
+    return column.cast(pa.string())
+
+
 def finite_rows(values: Array) -> Array:
     finite = np.isfinite(values)
     return np.asarray(finite if values.ndim == 1 else finite.all(axis=1))
@@ -125,7 +139,7 @@ def finite_rows(values: Array) -> Array:
 def cut_file(file: File, width: int, needed: Sequence[str]) -> Cut:
     """Cut a file, which must have the `needed` columns unless it has no rows."""
     cut = FORMATS[file.format].cut(file, width)
-    if cut.pieces and (absent := sorted(set(needed) - set(cut.names))):
+    if cut.pieces and (absent := sorted(set(needed) - set(cut.types))):
         raise InputError(
             f"{file.name} has no column {absent[0]!r}, which the first file has. "
             "Leave out the column with --exclude, or the file with a narrower glob."

@@ -7,12 +7,10 @@ from itertools import pairwise
 
 import dask
 import numpy as np
-import pyarrow as pa
-from dask.delayed import delayed
 
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.parts import Part
-from prefect_kscout.tasks.reading.reader import Batch, Reader
+from prefect_kscout.tasks.reading.reader import Batch, Reader, label_text
 from prefect_kscout.tasks.reading.tallies import Counter, Tally, is_plain_integers
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
@@ -33,6 +31,7 @@ class Survey:
     n_zero: int = 0
     n_coded: int = 0  # rows that only a code for a missing value makes unusable
     n_unlabelled: int = 0
+    n_noise: int = 0  # rows that only their label makes unusable
     labels: set[str] = field(default_factory=set)
     sample: list[Array] = field(default_factory=list)  # features, then the weight
 
@@ -46,6 +45,7 @@ class Survey:
             self.n_zero + other.n_zero,
             self.n_coded + other.n_coded,
             self.n_unlabelled + other.n_unlabelled,
+            self.n_noise + other.n_noise,
             _few_enough(self.labels | other.labels),
             self.sample + other.sample,
         )
@@ -66,16 +66,11 @@ def survey(
     offsets = np.cumsum([0, *lengths])
     shared = constant(reader), constant(watched), constant(integers)
     tasks = [
-        delayed(_survey)(*shared, picks[start:stop] - offsets[i], constant(parts[i]))
+        parts[i].task(_survey, *shared, picks[start:stop] - offsets[i])
         for i, (start, stop) in enumerate(pairwise(np.searchsorted(picks, offsets)))
     ]
     surveys: Sequence[Survey] = dask.compute(*tasks)
     return reduce(Survey.merge, surveys)
-
-
-def label_text(column: pa.Array) -> pa.Array:
-    """Labels of any type in one type, which is the same for every file."""
-    return column.cast(pa.string())
 
 
 def _survey(
@@ -128,8 +123,10 @@ def _check_roles(found: Survey, reader: Reader, batch: Batch, numbers: Sequence[
         found.labels = _few_enough(found.labels | set(labels.unique().to_pylist()))
     if reader.drops_zero_rows:
         found.n_zero += int(reader.zero_rows(numbers).sum())
-    if reader.missing_codes:
-        found.n_coded += int((reader.complete(batch, numbers) & reader.coded(batch, numbers)).sum())
+    if reader.missing_codes or reader.noise:
+        complete, coded = reader.complete(batch, numbers), reader.coded(batch, numbers)
+        found.n_coded += int((complete & coded).sum())
+        found.n_noise += int((complete & ~coded & reader.is_noise(batch)).sum())
 
 
 def _few_enough(labels: set[str]) -> set[str]:

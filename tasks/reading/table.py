@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
 from prefect_kscout.tasks.reading.header import distinct_names
 from prefect_kscout.tasks.reading.parts import Part
-from prefect_kscout.tasks.reading.reader import Reader
-from prefect_kscout.tasks.reading.survey import label_text
+from prefect_kscout.tasks.reading.reader import Reader, label_text
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import Rows, constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -36,6 +35,7 @@ class Table:
     left_out: dict[str, str]
     n_dropped: int
     warnings: list[str]
+    n_noise: int = 0  # among the dropped rows, those whose label marks noise
 
     @property
     def n_rows(self) -> int:
@@ -80,7 +80,7 @@ class Table:
             _labelled, self.reader, self.dtype, self.preprocessing, self.id_types, predict
         )
         shared = constant(label)
-        return [delayed(call)(shared, constant(part)) for part in self.parts]
+        return [part.task(call, shared) for part in self.parts]
 
     def _matrix(self, preprocessing: Preprocessing) -> Rows:
         read = partial(_matrix, self.reader, self.dtype, preprocessing)
@@ -91,7 +91,7 @@ class Table:
         kept = [(part, n) for part, n in zip(self.parts, self.lengths, strict=True) if n]
         parts, lengths = zip(*kept or [(Part(), 0)], strict=True)
         # Tasks with no dependencies, which Dask holds back until a worker has room for them.
-        pieces = [delayed(partial(read, part), traverse=False)() for part in parts]
+        pieces = [part.task(read) for part in parts]
         return Rows(pieces, lengths, True, n_columns, itemsize)
 
 

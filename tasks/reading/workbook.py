@@ -1,5 +1,6 @@
 """Spreadsheets: the first visible sheet that holds a table. A sheet is one piece."""
 
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -7,8 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece, types_of
 from prefect_kscout.tasks.reading.header import find_footer, find_header
+from prefect_kscout.tasks.reading.limits import check_expansion
 from prefect_kscout.validity.core.cells import is_number
 
 COUNTS_QUICKLY, TYPED = True, False
@@ -20,8 +22,8 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
 
 
 def cut(file: File, width: int) -> Cut:
-    rows, _, notes, _ = _sheet(file)
-    return Cut(rows.column_names, [Piece(file, 0, len(rows))] if len(rows) else [], notes)
+    rows, _, notes, *_ = _sheet(file)
+    return Cut(types_of(rows.schema), [Piece(file, 0, len(rows))] if len(rows) else [], notes)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
@@ -33,6 +35,10 @@ def _sheet(file: File) -> Head:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with file.open() as stream:
+        if zipfile.is_zipfile(stream):
+            for part in zipfile.ZipFile(stream).infolist():
+                check_expansion(part.compress_size, part.file_size, file.name)
+        stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         grids = {
             sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()

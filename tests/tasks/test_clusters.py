@@ -129,7 +129,7 @@ def test_a_cluster_with_no_worker_is_refused_unless_it_adapts():
         "cluster_class": "distributed.LocalCluster",
         "cluster_kwargs": THREADS | {"n_workers": 0},
     }
-    with pytest.raises(InputError, match="had no worker"):
+    with pytest.raises(InputError, match=r"had no worker.*adapt_kwargs"):
         connect(Cluster(**empty, worker_timeout=0.3)).__enter__()
     with connect(Cluster(**empty, adapt_kwargs={"maximum": 1, "interval": "100ms"})):
         assert active_client().submit(abs, -2).result() == 2

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from support.platform import KSCOUT, PATIENCE, blobs, write_blobs
 
-from prefect_kscout.flows import pipelines, select_clusters
-from prefect_kscout.tasks import resume
+from prefect_kscout.flows import select_clusters
+from prefect_kscout.tasks import pipelines, resume
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.validity import InputError, selection
 from prefect_kscout.validity.core.progress import watch

@@ -4,16 +4,17 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import dask
-import psutil
 from dask import threaded
 from threadpoolctl import ThreadpoolController
 
 # Kernels, partials and transfers need the rest.
 _MEMORY_SHARE = 0.35
+_LEAST_MEMORY = 2**29  # of any machine that can run us
 _FEW_VALUES = 2**13
 
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
@@ -37,8 +38,13 @@ def compute_on_sample(tasks: Iterable[Any], n_values: int) -> tuple[Any, ...]:
 
 def fits_in_memory(n_bytes: int) -> bool:
     """Whether so much data may stay in the workers' memory between passes."""
-    total = psutil.virtual_memory().total
-    if client := active_client():
+    client = active_client()
+    if not client and n_bytes <= _MEMORY_SHARE * _LEAST_MEMORY:  # spares a slow import
+        return True
+    from distributed.system import memory_limit
+
+    total = memory_limit()  # a container's, where that is less than the machine's
+    if client:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         total = sum(worker["memory_limit"] or total for worker in workers)
     return bool(n_bytes <= _MEMORY_SHARE * total)
@@ -53,7 +59,9 @@ def dask_owns_the_cores() -> Iterator[None]:
     global _callers
     with _lock:
         if not _callers:
-            _restore.enter_context(_thread_pools().limit(limits=1))
+            # Only a library that is loaded can be limited, and SciPy has a BLAS of its own.
+            import_module("scipy.linalg.cython_blas")
+            _restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
             # Left to choose, Dask would import distributed to look for a client.
             if "distributed" not in sys.modules and not dask.config.get("scheduler", None):
                 _restore.enter_context(dask.config.set(scheduler=threaded.get))
@@ -67,6 +75,7 @@ def dask_owns_the_cores() -> Iterator[None]:
                 _restore.close()
 
 
-@cache
-def _thread_pools() -> Any:
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> Any:
+    """Searched for again whenever an import may have brought another."""
     return ThreadpoolController().select(user_api="blas")

@@ -157,7 +157,7 @@ def test_zero_rows_have_no_direction(tmp_path):
 
 
 @both_formats
-@pytest.mark.parametrize("values", [["NA", "none"], [-1, 7], [True, False], [0.5, 1.5]])
+@pytest.mark.parametrize("values", [["NA", "none"], [-1, 1], [True, False], [0.5, 1.5]])
 def test_labels_of_any_type(tmp_path, small_parts, name, values):
     frame = FRAME.assign(group=[None, *[values[0]] * 999, *[values[1]] * 500])
     table = read(saved(frame, tmp_path / name), labels="group")

@@ -223,7 +223,7 @@ def test_one_column_of_decimal_commas(tmp_path):
         ("t.csv", (CSV + "1,2,3,4\n1,2,3\n").encode(), "there are 4 in data row 121"),
         ("t.tsv", b"a\tb\n1,250\t3\n2,500\t4\n980\t9\n", "ambiguous"),
         ("t.csv", b'a,b\n1,x\n2,"y\n3,z\n4,w\n', "quote opens in data row 2"),
-        ("t.json", b'{"a": 1, "b": 2}\n' * 9, "JSON"),
+        ("t.json", b'[{"a": 1}, {"a": 2}]', "not JSON Lines"),
         ("t.csv.gz", gzip.compress(CSV.encode())[:-50], "Could not read"),
         ("t.parquet", CSV.encode(), "Could not read"),
         ("t.xlsx", CSV.encode(), "Could not read"),

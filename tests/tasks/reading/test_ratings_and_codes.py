@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from support.platform import blobs
 from support.tables import read, saved
 
-from prefect_kscout.flows import pipelines
+from prefect_kscout.tasks import pipelines
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.validity import InputError, load_run
 

@@ -7,6 +7,7 @@ ENTRIES = (RESULT, LABELS, MODEL, REPORT)
 
 PREFIX = "_kscout-"  # Parquet readers skip names that start with an underscore
 PART_SUFFIX = ".kscout.parquet"
+ROWS_SUFFIX = ".kscout.arrow"  # a query's rows, kept while a run lasts
 MARK = b"kscout"  # a key in the schema metadata of every Parquet file that we write
 
 GENERATOR = {"generator": "kscout"}
@@ -20,7 +21,7 @@ SIGNATURES = {
 SIGNATURE_BYTES = 512
 
 STAGE = re.compile(
-    rf"{PREFIX}(?P<kind>run|labels)-(?P<id>(?P<time>\d{{8}}T\d{{6}}Z)-[0-9a-f]{{8}})"
+    rf"{PREFIX}(?P<kind>run|labels|rows)-(?P<id>(?P<time>\d{{8}}T\d{{6}}Z)-[0-9a-f]{{8}})"
 )
 
 

@@ -5,7 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,14 @@ import locket
 from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.output.runs.layout import PART_SUFFIX, PREFIX, SIGNATURES, STAGE
+from prefect_kscout.validity.core.urls import address_of, redact
+from prefect_kscout.validity.output.runs.layout import (
+    PART_SUFFIX,
+    PREFIX,
+    ROWS_SUFFIX,
+    SIGNATURES,
+    STAGE,
+)
 
 Location = str | os.PathLike[str]
 Options = Mapping[str, Any] | None
@@ -31,6 +38,7 @@ class Place:
 
     fs: fsspec.AbstractFileSystem
     path: str
+    origin: str = field(default="", compare=False)  # the URL that `fs` came from, without secrets
 
     @classmethod
     def at(cls, url: Location, options: Options = None) -> "Place":
@@ -42,15 +50,16 @@ class Place:
                 os.fspath(url), **{**(options or {}), "use_listings_cache": False}
             )
         except (ImportError, ValueError) as error:
-            raise InputError(f"Cannot use {url}: {error}") from error
+            raise InputError(redact(f"Cannot use {url} ({error})")) from None
         # Resolved, so that `..` and links mean the same to us, to the locks and to the workers.
-        return cls(fs, Path(path).resolve().as_posix() if _is_local(fs) else path.rstrip("/"))
+        path = Path(path).resolve().as_posix() if _is_local(fs) else path.rstrip("/")
+        return cls(fs, path, redact(os.fspath(url)))
 
     def __truediv__(self, name: str) -> "Place":
-        return Place(self.fs, f"{self.path.rstrip('/')}/{name}")
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
-        return self.path if self.is_local else str(self.fs.unstrip_protocol(self.path))
+        return self.path if self.is_local else address_of(self.fs, self.path, self.origin)
 
     @property
     def is_local(self) -> bool:
@@ -62,7 +71,7 @@ class Place:
 
     @property
     def parent(self) -> "Place":
-        return Place(self.fs, self.path.rpartition("/")[0] or "/")
+        return replace(self, path=self.path.rpartition("/")[0] or "/")
 
     def names(self) -> list[str]:
         """The folder's entries; none if it does not exist."""
@@ -163,7 +172,7 @@ def discard(stage: Place) -> None:
 
 def delete_ours(files: list[Place]) -> None:
     for file in sorted(files, key=lambda file: file.name == FINISHED):
-        if file.name in (*SIGNATURES, FINISHED) or file.name.endswith(PART_SUFFIX):
+        if file.name in (*SIGNATURES, FINISHED) or file.name.endswith((PART_SUFFIX, ROWS_SUFFIX)):
             with suppress(FileNotFoundError):
                 file.fs.rm_file(file.path)
 

@@ -1,0 +1,101 @@
+"""The order of the steps, written once. `call` makes a step a Prefect task, or just runs it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+from prefect_kscout.tasks import steps
+from prefect_kscout.tasks.cluster import connect
+from prefect_kscout.tasks.failures import RETRY_DELAYS
+from prefect_kscout.tasks.job import InMemory, Job, build_job
+from prefect_kscout.tasks.reading.transient import is_transient
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.indices.base import Score
+from prefect_kscout.validity.output.report import scores_rows
+from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.result import FORMAT_VERSION
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Document = dict[str, Any]
+
+
+class Call(Protocol):
+    def __call__(self, step: Callable[P, R], /) -> Callable[P, R]: ...
+
+
+def directly(step: Callable[P, R]) -> Callable[P, R]:
+    """Return the step with a task's retries, less the last: somebody is probably waiting."""
+
+    def retried(*args: P.args, **kwargs: P.kwargs) -> R:
+        for delay in RETRY_DELAYS[:-1]:
+            try:
+                return step(*args, **kwargs)
+            except Exception as error:
+                if not is_transient(error):
+                    raise
+            time.sleep(delay)
+        return step(*args, **kwargs)
+
+    return retried
+
+
+def select_table(source: Any, **options: Any) -> Run:
+    """Do what `kscout run --no-prefect` does, and return the run. Its `result` is the JSON.
+
+    `source` is a path, a URL, a pandas, Dask or Polars DataFrame or an Arrow table. `options` are
+    the parameters of `select_clusters`, except those that name blocks.
+    """
+    run, files = select(job_without_blocks(source, **options))
+    run.result["files"] = files
+    return run
+
+
+def job_without_blocks(source: Any, **options: Any) -> Job:
+    for name in ("cluster", "credentials"):
+        if options.get(name):
+            raise InputError(f"--{name} names a Prefect block, so it cannot go with --no-prefect.")
+    return build_job(source, **options)
+
+
+def select(job: Job, call: Call = directly) -> tuple[Run, dict[str, str]]:
+    """Return the run and the addresses of its files."""
+    with _read(job, call) as data:
+        fitted = call(steps.fit_candidates)(data)
+        chosen = call(steps.score_candidates)(data, fitted)
+        run = call(steps.describe_clusters)(data, chosen)
+        return run, call(steps.write_run)(data, run)
+
+
+def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
+    with _read(job, call) as data:
+        scores = call(steps.score_labels)(data)
+    rows = scores_rows(scores)
+    return scores, _document(
+        data,
+        scores={row["index"]: row["value"] for row in rows},
+        statuses={row["index"]: row["status"] for row in rows},
+        indices=rows,
+        n_noise=data.table.n_noise,
+    )
+
+
+def predict(job: Job, call: Call = directly) -> Document:
+    with _read(job, call) as data:
+        return _document(data, labels=call(steps.write_predictions)(data))
+
+
+@contextmanager
+def _read(job: Job, call: Call) -> Iterator[steps.Data]:
+    """Yield the job's data, on its cluster. That starts only once the plan has found no fault,
+    except for a Dask DataFrame, which planning computes."""
+    is_lazy = isinstance(job.source, InMemory) and job.source.is_lazy
+    with connect(job.cluster if is_lazy else None):
+        plan = call(steps.plan_job)(job)
+        with plan.table.source.cleanup, connect(None if is_lazy else job.cluster):
+            yield call(steps.read_table)(plan)
+
+
+def _document(data: steps.Data, **found: Any) -> Document:
+    return {"format_version": FORMAT_VERSION, **found, **data.context()}

@@ -1,0 +1,75 @@
+"""What a double quote means in a text table. A wrong reading of one joins rows together."""
+
+import re
+from enum import Enum
+
+from prefect_kscout.tasks.reading.text import last_line_end
+from prefect_kscout.validity.core.cells import is_number
+
+# A quote opens a cell only at its start: in 5" pipe it is text. %b stands for the separators.
+_CELL = rb'(?<![^%b\r\n])"(?:[^"]++|"")*+"'
+_ROWS = rb'(?:(?:[^"\r\n]++|' + _CELL + rb'|(?<=[^%b\r\n])")*+[\r\n])*+'
+_TIDY_CELLS = rb'(?:[^"]++|' + _CELL + rb'(?![^%b\r\n])|(?<=[^%b\r\n])")*+'
+_ONE_LINE_CELLS = rb'(?:[^"]++|(?<![^%b\r\n])"(?:[^"\r\n]++|"")*+"|(?<=[^%b\r\n])")*+'
+
+
+class Quoting(Enum):
+    DOUBLED = "a quote inside a quoted cell is doubled"
+    BACKSLASH = "it follows a backslash, as Spark writes it"
+    NONE = "quotes are text like any other, as in plain tab-separated values"
+
+
+def doubled(block: bytes) -> bytes:
+    """Text of the same length, with "" for each quote that a backslash escapes."""
+    return b"\\\\".join(part.replace(b'\\"', b'""') for part in block.split(b"\\\\"))
+
+
+def has_escapes(block: bytes, separators: bytes) -> bool:
+    """Whether quoted cells end at separators for longer if a backslash escapes a quote."""
+    if b'\\"' not in block:
+        return False
+    return _reach(_TIDY_CELLS, doubled(block), separators) > _reach(_TIDY_CELLS, block, separators)
+
+
+def last_row_end(block: bytes, separators: bytes, quoting: Quoting) -> int:
+    """The position after the last line break that is outside quotes, or 0."""
+    if quoting is Quoting.NONE or b'"' not in block:
+        return last_line_end(block)
+    return _reach(_ROWS, doubled(block) if quoting is Quoting.BACKSLASH else block, separators)
+
+
+def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
+    """Where the first line starts whose quote takes in other rows or never closes, if one does.
+
+    `block` starts with a row. A cell of several lines holds rows if each of its lines is as wide
+    as the table, and the later ones hold numbers.
+    """
+    at, cells = 0, _compiled(_CELL, separator)
+    while (at := _reach(_ONE_LINE_CELLS, block, separator, at)) < len(block):
+        cell = cells.match(block, at)
+        start = block.rfind(b"\n" if b"\n" in block else b"\r", 0, at) + 1
+        if cell and (rest := re.compile(rb"[^\r\n]*").match(block, cell.end())):
+            rows = [
+                line.split(separator) for line in block[start : rest.end()].splitlines() if line
+            ]
+            if not _are_rows(rows, width):
+                at = cell.end()
+                continue
+        return start
+    return None
+
+
+def _are_rows(rows: list[list[bytes]], width: int) -> bool:
+    # The first and the last line may hold quoted cells with separators of their own.
+    if any(len(row) < width for row in rows) or any(len(row) > width for row in rows[1:-1]):
+        return False
+    return sum(is_number(cell.decode(errors="replace")) for row in rows[1:9] for cell in row) > 1
+
+
+def _compiled(pattern: bytes, separators: bytes) -> re.Pattern[bytes]:
+    return re.compile(pattern.replace(b"%b", separators))
+
+
+def _reach(pattern: bytes, block: bytes, separators: bytes, start: int = 0) -> int:
+    match = _compiled(pattern, separators).match(block, start)
+    return match.end() if match else start
