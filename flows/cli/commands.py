@@ -61,7 +61,9 @@ def _run(command: str, options: Options, verbose: bool) -> None:
     as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
     if not verbose:  # the server's copy of the log stays whole
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+        # A lost server gets one message from us, not one for each failed request.
+        os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
+        logging.raiseExceptions = False
     with display.progress(bar=not verbose):
         result = _directly(command, options) if no_prefect else _as_flow(command, options)
     if as_json:

@@ -67,7 +67,7 @@ def _from_pandas(series: Any) -> Any:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed objects, which a CSV file would hold as text
-        return pa.array(series.map(str), pa.string(), mask=series.isna().to_numpy())
+        return pa.array(list(map(str, series)), pa.string(), mask=series.isna().to_numpy())
 
 
 def plain(column: Any) -> pa.Array:
