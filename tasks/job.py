@@ -18,6 +18,14 @@ from prefect_kscout.validity.core.urls import is_database, store_of, without_log
 # ones through this variable: {shown: whole}.
 SECRET_URLS = "KSCOUT_SECRET_URLS"
 
+_TABLES = (
+    "pandas DataFrame",
+    "dask DataFrame",
+    "polars DataFrame",
+    "pyarrow Table",
+    "pyarrow RecordBatch",
+)
+
 Url = str | os.PathLike[str]
 
 
@@ -36,14 +44,16 @@ class InMemory:
 
     def __init__(self, table: Any) -> None:
         self.table = table
-        library, kind = type(table).__module__.partition(".")[0], type(table).__name__
-        self.name = f"{library} {kind}"
-        self.is_lazy = hasattr(table, "to_delayed")
-        is_table = library == "pyarrow" and kind in ("Table", "RecordBatch")
-        if not (is_table or any(each.__name__ == "DataFrame" for each in type(table).__mro__)):
+        kinds = (
+            f"{each.__module__.partition('.')[0]} {each.__name__}" for each in type(table).__mro__
+        )
+        self.name = next((kind for kind in kinds if kind in _TABLES), "")
+        self.is_lazy = self.name == "dask DataFrame"
+        if not self.name:
             raise InputError(
-                f"The source is of the type {kind}. Give a path, a URL, a pandas, Dask or Polars "
-                "DataFrame, or an Arrow table. For an array, use prefect_kscout.validity.select."
+                f"The source is of the type {type(table).__name__}. Give a path, a URL, a pandas, "
+                "Dask or Polars DataFrame, or an Arrow table. For an array, use "
+                "prefect_kscout.validity.select."
             )
 
     def __repr__(self) -> str:

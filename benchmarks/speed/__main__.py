@@ -12,6 +12,7 @@ from pathlib import Path
 import in_memory
 import on_a_cluster
 import small_jobs
+import sources
 
 SECTIONS = {
     "sweep": in_memory.sweep,
@@ -24,6 +25,8 @@ SECTIONS = {
     "out-of-core": on_a_cluster.out_of_core,
     "traffic": on_a_cluster.traffic,
     "small": small_jobs.small,
+    "lake": sources.lake,
+    "query": sources.query,
 }
 
 if __name__ == "__main__":

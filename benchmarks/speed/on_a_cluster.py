@@ -53,7 +53,7 @@ def workers(options):
     source = shape.write(options.folder / "data")
     with prefect_server(options.folder) as environment, cluster() as client:
         with get_task_stream() as stream:
-            took, _, _ = _run(client, source, environment=environment)
+            took, _, _ = run_command(client, source, environment=environment)
         busy = dict.fromkeys(client.nthreads(), 0.0)
         for task in stream.data:
             busy[task["worker"]] += sum(span["stop"] - span["start"] for span in task["startstops"])
@@ -70,7 +70,7 @@ def out_of_core(options):
         source, out = shape.write(options.folder / str(rows)), options.folder / f"out-{rows}"
         with cluster(memory_limit="1.5GB") as client:
             before = set(client.nthreads())
-            took, megabytes, result = _run(client, source, "--no-prefect", "--out", out)
+            took, megabytes, result = run_command(client, source, "--no-prefect", "--out", out)
             lost = len(before - set(client.nthreads()))
         written = pyarrow.dataset.dataset(out / "labels").count_rows()
         row(shape, took, result["n_clusters"], f"{written:,}", megabytes, lost)
@@ -104,7 +104,7 @@ def _chunked(shape, chunks):
     )
 
 
-def _run(client, *arguments, environment=None):
+def run_command(client, *arguments, environment=None):
     """The command line's seconds, peak megabytes and result."""
     command = [
         *KSCOUT,

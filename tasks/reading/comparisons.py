@@ -66,7 +66,7 @@ class Comparer:
         if kind != "text":
             return _call(function, column, _scalar(text, column.type))
         if name in self._decimals and not cells.is_missing(text):
-            column = pc.if_else(cells.present(column), column, None)
+            column = cells.only(column, cells.present(column))
         as_text = _call(function, column, pa.scalar(text, column.type))
         if self._typed and function in _EQUALITIES and not re.match(_TIME, text):
             return as_text
@@ -172,7 +172,7 @@ def _scalar(text: str, dtype: pa.DataType) -> pa.Scalar:
 
 def _as_times(function: str, column: pa.Array, text: str) -> Any:
     """Compare the cells that are ISO times. Against a time with no zone, their own clock counts."""
-    times = pc.if_else(pc.match_substring_regex(column, _TIME), column, None)
+    times = cells.only(column, cells.mask(pc.match_substring_regex(column, _TIME)))
     if re.match(_ZONED_TIME, text):
         dtype = pa.timestamp("us", "UTC")
     else:

@@ -60,7 +60,7 @@ def _private_folder(scratch: Place) -> Iterator[Place]:
         except (PermissionError, NotADirectoryError) as error:
             raise InputError(
                 f"Cannot keep the query's rows in {scratch} ({error.strerror}). "
-                "Name another folder with --cache."
+                "Name another folder with --cache or KSCOUT_CACHE."
             ) from None
         stack.callback(discard, folder)
         yield folder

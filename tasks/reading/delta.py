@@ -23,6 +23,7 @@ _KNOWN_FEATURES = {
     "typeWidening",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantType",
 }
 _LOG_ENTRY = re.compile(r"(\d{20})\.[\w.-]+|_sidecars/[\w.-]+|_last_checkpoint")
 

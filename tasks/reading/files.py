@@ -84,7 +84,8 @@ class File:
         if info is None and self.is_copy:
             raise InputError(
                 f"A Dask worker cannot see the rows that were fetched from {self.name}. With "
-                "workers on other machines, point --cache at a shared drive or an object store."
+                "workers on other machines, point --cache or KSCOUT_CACHE at a shared drive or an "
+                "object store."
             )
         if info is None:
             raise InputError(

@@ -1,12 +1,12 @@
 """Recognise lake tables, whose folders also hold deleted and overwritten rows."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from importlib import import_module
 from pathlib import PurePosixPath
 
 from prefect_kscout.tasks.reading.files import Source, Store, for_each, is_web
 from prefect_kscout.tasks.reading.formats import format_by_name
+from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 
 _NAMES = {"delta": "a Delta table", "iceberg": "an Iceberg table", "hudi": "a Hudi table"}
@@ -68,13 +68,14 @@ def refuse_files_of_tables(store: Store, paths: Iterable[str]) -> None:
 
 def _kind(store: Store, folder: str) -> str | None:
     fs = store.fs
-    # A folder above the source may be closed to us.
-    with suppress(PermissionError, FileNotFoundError, NotADirectoryError):
+    try:
         if fs.exists(f"{folder}/_delta_log"):
             return "delta"
         if fs.exists(f"{folder}/.hoodie"):
             return "hudi"
         names = fs.ls(f"{folder}/metadata", detail=False)
-        if any(name.endswith(ICEBERG_METADATA) for name in names):
-            return "iceberg"
-    return None
+    except Exception as error:  # absent or closed to us; storage clients share no error class
+        if is_transient(error):
+            raise
+        return None
+    return "iceberg" if any(name.endswith(ICEBERG_METADATA) for name in names) else None

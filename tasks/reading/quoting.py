@@ -42,7 +42,7 @@ def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
     """Where the first line starts whose quote takes in other rows or never closes, if one does.
 
     `block` starts with a row. A cell of several lines holds rows if each of its lines is as wide
-    as the table, and the later ones hold numbers.
+    as the table, and they have numbers in the same places.
     """
     at, cells = 0, _compiled(_CELL, separator)
     while (at := _reach(_ONE_LINE_CELLS, block, separator, at)) < len(block):
@@ -60,10 +60,13 @@ def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
 
 
 def _are_rows(rows: list[list[bytes]], width: int) -> bool:
-    # The first and the last line may hold quoted cells with separators of their own.
-    if any(len(row) < width for row in rows) or any(len(row) > width for row in rows[1:-1]):
+    if any(len(row) != width for row in rows):
         return False
-    return sum(is_number(cell.decode(errors="replace")) for row in rows[1:9] for cell in row) > 1
+    first, *later = (
+        {j for j, cell in enumerate(row) if is_number(cell.decode(errors="replace"))}
+        for row in rows[:9]
+    )
+    return sum(len(first & numbers) for numbers in later) > 1
 
 
 def _compiled(pattern: bytes, separators: bytes) -> re.Pattern[bytes]:

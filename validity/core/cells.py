@@ -115,6 +115,11 @@ def mask(flags: pa.Array) -> Array:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 
 
+def only(column: pa.Array, keep: Array) -> pa.Array:
+    """The column with null outside `keep`. Older Arrows' if_else garbles a slice of text."""
+    return column.take(pa.array(np.arange(len(column)), mask=~keep))
+
+
 def decimal_mark(text: pa.Array) -> str | None:
     """The decimal mark that most of the telling cells show: 1,5 tells and 1,250 does not."""
     return _likelier(_fits(_rewritten(text)))
@@ -152,7 +157,7 @@ def to_lists(column: pa.Array) -> pa.Array:
     """Lists, also from text such as [0.1, 0.2], which is how pandas saves them in a CSV file."""
     if kind_of(column.type) != "text":
         return column
-    inside = pc.utf8_trim(pc.if_else(present(column), column, None), "[] \n")
+    inside = pc.utf8_trim(only(column, present(column)), "[] \n")
     return pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
 
 

@@ -107,7 +107,7 @@ def score_one(
 ) -> Score:
     """Back a public score function: exact unless given `sample_size`, and never undefined.
 
-    `options` are fields of Settings.
+    As in scikit-learn, the label -1 is a cluster like any other. `options` are fields of Settings.
     """
     if sample_size is not None:
         sample_size = check_whole("sample_size", sample_size, 2, 2**62)

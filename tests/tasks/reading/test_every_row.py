@@ -124,6 +124,19 @@ def test_backslashes_before_quotes(tmp_path, small_parts, at, cell):
     assert_array_equal(rows(path), measurements(3_000))
 
 
+@pytest.mark.parametrize(
+    ("place", "cell"),
+    [
+        (0, '"Flat 2, Elm Road, Ely, UK\nback door"'),
+        (2, '"a, b\n1, 2, c"'),
+        (3, '"[1, 2, 3, 4,\n 5, 6, 7, 8]x"'),
+    ],
+)
+def test_a_cell_of_several_lines_is_not_taken_for_rows(tmp_path, place, cell):
+    (path := tmp_path / "t.csv").write_text(with_notes(",", {4: cell, 200: cell}, place=place))
+    assert_array_equal(rows(path), X)
+
+
 def test_a_long_cell_in_the_first_rows(tmp_path):
     (path := tmp_path / "t.csv").write_text(with_notes(",", {2: '"' + "word " * 400_000 + '"'}))
     assert_array_equal(rows(path), X)
