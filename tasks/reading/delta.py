@@ -31,7 +31,7 @@ _LOG_ENTRY = re.compile(r"(\d{20})\.[\w.-]+|_sidecars/[\w.-]+|_last_checkpoint")
 def open_table(store: Store, root: str) -> Source:
     with tempfile.TemporaryDirectory(prefix="kscout-") as copy:
         # deltalake has storage clients of its own, which would not get the user's credentials.
-        table = DeltaTable(root if store.is_local else _copy_log(store, root, copy))
+        table = DeltaTable(_copy_log(store, root, copy))
         if unknown := set(table.protocol().reader_features or ()) - _KNOWN_FEATURES:
             raise InputError(
                 f"{store.url} is a Delta table with the feature {min(unknown)}, which kscout "

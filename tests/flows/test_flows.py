@@ -27,7 +27,8 @@ def run_id(state):
 def test_artifacts_and_events_are_on_the_server(server, tmp_path):
     source, out = tmp_path / "stores.parquet", tmp_path / "out"
     write_blobs(source, 3)
-    state = select_clusters(source, clusters="2:6", out=out, return_state=True)
+    options = {"clusters": "2:6", "algorithm": "kmeans", "out": out}
+    state = select_clusters(source, **options, return_state=True)
     choice, found = state.result(), server.artifacts(run_id(state))
 
     assert (choice.n_clusters, choice.picks["silhouette"], choice.sizes) == (3, 3, [100] * 3)
@@ -41,9 +42,9 @@ def test_artifacts_and_events_are_on_the_server(server, tmp_path):
     assert server.result(run_id(state)) == choice.model_dump()
     assert len(pd.read_parquet(choice.files["labels"])) == 300
 
-    assert select_clusters(source, clusters="2:6", out=out).resumed == ["fit", "score"]
+    assert select_clusters(source, **options).resumed == ["fit", "score"]
     write_blobs(source, 5)
-    assert select_clusters(source, clusters="2:6", out=out).previous_n_clusters == 3
+    assert select_clusters(source, **options).previous_n_clusters == 3
     eventually(lambda: len(server.events("kscout.clusters.chosen", "stores-parquet")) == 3)
     (change,) = eventually(lambda: server.events("kscout.clusters.changed", "stores-parquet"))
     assert (change["previous_n_clusters"], change["n_clusters"]) == (3, 5)

@@ -44,6 +44,6 @@ class Lake:
 @pytest.fixture(params=["local", "s3"])
 def lake(request, tmp_path):
     if request.param == "local":
-        return Lake(str(tmp_path / "a table [1]"))
+        return Lake(str(tmp_path / "a table"))
     bucket = request.getfixturevalue("s3")
     return Lake(f"{bucket.url}/lake/table", bucket.options)

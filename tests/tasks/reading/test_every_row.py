@@ -128,7 +128,7 @@ def test_backslashes_before_quotes(tmp_path, small_parts, at, cell):
     ("place", "cell"),
     [
         (0, '"Flat 2, Elm Road, Ely, UK\nback door"'),
-        (2, '"a, b\n1, 2, c"'),
+        (2, '"a, b\nc, 2, e"'),
         (3, '"[1, 2, 3, 4,\n 5, 6, 7, 8]x"'),
     ],
 )

@@ -121,7 +121,8 @@ def test_delta_with_an_added_column_and_mapped_names(local):
     shutil.rmtree(local.url)
     write_deltalake(local.url, TABLE[:5].drop_columns("score"))
     write_deltalake(local.url, TABLE[5:], mode="append", schema_mode="merge")
-    assert assert_holds(local, FRAME[5:]).n_dropped == 5
+    moved = Lake(shutil.move(local.url, f"{local.url} [1]"))
+    assert assert_holds(moved, FRAME[5:]).n_dropped == 5
 
 
 def test_iceberg_columns_go_by_id_and_a_copy_reads_its_own_files(local, tmp_path):
