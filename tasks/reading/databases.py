@@ -22,9 +22,11 @@ from prefect_kscout.validity.core.urls import redact, store_of
 from prefect_kscout.validity.output.runs.layout import ROWS_SUFFIX
 from prefect_kscout.validity.output.runs.store import Place, discard, is_abandoned, stages, staging
 
-FILE_BYTES = 2**24
+FILE_BYTES = 2**23
 SQLITE_CELLS = 2**18  # fetched at a time
 _CONNECT_SECONDS = 10
+# DuckDB runs in this process, and would keep all that it reads. Past the limit it uses the disk.
+_DUCKDB_SETTINGS = {"memory_limit": "128MB", "threads": "1"}
 
 
 def open_query(url: str, login: Mapping[str, Any], query: str, scratch: Place) -> Source:
@@ -166,7 +168,12 @@ def _duckdb(url: URL, login: Mapping[str, Any]) -> Any:
     import adbc_driver_duckdb
     from adbc_driver_manager import dbapi
 
-    options = {"path": str(_file_of(url)), "access_mode": "READ_ONLY"}
+    options = {
+        **_DUCKDB_SETTINGS,
+        **url.query,
+        "path": str(_file_of(url)),
+        "access_mode": "READ_ONLY",
+    }
     driver = adbc_driver_duckdb.driver_path()
     return dbapi.connect(driver, entrypoint="duckdb_adbc_init", db_kwargs=options)
 

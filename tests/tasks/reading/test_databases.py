@@ -96,6 +96,12 @@ def test_sqlite_values_may_change_their_type(tmp_path, stages, monkeypatch):
     assert found.ravel().tolist() == [float(value) for value in values if value is not None]
 
 
+def test_duckdb_takes_settings_from_the_url(tmp_path, stages):
+    duckdb.connect(tmp_path / "a.db").close()
+    url, query = f"duckdb:///{tmp_path}/a.db", "SELECT current_setting('threads') AS n"
+    assert [rows_of(url + end, query).item() for end in ("", "?threads=3")] == [1, 3]
+
+
 def test_postgres_numerics_and_arrays(postgres, stages):
     query = """SELECT (i / 8.0)::numeric(9, 3) AS a, ARRAY[i, 0.5]::float8[] AS v, now() AS at,
         gen_random_uuid() AS id, '{}'::jsonb AS j, interval '1 day' AS span
