@@ -121,8 +121,10 @@ def _batches(
                     f"{shown} is busy, or the connection to it was lost."
                 ) from None
             # A database quotes the value that it could not convert.
+            state = getattr(error, "sqlstate", None)
+            cause = f"SQLSTATE {state}" if state else type(error).__name__
             raise InputError(
-                f"The query failed on {shown} ({type(error).__name__}).",
+                f"The query failed on {shown} ({cause}).",
                 private=" ".join(str(error).split()),
             ) from None
 
@@ -168,7 +170,7 @@ def _duckdb(url: URL, login: Mapping[str, Any]) -> Any:
     import adbc_driver_duckdb
     from adbc_driver_manager import dbapi
 
-    options = {
+    options: dict[str, Any] = {
         **_DUCKDB_SETTINGS,
         **url.query,
         "path": str(_file_of(url)),

@@ -98,8 +98,11 @@ def test_sqlite_values_may_change_their_type(tmp_path, stages, monkeypatch):
 
 def test_duckdb_takes_settings_from_the_url(tmp_path, stages):
     duckdb.connect(tmp_path / "a.db").close()
-    url, query = f"duckdb:///{tmp_path}/a.db", "SELECT current_setting('threads') AS n"
-    assert [rows_of(url + end, query).item() for end in ("", "?threads=3")] == [1, 3]
+    url, query = (
+        f"duckdb:///{tmp_path}/a.db",
+        "SELECT current_setting('threads') AS n FROM range(3)",
+    )
+    assert [rows_of(url + end, query)[0, 0] for end in ("", "?threads=3")] == [1, 3]
 
 
 def test_postgres_numerics_and_arrays(postgres, stages):
