@@ -65,7 +65,7 @@ def test_the_example_runs_on_the_embedded_server_with_only_json_on_stdout(tmp_pa
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert ran.returncode == 0, ran.stderr
     result = json.loads(ran.stdout, parse_constant=pytest.fail)
-    assert (result["n_clusters"], result["n_rows"], result["format_version"]) == (4, 400, 1)
+    assert (result["n_clusters"], result["n_rows"], result["format_version"]) == (4, 400, 2)
     assert result["columns"] == ["age", "visits_per_year", "basket_value"]
     assert {"algorithm", "rule", "picks", "scores", "warnings"} < set(result)
     assert {"result.json", "labels", "model.npz", "report.html"} <= set(
