@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.clustering.external import external_fitter
 from prefect_kscout.validity.clustering.kmeans.refine import refine
 from prefect_kscout.validity.core.dataset import Dataset
@@ -12,7 +12,7 @@ from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.sample import draw_sample
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.searching import Search, search
+from prefect_kscout.validity.searching import Previous, Search, search
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +37,17 @@ class Fitted:
 
 
 @dask_owns_the_cores()
-def fit(data: Dataset, settings: Settings) -> Fitted:
-    """Seek candidates on a sample, then refine the K-means ones on every row."""
+def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fitted:
+    """Seek candidates on a sample, then refine the K-means ones on every row.
+
+    The clusters of a `previous` model of the same features stay unless a rival is plainly better.
+    """
     began = time.perf_counter()
     report("sampling", 0.05)
     sample = draw_sample(data, settings.random_state)
     report("fitting candidates", 0.1)
-    found = search(sample, settings, external_fitter(data, sample, settings))
+    fitter = external_fitter(data, sample, settings)
+    found = search(sample, settings, fitter, Previous(previous, data.origin) if previous else None)
     if not sample.complete:
         # Far outliers, left out of the chosen fit on purpose, would drag its centres away.
         trimmed = (

@@ -41,6 +41,7 @@ class Selection:
     sample_rows: int  # the rows on which candidates were sought and the default rule judged
     columns: list[str] | None
     model: Model
+    previous: str | None = None  # whether a job's previous clusters were "kept" or "replaced"
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
     labels: Any = None  # (rows,): lazy for Dask input
 

@@ -2,19 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.carrying import carry
+from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.clustering.external import Fitter
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule import blob, wording
-from prefect_kscout.validity.rule.choosing import Choice, choose
+from prefect_kscout.validity.rule.choosing import Choice, choose, successor
+from prefect_kscout.validity.rule.constants import STAY_FACTOR
 from prefect_kscout.validity.rule.counts import judged_counts, shown_counts
 from prefect_kscout.validity.rule.evidence import evidence, evidence_of_one_algorithm
 from prefect_kscout.validity.surveying import Survey
+
+_RIVALS = 6  # the best contenders, among whose clusters a newly arrived group is sought
+
+
+class Previous(NamedTuple):
+    """A job's last model, and the origin of the working space that the new sample is in."""
+
+    model: Model
+    origin: Floats
 
 
 @dataclass(frozen=True)
@@ -32,39 +44,91 @@ class Search:
     explanation: str = wording.ONE_ROW
     warnings: list[str] = field(default_factory=list)
     trimmed: bool = False  # the choice's centres ignore outliers, and refining would undo that
+    previous: str | None = None  # whether the previous run's clusters were "kept" or "replaced"
 
 
-def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Search:
+def search(
+    sample: Sample, settings: Settings, fit: Fitter | None = None, previous: Previous | None = None
+) -> Search:
     """Fit and judge every count. `fit(counts)` stands in for kscout's own algorithms."""
     asked = settings.clusters or ()
     if len(sample.X) == 1:
         return Search(asked or (1,), [], [])
     survey = Survey(sample, settings)
-    table, theirs = survey.table, []
-    judged = judged_counts(table, len(sample.X))
-    if fit:
-        ours = choose(table, evidence(table), np.isin(table.counts, judged))
-        wanted = asked or shown_counts(table, ours, judged)
-        feasible = [c for c in wanted if c in table.counts and c <= len(sample.X)]
-        theirs = fit(feasible) if feasible else []
-        table = survey.measurer.add(survey.pool.labelled_by(theirs))
+    judged = judged_counts(survey.table, len(sample.X))
+    carried = _add_previous(survey, previous, judged) if previous else None
+    if carried is not None:
+        judged = sorted({*judged, int(survey.table.counts[carried])})
+    theirs = _add_external(survey, fit, asked, judged) if fit else []
+    table, structure = survey.table, survey.structure
+    if previous:  # near the threshold, the last verdict stands
+        structure *= STAY_FACTOR if previous.model.candidate.c > 1 else 1 / STAY_FACTOR
+
     own = _usable(survey, theirs[0].algorithm if theirs else settings.algorithm)
-    if survey.structure <= 1 and settings.algorithm == "auto":
+    if structure <= 1 and settings.algorithm == "auto":
         own &= table.is_kmeans  # a single blob has no shapes to follow
     allowed = own & np.isin(table.counts, asked or judged)
     if not allowed.any():
         return Search(asked or (1,), [], [], explanation=wording.ONE_BLOB)
-
     mixed = settings.algorithm in ("auto", "spectral")
     values = evidence(table) if mixed else evidence_of_one_algorithm(table)
-    choice = choose(table, values, allowed)
-    counts = asked or shown_counts(table, choice, judged)
-    rows = [row for row in sorted(choice.rows) if table.counts[row] in counts]
+    keep = None if carried is None else successor(table, values, allowed, carried)
+    choice = choose(table, values, allowed, keep)
+    found = _of_choice(survey, choice, asked or shown_counts(table, choice, judged), theirs)
+
+    if structure <= 1:
+        found = _of_one_blob(found, structure, may_be_one=not asked or 1 in asked)
+    else:
+        free = choose(table, values, own & np.isin(table.counts, [*judged, *asked]))
+        notes = list(wording.range_notes(table, free, choice, asked))
+        if notes:
+            found = replace(found, clarity="weak")
+        elif settings.algorithm in ("kmeans", "dask-ml"):
+            notes = list(wording.boundary_notes(table, choice))
+        found = _trimmed(replace(found, warnings=notes + found.warnings), survey, choice)
+    if previous:
+        c = 1 if found.choice is None else found.candidates[found.choice].c
+        kept = c == previous.model.candidate.c and (c == 1 or keep is not None)
+        found = replace(found, previous="kept" if kept else "replaced")
+    return found
+
+
+def _add_previous(survey: Survey, previous: Previous, judged: Sequence[int]) -> int | None:
+    """Measure the previous clusters, and return their row of the table; None if one is left."""
+    table, labellings = survey.table, survey.measurer.labellings
+    best = choose(table, evidence(table), np.isin(table.counts, judged)).rows[:_RIVALS]
+    finer = np.flatnonzero(table.counts == previous.model.candidate.c + 2)
+    carried = carry(*previous, survey.pool, [labellings[row] for row in (*best, *finer)])
+    if carried.c == 1:
+        return None
+    survey.add([carried])
+    return len(survey.table.counts) - 1
+
+
+def _add_external(
+    survey: Survey, fit: Fitter, asked: Sequence[int], judged: Sequence[int]
+) -> list[Candidate]:
+    """Fit and measure another library's candidates, at the counts that ours would be shown at."""
+    table = survey.table
+    ours = choose(table, evidence(table), np.isin(table.counts, judged))
+    wanted = asked or shown_counts(table, ours, judged)
+    feasible = [c for c in wanted if c in table.counts and c <= len(survey.pool.sample.X)]
+    theirs = fit(feasible) if feasible else []
+    survey.add(survey.pool.labelled_by(theirs))
+    return theirs
+
+
+def _of_choice(
+    survey: Survey, choice: Choice, counts: Sequence[int], theirs: Sequence[Candidate]
+) -> Search:
+    """The candidates at these counts, and the verdict if the data has clusters."""
+    table = survey.table
+    rows = [row for row in choice.rows if table.counts[row] in counts]
     rows.sort(key=lambda row: (not table.is_kmeans[row], table.counts[row]))
-    found = Search(
+    return Search(
         counts=tuple(counts),
         candidates=_candidates(survey, rows, theirs),
-        evidence=values[rows].tolist(),
+        evidence=choice.evidence[rows].tolist(),
         choice=rows.index(choice.winner),
         runner_up=choice.runner_up,
         margin=choice.margin,
@@ -73,15 +137,6 @@ def search(sample: Sample, settings: Settings, fit: Fitter | None = None) -> Sea
         explanation=wording.explain(table, choice),
         warnings=list(wording.outlier_notes(survey.pool.prepared.n_outliers)),
     )
-    if survey.structure <= 1:
-        return _of_one_blob(found, survey.structure, may_be_one=not asked or 1 in asked)
-    free = choose(table, values, own & np.isin(table.counts, [*judged, *asked]))
-    notes = list(wording.range_notes(table, free, choice, asked))
-    if notes:
-        found = replace(found, clarity="weak")
-    elif settings.algorithm in ("kmeans", "dask-ml"):
-        notes = list(wording.boundary_notes(table, choice))
-    return _trimmed(replace(found, warnings=notes + found.warnings), survey, choice)
 
 
 def _usable(survey: Survey, algorithm: object) -> Array:

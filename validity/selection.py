@@ -139,6 +139,7 @@ def score(data: Dataset, fitted: Fitted, settings: Settings) -> Selection:
         sample_rows=fitted.sample_rows,
         columns=data.columns,
         model=Model(chosen, data.origin, data.metric),
+        previous=fitted.search.previous if settings.rule == "auto" else None,
         timings={"fit": fitted.seconds, "score": time.perf_counter() - began},
     )
 

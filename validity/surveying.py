@@ -1,11 +1,12 @@
 """Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.pool import Pool, kmeans_labellings
+from prefect_kscout.validity.clustering.pool import Labelling, Pool, kmeans_labellings
 from prefect_kscout.validity.clustering.preparing import Prepared
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.sample import Sample
@@ -43,6 +44,13 @@ class Survey:
                 break
             table = measurer.add([*pool.quick_kmeans(counts), *pool.spectral(counts)])
         self.table = self._with_restart(table)
+
+    def add(self, labellings: Sequence[Labelling]) -> None:
+        """Measure labellings that were made elsewhere, and our own at any count that they need."""
+        wanted = first_counts([each.c for each in labellings], len(self.pool.prepared.X))
+        counts = [c for c in wanted if c not in self.table.cells]
+        own = [*self.pool.quick_kmeans(counts), *self.pool.spectral(counts)]
+        self.table = self.measurer.add([*own, *labellings])
 
     def _with_restart(self, table: Table) -> Table:
         """Let K-means start from a spectral winner, and keep the result if it is the same.

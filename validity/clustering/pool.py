@@ -118,4 +118,4 @@ class Pool:
     @cached_property
     def _landmarks(self) -> Floats:
         X, axes = self.sample.X[self._sources], self.prepared.axes
-        return X if axes is None else X @ axes.T
+        return np.asarray(X if axes is None else X @ axes.T)

@@ -86,7 +86,7 @@ def _skewness(X: Floats, mass: Floats) -> Floats:
 
 
 def _pivot_and_knee(values: Floats, mass: Floats) -> tuple[float, float]:
-    """The arguments of asinh((x - pivot) / knee), which is linear near the pivot and then a logarithm.
+    """The arguments of asinh((x - pivot) / knee): a line near the pivot, a logarithm beyond.
 
     Amounts get as near to a plain logarithm as leaves them unskewed. Other columns, and amounts
     for which that is not enough, have both tails drawn in towards the median.

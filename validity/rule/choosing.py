@@ -32,13 +32,14 @@ class Choice(NamedTuple):
         return next(met, "weak")
 
 
-def choose(table: Table, evidence: Floats, allowed: Array) -> Choice:
+def choose(table: Table, evidence: Floats, allowed: Array, keep: int | None = None) -> Choice:
     """Choose the labelling with the most evidence among those `allowed`. K-means wins ties.
 
     Spectral labellings drop out unless one comes near to winning, since labelling all the data by
-    them costs a search for neighbours.
+    them costs a search for neighbours. The row to `keep` wins whatever its evidence.
     """
-    rows = _contenders(table, evidence, allowed)
+    ranked = np.where(np.arange(len(evidence)) == keep, np.inf, evidence)
+    rows = _contenders(table, ranked, allowed)
     sure = float(confidence(table)[rows[0]])
     near = evidence[rows] > evidence[rows[0]] - constants.GRADES["clear"][0]
     near &= table.counts[rows] != table.counts[rows[0]]
@@ -50,14 +51,31 @@ def choose(table: Table, evidence: Floats, allowed: Array) -> Choice:
     return Choice(rows, evidence, runner_up, margin, sure, _levels(table, evidence, rows))
 
 
-def _contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
-    """The best row for each algorithm and count, best first."""
+def successor(table: Table, evidence: Floats, allowed: Array, carried: int) -> int | None:
+    """The row that continues the `carried` labelling; None if a rival is better beyond noise."""
+    rows = _ranked(table, evidence, allowed & (table.counts == table.counts[carried]))
+    if not len(rows):
+        return None
+    heir = int(rows[np.argmax(table.agreement[carried, rows] >= constants.SIMILAR)])
+    best = _ranked(table, evidence, allowed)[0]
+    sure = confidence(table)[best] >= constants.SURE
+    stays = evidence[best] - evidence[heir] <= (constants.CLOSE if sure else constants.STAY)
+    return heir if stays else None
+
+
+def _ranked(table: Table, evidence: Floats, allowed: Array) -> Array:
+    """The allowed rows, best first."""
     # Of two K-means labellings at one count, the later replaces the earlier.
     allowed = allowed & (~table.is_kmeans | (table.kmeans_rows == np.arange(len(allowed))))
+    order = np.lexsort((~table.is_kmeans, -evidence))
+    return order[allowed[order]]
+
+
+def _contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
+    """The best row for each algorithm and count, best first."""
     best: dict[tuple[str, int], int] = {}
-    for row in np.lexsort((~table.is_kmeans, -evidence)):
-        if allowed[row]:
-            best.setdefault((table.algorithms[row], table.counts[row]), row)
+    for row in _ranked(table, evidence, allowed):
+        best.setdefault((table.algorithms[row], table.counts[row]), row)
     return np.array(list(best.values()))
 
 

@@ -52,7 +52,7 @@ VALLEY_LEAD = 1.6
 # Valleys this many times deeper than chance need no reference.
 PLAIN_STRUCTURE = 2.0
 
-# A view of a table gains up to this for deep valleys, and needs this lead over the first to be tried.
+# A view of a table gains up to this for deep valleys, and needs this lead over the first one tried.
 VIEW_VALLEYS, VIEW_LEAD = 0.1, 0.1
 
 # --- The counts
@@ -61,6 +61,16 @@ VIEW_VALLEYS, VIEW_LEAD = 0.1, 0.1
 USUAL_COUNT, GUARDS = 20, 2
 # Larger ones grow by STEP, to one reach and then the next.
 REACHES, STEP = (64, 170), 1.13
+
+# --- A job's previous clusters
+
+# They stay unless a rival leads by this much evidence, or by CLOSE with this much confidence.
+STAY, SURE = 16.0, 0.98
+# The test for one blob must be passed, or failed, by this factor to overturn its last verdict.
+STAY_FACTOR = 1.3
+# A group has arrived if it has so many rows, leaks no more than this share of its flow, and
+# accounts for a share of the shift in the previous clusters' means that is so many times chance.
+NEW_ROWS, NEW_LEAK, NEW_SHARE, NEW_SHIFT = 10, 0.05, 0.4, 1.0
 
 # --- The words
 

@@ -12,7 +12,7 @@ _WALKERS = 12_000
 
 
 def walk_ends(graph: Graph, lengths: Sequence[int], rng: np.random.Generator) -> Array:
-    """Where walks end, as (lengths, walks per row, rows). They follow `shared` in both directions."""
+    """Where walks end, as (lengths, walks per row, rows). They follow `shared` both ways."""
     n, k = graph.shared.shape
     tails, heads = np.repeat(np.arange(n), k), graph.shared_neighbors.ravel()
     tails, heads = np.append(tails, heads), np.append(heads, tails)
@@ -30,7 +30,7 @@ def walk_ends(graph: Graph, lengths: Sequence[int], rng: np.random.Generator) ->
 def retention(ends: Array, labels: Array) -> float:
     """The share of walks that end in the cluster where they began, less the share due to chance.
 
-    This is Markov stability (Delvenne, Yaliraki and Barahona 2010). `ends` is (walks per row, rows).
+    This is Markov stability (Delvenne, Yaliraki and Barahona 2010). `ends` is (walks, rows).
     """
     reached, sizes = labels.take(ends), np.bincount(labels)
     chance = sizes @ np.bincount(reached.ravel(), minlength=len(sizes)) / len(labels)

@@ -24,7 +24,12 @@ def explain(table: Table, choice: Choice) -> str:
         sentences = [
             f"With {c} clusters, {inside}% of the links between neighbouring rows stay inside one."
         ]
-    if choice.runner_up:
+    if choice.margin < 0:
+        sentences.append(
+            f"They continue the previous run's: {choice.runner_up} clusters have more evidence, "
+            "but no more than sampling noise gives."
+        )
+    elif choice.runner_up:
         gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}
         by_margin = choice._replace(confidence=1.0).clarity
         sentences.append(f"The runner-up, {choice.runner_up}, is {gap[by_margin]}.")
@@ -48,7 +53,7 @@ def explain_cut_blob(c: int) -> tuple[str, str]:
 def range_notes(
     table: Table, free: Choice, choice: Choice, asked: Collection[int]
 ) -> Iterator[str]:
-    """Whether the `free` choice, which any count may win, lies well outside the `asked` ones."""
+    """A warning if the `free` choice, which any count may win, lies outside the `asked` ones."""
     found = table.counts[free.winner]
     if not asked and found > constants.REACHES[-1] / constants.STEP**2:
         yield (
@@ -65,7 +70,7 @@ def range_notes(
 
 
 def boundary_notes(table: Table, choice: Choice) -> Iterator[str]:
-    """For K-means alone: whether a spectral labelling is far better than its choice, and unlike it."""
+    """A warning if a spectral labelling is far better than K-means' choice, and unlike it."""
     values = evidence(table)
     best, chosen = int(values.argmax()), choice.winner
     lead = values[best] - values[chosen]

@@ -15,9 +15,10 @@ def find_outliers(X: Floats, distances: Floats) -> Array:
     alone, width = distances[:, :3].max(axis=1), _cell_width(X)
     far = 3 * max(width, np.quantile(alone, 0.9))
     # The tail of a Gaussian may reach `far`, but not twice that.
-    strays: Array = (alone > far) & (alone.max() > 2 * far)
+    strays = (alone > far) & (alone.max() > 2 * far)
     sparse = alone > max(5 * np.median(alone), width)
-    return strays | (sparse & _is_background(X, sparse & ~strays))
+    found: Array = strays | (sparse & _is_background(X, sparse & ~strays))
+    return found
 
 
 def _cell_width(X: Floats) -> float:

@@ -34,7 +34,7 @@ class Prepared:
 
 
 def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
-    """Prepare a sample of two distinct rows or more, for up to `finest` clusters if that is many."""
+    """A sample of two distinct rows or more, prepared for up to `finest` clusters at least."""
     rng = np.random.default_rng(seed)
     found = observations(sample, rng)
     mean, axes = np.average(found.X, axis=0, weights=found.mass), None

@@ -1,0 +1,74 @@
+"""Carry a job's previous clusters over to a new sample, where they compete with the fresh ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.clustering.pool import Labelling, Pool
+from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.geometry import to_working_space, unit_rows
+from prefect_kscout.validity.rule import constants
+
+_VOTING_ROUNDS, _FEWEST_ROWS = 2, 3
+
+
+def carry(previous: Model, origin: Floats, pool: Pool, rivals: Sequence[Labelling]) -> Labelling:
+    """The previous model's labels for the graph's rows, with any group that has arrived since.
+
+    `origin` is that of the sample's working space. New groups are sought among `rivals`' clusters.
+    """
+    prepared, candidate = pool.prepared, previous.candidate
+    rows = pool.sample.X[prepared.source[prepared.rows]] + origin
+    ids, labels = np.unique(previous.predict(rows), return_inverse=True)
+    X = to_working_space(rows, previous.origin, previous.metric)
+    X = X if candidate.axes is None else X @ candidate.axes.T
+    before = np.array([candidate.prototypes[candidate.cluster_of == i].mean(axis=0) for i in ids])
+    spherical = candidate.has_centers and previous.metric == "cosine"
+    groups = [each.labels == cluster for each in rivals for cluster in range(each.c)]
+    groups = [group for group in groups if _is_apart(prepared.graph, group)]
+    carried, old = labels.copy(), np.ones(len(X), bool)
+    while groups:
+        shift, chance = _shift(X[old], labels[old], before, spherical)
+        rests = [_shift(X[old & ~g], labels[old & ~g], before, spherical)[0] for g in groups]
+        if shift - min(rests) < max(constants.NEW_SHIFT * chance, constants.NEW_SHARE * shift):
+            break
+        group = groups.pop(int(np.argmin(rests))) & old
+        carried[group] = carried.max() + 1
+        old &= ~group
+    labels = np.unique(_by_vote(prepared.graph, carried), return_inverse=True)[1]
+    return Labelling("spectral", int(labels.max()) + 1, labels)
+
+
+def _is_apart(graph: Graph, group: Array) -> bool:
+    """Whether a minority of the rows keeps to itself in the graph."""
+    flow, inside = graph.flow[group], group[graph.neighbors[group]]
+    sized = constants.NEW_ROWS <= len(flow) <= len(graph) / 2
+    return bool(sized and flow[~inside].sum() <= constants.NEW_LEAK * flow.sum())
+
+
+def _shift(X: Floats, labels: Array, before: Floats, spherical: bool) -> tuple[float, float]:
+    """The sum over rows of how far their cluster's mean has moved, squared; and that by chance."""
+    members = labels == np.arange(len(before))[:, None]
+    sizes = members.sum(axis=1)
+    means = members @ X / np.maximum(sizes, 1)[:, None]
+    variance = np.square(X - means[labels]).sum() / max(len(X), 1)
+    moved = np.square((unit_rows(means) if spherical else means) - before).sum(axis=1)
+    # Both samples add a variance for each cluster. A few clusters' shifts vary a good deal more.
+    return float(sizes @ moved), float(variance * (2 * len(before) + 8))
+
+
+def _by_vote(graph: Graph, labels: Array) -> Array:
+    """The labels after each row has taken its neighbours', so that boundaries follow these rows.
+
+    A cluster that is left with next to no rows has gone, and they join the largest.
+    """
+    n, c = len(labels), labels.max() + 1
+    for _ in range(_VOTING_ROUNDS):
+        slots = np.arange(n)[:, None] * c + labels[graph.shared_neighbors]
+        labels = (
+            np.bincount(slots.ravel(), graph.shared.ravel(), n * c).reshape(n, c).argmax(axis=1)
+        )
+    sizes = np.bincount(labels)
+    return np.where(sizes[labels] >= _FEWEST_ROWS, labels, sizes.argmax())
