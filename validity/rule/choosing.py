@@ -68,7 +68,7 @@ def _ranked(table: Table, evidence: Floats, allowed: Array) -> Array:
     # Of two K-means labellings at one count, the later replaces the earlier.
     allowed = allowed & (~table.is_kmeans | (table.kmeans_rows == np.arange(len(allowed))))
     order = np.lexsort((~table.is_kmeans, -evidence))
-    return order[allowed[order]]
+    return np.asarray(order[allowed[order]])
 
 
 def _contenders(table: Table, evidence: Floats, allowed: Array) -> Array:

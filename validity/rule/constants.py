@@ -65,7 +65,7 @@ REACHES, STEP = (64, 170), 1.13
 # --- A job's previous clusters
 
 # They stay unless a rival leads by this much evidence, or by CLOSE with this much confidence.
-STAY, SURE = 16.0, 0.98
+STAY, SURE = 14.0, 0.98
 # The test for one blob must be passed, or failed, by this factor to overturn its last verdict.
 STAY_FACTOR = 1.3
 # A group has arrived if it has so many rows, leaks no more than this share of its flow, and
