@@ -5,17 +5,18 @@
 # Each term's weight for thin data (lines and sheets) and for thick data (many directions).
 # benchmarks/tune_rule.py fits them.
 WEIGHTS = {
-    "walk": (12.8, 16.1),
-    "silhouette": (0.0, 4.8),
-    "misplaced": (15.5, 0.0),
-    "balance": (6.9, 2.0),
-    "consensus": (0.0, 21.0),
-    "cut": (0.0, 2.1),
+    "walk": (12.5, 16.9),
+    "silhouette": (0.0, 3.5),
+    "peak": (0.0, 1.9),
+    "misplaced": (15.1, 0.0),
+    "balance": (6.9, 1.9),
+    "consensus": (0.0, 22.0),
+    "cut": (0.0, 1.8),
     "clean": (5.8, 0.0),
     "leak": (1.4, 0.0),
-    "link": (5.2, 2.3),
-    "elbow": (3.5, 5.1),
-    "valley": (3.3, 0.0),
+    "link": (5.1, 2.5),
+    "elbow": (3.4, 5.1),
+    "valley": (3.2, 0.0),
 }
 # The weight of a labelling's expected agreement with the right one. The odds of being right are
 # raised to the power CAUTION, since sums that were fitted are too sure of themselves.
@@ -28,6 +29,10 @@ WALK_LENGTHS = 16, 64
 CUT_FLOOR, LINK_FLOOR = 0.01, 0.03
 # Silhouettes below this are all alike, and so are elbows above this.
 SILHOUETTE_FLOOR, SHARP_ELBOW = 0.05, 1.0
+# A silhouette is at the peak within about this share of the greatest.
+PEAK_WIDTH = 0.05
+# An elbow at c is measured over c / ELBOW_SPAN centres on each side.
+ELBOW_SPAN = 10
 # The floor of cuts and leaks that count as clean, in rows. In one column many are, by chance.
 LEAK_FLOOR, LINE_LEAK_FLOOR = 0.1, 3.0
 # A valley this many standard errors deep is real.

@@ -58,6 +58,7 @@ def terms(table: Table) -> dict[str, Floats]:
     return {
         "walk": table.column("walk"),
         "silhouette": np.log(np.maximum(silhouette, 0) + constants.SILHOUETTE_FLOOR),
+        "peak": np.exp((silhouette / max(silhouette.max(), 1e-3) - 1) / constants.PEAK_WIDTH),
         "misplaced": table.column("misplaced"),
         "balance": np.log(table.column("smallest")),
         "consensus": (agreement**4).mean(axis=1),
@@ -76,13 +77,21 @@ def has_valleys(table: Table, c: int) -> bool:
 
 
 def elbows(table: Table) -> dict[int, float]:
-    """By count: the logarithm of what its last centre saved, over what the next one saves."""
+    """By count: the logarithm of what its last centres saved, over what the next ones save."""
     counts = np.array(list(table.cells))
     logs = np.log([cells.inertia + 1e-300 for cells in table.cells.values()])
-    saved, inner = np.maximum(-np.diff(logs), 0) / np.diff(counts), counts[1:-1]
+    # One centre among many saves less than K-means' own luck does, so several are taken together.
+    inner, at = counts[1:-1], np.arange(1, len(counts) - 1)
+    reach = np.maximum(inner // constants.ELBOW_SPAN, 1)
+    before = np.searchsorted(counts, inner - reach, "right") - 1
+    after = np.minimum(np.searchsorted(counts, inner + reach), len(counts) - 1)
     # What any further centre saves by chance: more when few rows are left to fit.
     chance = 0.05 / inner + 1 / (table.n_observations - inner)
-    return dict(zip(inner, np.log((saved[:-1] + chance) / (saved[1:] + chance)), strict=True))
+    saved, next_saved = (
+        np.maximum(logs[a] - logs[b], 0) / (counts[b] - counts[a]) + chance
+        for a, b in ((before, at), (at, after))
+    )
+    return dict(zip(inner, np.log(saved / next_saved), strict=True))
 
 
 def _weighted_sums(table: Table, weights: Weights) -> Floats:
