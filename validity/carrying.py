@@ -14,10 +14,13 @@ from prefect_kscout.validity.rule import constants
 _VOTING_ROUNDS, _FEWEST_ROWS = 2, 3
 
 
-def carry(previous: Model, origin: Floats, pool: Pool, rivals: Sequence[Labelling]) -> Labelling:
+def carry(
+    previous: Model, origin: Floats, pool: Pool, rivals: Sequence[Labelling]
+) -> tuple[Labelling, bool]:
     """The previous model's labels for the graph's rows, with any group that has arrived since.
 
-    `origin` is that of the sample's working space. New groups are sought among `rivals`' clusters.
+    The second value is whether one has. `origin` is that of the sample's working space.
+    New groups are sought among `rivals`' clusters.
     """
     prepared, candidate = pool.prepared, previous.candidate
     rows = pool.sample.X[prepared.source[prepared.rows]] + origin
@@ -38,7 +41,7 @@ def carry(previous: Model, origin: Floats, pool: Pool, rivals: Sequence[Labellin
         carried[group] = carried.max() + 1
         old &= ~group
     labels = np.unique(_by_vote(prepared.graph, carried), return_inverse=True)[1]
-    return Labelling("spectral", int(labels.max()) + 1, labels)
+    return Labelling("spectral", int(labels.max()) + 1, labels), not old.all()
 
 
 def _is_apart(graph: Graph, group: Array) -> bool:
@@ -67,8 +70,7 @@ def _by_vote(graph: Graph, labels: Array) -> Array:
     n, c = len(labels), labels.max() + 1
     for _ in range(_VOTING_ROUNDS):
         slots = np.arange(n)[:, None] * c + labels[graph.shared_neighbors]
-        labels = (
-            np.bincount(slots.ravel(), graph.shared.ravel(), n * c).reshape(n, c).argmax(axis=1)
-        )
+        votes = np.bincount(slots.ravel(), graph.shared.ravel(), n * c)
+        labels = votes.reshape(n, c).argmax(axis=1)
     sizes = np.bincount(labels)
     return np.where(sizes[labels] >= _FEWEST_ROWS, labels, sizes.argmax())

@@ -14,7 +14,7 @@ from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule import blob, wording
 from prefect_kscout.validity.rule.choosing import Choice, choose, successor
-from prefect_kscout.validity.rule.constants import STAY_FACTOR
+from prefect_kscout.validity.rule.constants import RELATED, STAY_FACTOR
 from prefect_kscout.validity.rule.counts import judged_counts, shown_counts
 from prefect_kscout.validity.rule.evidence import evidence, evidence_of_one_algorithm
 from prefect_kscout.validity.surveying import Survey
@@ -56,7 +56,7 @@ def search(
         return Search(asked or (1,), [], [])
     survey = Survey(sample, settings)
     judged = judged_counts(survey.table, len(sample.X))
-    carried = _add_previous(survey, previous, judged) if previous else None
+    carried, grew = _add_previous(survey, previous, judged) if previous else (None, False)
     if carried is not None:
         judged = sorted({*judged, int(survey.table.counts[carried])})
     theirs = _add_external(survey, fit, asked, judged) if fit else []
@@ -88,21 +88,25 @@ def search(
         found = _trimmed(replace(found, warnings=notes + found.warnings), survey, choice)
     if previous:
         c = 1 if found.choice is None else found.candidates[found.choice].c
-        kept = c == previous.model.candidate.c and (c == 1 or keep is not None)
+        alike = keep is not None and not grew and table.agreement[keep, carried] >= RELATED
+        kept = c == previous.model.candidate.c and (c == 1 or alike)
         found = replace(found, previous="kept" if kept else "replaced")
     return found
 
 
-def _add_previous(survey: Survey, previous: Previous, judged: Sequence[int]) -> int | None:
-    """Measure the previous clusters, and return their row of the table; None if one is left."""
+def _add_previous(
+    survey: Survey, previous: Previous, judged: Sequence[int]
+) -> tuple[int | None, bool]:
+    """Measure the previous clusters. Returns their row of the table, which is None for a single
+    cluster, and whether a group has arrived."""
     table, labellings = survey.table, survey.measurer.labellings
     best = choose(table, evidence(table), np.isin(table.counts, judged)).rows[:_RIVALS]
     finer = np.flatnonzero(table.counts == previous.model.candidate.c + 2)
-    carried = carry(*previous, survey.pool, [labellings[row] for row in (*best, *finer)])
+    carried, grew = carry(*previous, survey.pool, [labellings[row] for row in (*best, *finer)])
     if carried.c == 1:
-        return None
+        return None, grew
     survey.add([carried])
-    return len(survey.table.counts) - 1
+    return len(survey.table.counts) - 1, grew
 
 
 def _add_external(

@@ -1,7 +1,8 @@
 """Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -31,39 +32,44 @@ class Survey:
         structure: Above 1 if the sample is more than a single blob.
     """
 
+    table: Table
+
     def __init__(self, sample: Sample, settings: Settings) -> None:
         self.pool = pool = Pool(sample, settings)
-        self.measurer = measurer = Measurer(pool.prepared, settings.random_state)
-        counts = first_counts(settings.clusters or (), len(pool.prepared.X))
-        kmeans = kmeans_labellings(pool.prepared, counts, settings.random_state)
-        table = measurer.add([*kmeans, *pool.spectral(counts)])
-        blobs = measure_blobs(pool.prepared, blob.references_needed(table), settings.random_state)
-        self.structure = blob.structure(table, blobs)
+        prepared, seed = pool.prepared, settings.random_state
+        self.measurer = Measurer(prepared, seed)
+        counts = first_counts(settings.clusters or (), len(prepared.X))
+        self._fit(counts, partial(kmeans_labellings, prepared, seed=seed))
+        blobs = measure_blobs(prepared, blob.references_needed(self.table), seed)
+        self.structure = blob.structure(self.table, blobs)
         for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
-            if not (counts := further_counts(table)):
+            if not (counts := further_counts(self.table)):
                 break
-            table = measurer.add([*pool.quick_kmeans(counts), *pool.spectral(counts)])
-        self.table = self._with_restart(table)
+            self._fit(counts, pool.quick_kmeans)
+        self._restart()
 
     def add(self, labellings: Sequence[Labelling]) -> None:
         """Measure labellings that were made elsewhere, and our own at any count that they need."""
         wanted = first_counts([each.c for each in labellings], len(self.pool.prepared.X))
-        counts = [c for c in wanted if c not in self.table.cells]
-        own = [*self.pool.quick_kmeans(counts), *self.pool.spectral(counts)]
-        self.table = self.measurer.add([*own, *labellings])
+        if counts := [c for c in wanted if c not in self.table.cells]:
+            self._fit(counts, self.pool.quick_kmeans)
+        self.table = self.measurer.add(labellings)
 
-    def _with_restart(self, table: Table) -> Table:
+    def _fit(self, counts: list[int], kmeans: Callable[[list[int]], list[Labelling]]) -> None:
+        self.table = self.measurer.add([*kmeans(counts), *self.pool.spectral(counts)])
+
+    def _restart(self) -> None:
         """Let K-means start from a spectral winner, and keep the result if it is the same.
 
         The least inertia may lie in halving a large cluster, where the data has a small one.
         """
-        values = evidence(table)
-        if values[table.is_kmeans].max() == values.max():
-            return table
+        values = evidence(self.table)
+        if values[self.table.is_kmeans].max() == values.max():
+            return
         winner = self.measurer.labellings[int(np.argmax(values))]
         restarted = self.pool.kmeans_from(winner)
-        same = adjusted_rand([winner.labels, restarted.labels])[0, 1] >= constants.SAME
-        return self.measurer.add([restarted]) if same else table
+        if adjusted_rand([winner.labels, restarted.labels])[0, 1] >= constants.SAME:
+            self.table = self.measurer.add([restarted])
 
 
 def measure_kmeans(prepared: Prepared, seed: int) -> Table:

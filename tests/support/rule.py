@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from prefect_kscout.validity.clustering.candidates import label_rows
+from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.core.sample import Sample, distinct
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.searching import search
+from prefect_kscout.validity.searching import Previous, search
 
 
 def lattice(columns, rows, gap):
@@ -27,10 +27,13 @@ def rings(size, seed=0):
 
 
 class Answer:
-    def __init__(self, X, weights=None, fit=None, **settings):
+    def __init__(self, X, weights=None, fit=None, previous=None, **settings):
         X = np.asarray(X, float)
         weights = np.ones(len(X)) if weights is None else np.asarray(weights, float)
-        self.search = search(Sample(*distinct(X, weights), len(X), True), Settings(**settings), fit)
+        sample, origin = Sample(*distinct(X, weights), len(X), True), np.zeros(X.shape[1])
+        before = previous and Previous(Model(previous.chosen, origin, "euclidean"), origin)
+        self.search = search(sample, Settings(**settings), fit, before)
+        self.chosen = Candidate.from_centers("kmeans", X[:1])
         self.codes = [warning.split(":")[0] for warning in self.search.warnings]
         self.c, self.labels = 1, np.zeros(len(X), int)
         if self.search.choice is not None:

@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import skew
+from sklearn.metrics import adjusted_rand_score
+from support.rule import blobs
 from support.tables import labels, measurements, read, saved
 
 from prefect_kscout.tasks.reading import load_table, loading, open_source, plan_for
@@ -27,7 +30,8 @@ def test_money_columns_do_not_hide_clusters_in_small_ones(tmp_path, seed):
     habits = rng.normal(rng.choice([[25, 5], [45, 22], [68, 11]], 900), [3, 1.5]).round()
     table = read(as_file(np.hstack([money, habits]), tmp_path / "t.csv"), scale="auto")
     assert table.preprocessing.scale == "standard"
-    assert "standardised view 3 clusters" in table.warnings[0]
+    assert table.warnings[0].startswith("scaled: Columns were standardised")
+    assert select(table.feature_rows, indices=[]).n_clusters == 3
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -37,7 +41,39 @@ def test_clusters_along_a_line_stay_raw(tmp_path, seed):
     X[:, 0] += 8 * rng.integers(0, 6, 900)
     table = read(as_file(X, tmp_path / "t.parquet"), scale="auto")
     assert_array_equal(table.features.compute(), X)
-    assert "raw view gave 6 clusters" in table.preprocessing.note
+    assert table.preprocessing.note.startswith("Columns keep their own units")
+
+
+def test_amounts_are_clustered_in_logarithms_and_the_model_carries_them(tmp_path):
+    logs, truth = blobs([[2, 2.5, 7], [4.5, 0.5, 4], [2, 0.5, 4.5], [5, 2.5, 6.5]], 400, spread=0.4)
+    table = read(as_file(np.exp(logs), tmp_path / "t.parquet"), scale="auto")
+    assert table.preprocessing.scale == "log"
+    assert adjusted_rand_score(truth, select(table.feature_rows, indices=[]).labels) > 0.99
+    reopened = Preprocessing.from_dict(json.loads(json.dumps(table.preprocessing.to_dict())))
+    assert_array_equal(reopened.transform(np.exp(logs)), table.features.compute())
+    assert np.isfinite(reopened.transform(np.array([[0, -5, 1e12]]))).all()
+
+
+@pytest.mark.parametrize("pca", [None, 3])
+def test_the_log_view_is_unskewed_and_standardised(tmp_path, pca):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.lognormal(8, 2, 2000), -rng.exponential(size=2000), rng.normal(size=2000)]
+    features = read(as_file(X, tmp_path / "t.parquet"), scale="log", pca=pca).features.compute()
+    assert_allclose(features.mean(axis=0), 0, atol=1e-6)
+    assert features.var(axis=0).sum() == pytest.approx(3, 1e-5)
+    assert np.abs(skew(features)).max() < 1.1 < np.abs(skew(X))[:2].min()
+
+
+def test_no_column_decides_alone_because_of_its_units(tmp_path):
+    X, truth = blobs(6 * np.eye(3), 300)
+    income = np.random.default_rng(1).lognormal(10, 0.4, 900).round(-3)
+    table = read(as_file(np.c_[income, X], tmp_path / "t.parquet"), scale="auto")
+    assert adjusted_rand_score(truth, select(table.feature_rows, indices=[]).labels) > 0.99
+
+
+def test_principal_components_keep_their_scales(tmp_path):
+    X = np.random.default_rng(0).normal(size=(300, 20)) * np.geomspace(30, 1, 20)
+    assert read(as_file(X, tmp_path / "t.parquet"), scale="auto").preprocessing.scale == "none"
 
 
 def test_embeddings_in_columns_stay_raw_and_float32(tmp_path):

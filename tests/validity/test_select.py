@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.cluster import AgglomerativeClustering, MiniBatchKMeans
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_circles
 from sklearn.mixture import GaussianMixture
 
-from prefect_kscout.validity import Index, InputError, Selection, select
+from prefect_kscout.validity import Index, InputError, Selection, load_run, select
 from prefect_kscout.validity.core.progress import watch
 
 
@@ -128,7 +128,7 @@ def test_cosine_clusters_by_direction():
 
 def test_counts_above_the_distinct_rows_are_infeasible():
     X = np.random.default_rng(0).normal(size=(9, 2))[np.arange(17) % 9]
-    scores = select(X, clusters=range(2, 13)).scores
+    scores = select(X, clusters=range(2, 13), algorithm="kmeans").scores
     assert scores.c[scores.status.str.startswith("infeasible")].tolist() == [10, 11, 12]
     assert scores.inertia[scores.c == 9].item() == pytest.approx(0)
 
@@ -141,6 +141,20 @@ def test_identical_rows_are_one_cluster(rule):
     assert result.centers == pytest.approx(np.full((1, 3), 0.1))
 
 
+def test_identical_rows_cannot_give_the_count_asked_for():
+    with pytest.raises(InputError, match="No count from 3 to 3"):
+        select(np.full((30, 3), 0.1), clusters=[3])
+
+
+def test_a_wide_spectral_model_labels_new_rows_after_it_is_saved(tmp_path):
+    X, y = make_circles(1500, noise=0.03, factor=0.4, random_state=0)
+    X = X @ np.linalg.qr(np.random.default_rng(0).normal(size=(100, 2)))[0].T + 5
+    result = select(X[:1000], indices=[])
+    result.save(tmp_path)
+    assert (result.algorithm, result.centers.shape) == ("spectral", (2, 100))
+    assert metrics.adjusted_rand_score(y, load_run(tmp_path).predict(X)) == 1
+
+
 def test_range_and_neighbours_are_cut_to_fit():
     X = da.from_array(ring_of_blobs(2, 10)[0], chunks=((0, 5, 5), 2))
     result = select(X)
@@ -150,7 +164,7 @@ def test_range_and_neighbours_are_cut_to_fit():
 
 def test_a_range_that_is_too_small_still_gives_its_curves():
     result = select(ring_of_blobs(12, 1200)[0], clusters=range(4, 12))
-    assert result.scores.c.tolist() == list(range(4, 12))
+    assert result.scores.query("algorithm == 'kmeans'").c.tolist() == list(range(4, 12))
     assert "range_too_small" in codes(result)
 
 
@@ -211,7 +225,7 @@ def test_an_index_from_outside_the_package_can_decide(process_client):
         ({"indices": ["elbow"]}, "choose from"),
         ({"algorithm": "dbscan"}, "choose from"),
         ({"n_neighbors": 0}, "n_neighbors"),
-        ({"sigma": 1.0}, "spectral"),
+        ({"sigma": 1.0, "algorithm": "kmeans"}, "spectral"),
         ({"indices": ["gap"], "exact": True}, "Monte Carlo"),
     ],
 )

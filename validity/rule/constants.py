@@ -37,8 +37,8 @@ ELBOW_SPAN = 10
 LEAK_FLOOR, LINE_LEAK_FLOOR = 0.1, 3.0
 # A valley this many standard errors deep is real.
 REAL_VALLEY = 3.5
-# Adjusted Rand indices from which two labellings are the same clustering, or nearly so.
-SAME, SIMILAR = 0.95, 0.85
+# Adjusted Rand indices from which two labellings are the same clustering, or nearly, or akin.
+SAME, SIMILAR, RELATED = 0.95, 0.85, 0.5
 # For a single algorithm, this share of a candidate's evidence is that of the best at its count.
 COUNT_SHARE = 0.4
 
@@ -66,6 +66,8 @@ VIEW_VALLEYS, VIEW_LEAD = 0.1, 0.1
 USUAL_COUNT, GUARDS = 20, 2
 # Larger ones grow by STEP, to one reach and then the next.
 REACHES, STEP = (64, 170), 1.13
+# There may be more clusters than centres while under this share of the boundaries lack a valley.
+FEW_DENSE = 0.3
 
 # --- A job's previous clusters
 

@@ -8,6 +8,7 @@ import numpy as np
 from prefect_kscout.validity.rule.choosing import Choice
 from prefect_kscout.validity.rule.constants import (
     CLOSE,
+    FEW_DENSE,
     GUARDS,
     REACHES,
     REAL_VALLEY,
@@ -72,7 +73,7 @@ def lies_beyond(table: Table) -> bool:
         return True
     # Each centre more than there are clusters puts a boundary through dense data.
     dense = table.cells[reach].valleys < REAL_VALLEY
-    return bool(dense.mean() < 0.5 and dense.sum() < 0.8 * (reach - best))
+    return bool(dense.mean() < FEW_DENSE and dense.sum() < 0.8 * (reach - best))
 
 
 def _steps() -> list[int]:

@@ -45,23 +45,19 @@ def sum_distances(distances: Array, labels: Array, out: Array) -> None:
 
 
 @kernel
-def count_pairs(labels: Array, order: Array, seen: Array, out: Floats) -> None:
-    """Fill `out` with how many pairs of rows share a cluster in both of two labellings.
+def count_pairs(labels: Array, a: int, seen: Array, out: Floats) -> None:
+    """Set out[b] to how many pairs of rows share a cluster in both labellings a and b.
 
-    `labels` is (labellings, rows), each row of `order` sorts one, and `seen` is zeros by cluster.
+    `labels` is (labellings, rows), and `seen` is zeros for each pair of their clusters.
     """
-    n = labels.shape[1]
-    for a in range(labels.shape[0]):
-        for b in range(a + 1):
-            pairs, first = 0, 0
-            while first < n:
-                cluster, last = labels[a, order[a, first]], first
-                while last < n and labels[a, order[a, last]] == cluster:
-                    other = np.uint64(labels[b, order[a, last]])
-                    pairs += seen[other]
-                    seen[other] += 1
-                    last += 1
-                for place in range(first, last):
-                    seen[np.uint64(labels[b, order[a, place]])] = 0
-                first = last
-            out[a, b] = out[b, a] = pairs
+    width = np.uint64(seen.shape[1])
+    cells = seen.reshape(-1)
+    for b in range(out.shape[0]):
+        pairs = 0
+        for i in range(labels.shape[1]):
+            cell = np.uint64(labels[a, i]) * width + np.uint64(labels[b, i])
+            pairs += cells[cell]
+            cells[cell] += 1
+        for i in range(labels.shape[1]):
+            cells[np.uint64(labels[a, i]) * width + np.uint64(labels[b, i])] = 0
+        out[b] = pairs

@@ -35,6 +35,8 @@ class Measurer:
         self.distances = np.sqrt(ready(squared / (squared.max() or 1.0), np.float32))
         self.labellings: list[Labelling] = []
         self._measures: list[Measures] = []
+        self._agreement = np.empty((0, 0))
+        self._dimension = prepared.graph.dimension()
         mean = np.average(prepared.X, axis=0, weights=prepared.mass)
         scatter = prepared.mass @ np.square(prepared.X - mean).sum(axis=1)
         self._cells = {1: Cells(float(scatter), np.empty(0))}
@@ -51,16 +53,18 @@ class Measurer:
             for c, cells in share.items():  # a second fit does not raise a count's least inertia
                 least = min(cells.inertia, self._cells.get(c, cells).inertia)
                 self._cells[c] = cells._replace(inertia=least)
+        compared = [each.labels[self.compared] for each in self.labellings]
+        self._agreement = adjusted_rand(compared, self._agreement)
         return Table(
             algorithms=np.array([each.algorithm for each in self.labellings]),
             counts=np.array([each.c for each in self.labellings]),
             measures=list(self._measures),
-            agreement=adjusted_rand([each.labels[self.compared] for each in self.labellings]),
+            agreement=self._agreement,
             cells=dict(sorted(self._cells.items())),
             n_observations=len(rows.X),
             n_rows=len(rows.graph),
             n_columns=rows.X.shape[1],
-            dimension=rows.graph.dimension(),
+            dimension=self._dimension,
         )
 
     def measure(self, labels: Array, c: int) -> Measures:
@@ -93,16 +97,22 @@ class Measurer:
         return np.where((sizes[own[0]] > 1) & (outside < 2), found, 0.0)
 
 
-def adjusted_rand(labellings: Sequence[Array]) -> Floats:
-    """Hubert and Arabie's index between every two labellings of the same rows."""
-    labels = ready(np.array(labellings), np.int16)
-    order = ready(np.argsort(labels, axis=1, kind="stable"), np.uint32)
-    both = np.empty((len(labels), len(labels)))
-    kernels.count_pairs(labels, order, np.zeros(labels.max() + 1, np.int64), both)
-    own, n = np.diag(both), labels.shape[1]
+def adjusted_rand(labellings: Sequence[Array], known: Floats | None = None) -> Floats:
+    """Hubert and Arabie's index between every two labellings of the same rows.
+
+    `known` is the result for the first few of them, which is then not computed again.
+    """
+    labels, done = ready(np.array(labellings), np.uint16), 0 if known is None else len(known)
+    both, seen = np.zeros((len(labels),) * 2), np.zeros((int(labels.max()) + 1,) * 2, np.int32)
+    for a in range(done, len(labels)):
+        kernels.count_pairs(labels, a, seen, both[a, : a + 1])
+    both = np.maximum(both, both.T)
+    own = np.array([sizes @ (sizes - 1) / 2 for sizes in map(np.bincount, labels)])
+    n = labels.shape[1]
     chance = np.outer(own, own) / (n * (n - 1) / 2)
     room = np.add.outer(own, own) / 2 - chance
     found: Floats = np.divide(both - chance, room, out=np.ones_like(both), where=room > 0)
+    found[:done, :done] = known if done else 0
     return found
 
 

@@ -55,7 +55,7 @@ def range_notes(
 ) -> Iterator[str]:
     """A warning if the `free` choice, which any count may win, lies outside the `asked` ones."""
     found = table.counts[free.winner]
-    if not asked and found > constants.REACHES[-1] / constants.STEP**2:
+    if not asked and found > constants.REACHES[-1] / constants.STEP:
         yield (
             f"range_too_small: the search ended at {constants.REACHES[-1]} clusters, not far past "
             "the answer. Search higher counts, in steps, if there may be more."

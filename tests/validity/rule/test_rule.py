@@ -31,11 +31,26 @@ def test_one_blob_is_one_cluster(draw, columns):
         lambda rng: rng.uniform(size=(1000, 2)) * [2, 1],
         lambda rng: rng.exponential(size=(1000, 2)),
         lambda rng: rng.standard_t(3, size=(1000, 3)),
+        lambda rng: rng.pareto(1.2, (10_000, 5)),
+        lambda rng: rng.lognormal(size=(600, 384)),
         lambda rng: rng.poisson(3, size=(5000, 2)),
+        lambda rng: np.log1p(rng.poisson(3, size=(5000, 2))),
         lambda rng: rng.poisson(2, size=(2000, 1)),
         lambda rng: np.c_[rng.integers(6, size=1000), rng.normal(size=1000)],
     ],
-    ids=["wide", "stretched", "oblong", "skewed", "heavy", "counts", "count", "stripes"],
+    ids=[
+        "wide",
+        "stretched",
+        "oblong",
+        "skewed",
+        "heavy",
+        "pareto",
+        "wide skewed",
+        "counts",
+        "log counts",
+        "count",
+        "stripes",
+    ],
 )
 def test_other_single_blobs(draw):
     assert Answer(draw(np.random.default_rng(0)), algorithm="auto").c == 1
@@ -73,9 +88,41 @@ def test_collinear_columns_change_nothing():
     assert Answer(np.c_[X, 2 * X, np.ones(len(X))]).ari(Answer(X).labels) == 1
 
 
-def test_two_overlapping_gaussians_are_a_weak_two():
-    answer = Answer(blobs([(0, 0), (2.1, 0)], 2000)[0])
-    assert (answer.c, answer.search.clarity) == (2, "weak")
+@pytest.mark.parametrize(("gap", "count"), [(1.5, 1), (3.5, 2)])
+def test_two_gaussians_are_two_once_the_density_dips(gap, count):
+    assert Answer(blobs([(0, 0), (gap, 0)], 2000)[0]).c == count
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_far_group_is_a_coarser_level_and_not_the_answer(seed):
+    centers = np.random.default_rng(seed).normal(0, 1.3, (5, 12))
+    centers[0] += 15
+    found = Answer(blobs(centers, 34, seed + 100)[0])
+    assert (found.c, found.search.levels) == (5, [2, 5])
+    assert "also supports 2 clusters" in found.search.explanation
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "auto"])
+def test_a_small_cluster_outranks_halving_a_large_one(algorithm):
+    X, truth = blobs([(0, 0), (15, 0), (0, 15)], [8000, 300, 30])
+    answer = Answer(X, algorithm=algorithm)
+    assert (answer.chosen.algorithm, answer.ari(truth)) == ("kmeans", 1)
+
+
+def topics(count, rows, seed=0):
+    """Unit rows of 200 columns about `count` directions, in families of five."""
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(count, 200)) + rng.normal(size=(count, 200))[np.arange(count) // 5]
+    X, truth = blobs(centers, rows, seed + 1, spread=1.5)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), truth
+
+
+@pytest.mark.parametrize(("count", "metric"), [(20, "euclidean"), (30, "cosine"), (70, "cosine")])
+def test_many_topics_are_found_with_no_warning(count, metric):
+    X, truth = topics(count, 20)
+    answer = Answer(X, metric=metric)
+    assert (answer.c, answer.codes) == (count, [])
+    assert answer.ari(truth) > 0.99
 
 
 @pytest.mark.parametrize("reach", [100, 100_000])
@@ -109,11 +156,29 @@ def test_weights_neither_make_nor_hide_clusters():
     assert Answer(rng.normal(size=(600, 2)), weights).c == 1
 
 
+def test_a_weight_is_not_extra_evidence():
+    rng = np.random.default_rng(1)
+    assert Answer(rng.normal(size=(20_000, 3)), rng.lognormal(0, 1.5, 20_000)).c == 1
+    assert Answer(rng.normal(size=(50, 3)), np.full(50, 13)).c == 1
+    assert Answer(blobs(10 * np.eye(3), 6)[0], np.full(18, 5)).c == 3
+
+
+@pytest.mark.parametrize(
+    ("clusters", "answers"), [("6", {6}), ("4:8", {*range(4, 9)}), ("1:8", {1})]
+)
+def test_one_blob_is_cut_on_request(clusters, answers):
+    answer = Answer(blobs([(0, 0, 0)], 500)[0], clusters=clusters)
+    assert answer.c in answers
+    assert answer.search.levels == [answer.c]
+    assert answer.codes == ([] if answer.c == 1 else ["no_structure"])
+    assert {each.algorithm for each in answer.search.candidates} == {"kmeans"}
+
+
 def test_the_default_range_widens_to_the_structure():
     X, truth = blobs(lattice(7, 5, 8), 30)
     answer = Answer(X)
     assert (answer.c, answer.codes) == (35, [])
-    assert answer.search.counts == tuple(range(2, 40))
+    assert {*range(2, 21), 34, 35, 36} < set(answer.search.counts)
     assert answer.ari(truth) > 0.99
 
 
@@ -123,7 +188,7 @@ def test_the_default_range_widens_to_the_structure():
 )
 def test_an_explicit_range_is_kept_with_a_warning(clusters, where, nearest):
     found = Answer(blobs(lattice(4, 3, 12), 40)[0], clusters=clusters).search
-    assert tuple(each.c for each in found.candidates) == found.counts
+    assert tuple(c.c for c in found.candidates if c.algorithm == "kmeans") == found.counts
     assert found.candidates[found.choice].c == nearest
     assert found.clarity == "weak"
     assert found.warnings[0].startswith(
@@ -131,10 +196,10 @@ def test_an_explicit_range_is_kept_with_a_warning(clusters, where, nearest):
     )
 
 
-def test_kmeans_on_rings_points_to_auto():
+def test_rings_are_found_by_default_and_kmeans_alone_says_so():
     X, truth = rings(600)
-    assert Answer(X).codes == ["dense_boundaries"]
-    answer = Answer(X, algorithm="auto")
+    assert Answer(X, algorithm="kmeans").codes == ["dense_boundaries"]
+    answer = Answer(X)
     assert (answer.chosen.algorithm, answer.c, answer.codes) == ("spectral", 2, [])
     assert answer.ari(truth) == 1
 

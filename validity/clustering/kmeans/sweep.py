@@ -143,6 +143,7 @@ def _settle_all(rows: Rows, starts: Sequence[Floats]) -> dict[int, Floats]:
 def _settled(points: Points, start: Floats) -> Fit:
     """Lloyd's iterations to the end. Larger clusters come first."""
     # Many rows are a sample of more, and settling them to the last one only fits its noise.
-    fit = points.lloyd(start, _SAMPLE_TOLERANCE if len(points.X) >= 10_000 else _POLISH_TOLERANCE)
+    large = len(points.X) >= 10_000 or points.X.size >= 2**19
+    fit = points.lloyd(start, _SAMPLE_TOLERANCE if large else _POLISH_TOLERANCE)
     order = np.argsort(-np.bincount(fit.labels, points.weights, len(start)), kind="stable")
     return Fit(fit.centers[order], np.argsort(order).astype(np.int32)[fit.labels], fit.inertia)

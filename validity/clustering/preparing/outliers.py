@@ -3,6 +3,7 @@
 import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.local import Points
+from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.sample import sample_rows
 
@@ -10,14 +11,17 @@ from prefect_kscout.validity.core.sample import sample_rows
 _CELL = 1 / 22
 
 
-def find_outliers(X: Floats, distances: Floats) -> Array:
-    """Which rows are strays or background noise, given each one's neighbours' distances."""
-    alone, width = distances[:, :3].max(axis=1), _cell_width(X)
+def find_outliers(X: Floats, graph: Graph) -> Array:
+    """Which rows are strays or background noise. `graph` is that of X."""
+    alone, width = graph.distances[:, :3].max(axis=1), _cell_width(X)
     far = 3 * max(width, np.quantile(alone, 0.9))
     # The tail of a Gaussian may reach `far`, but not twice that.
     strays = (alone > far) & (alone.max() > 2 * far)
     sparse = alone > max(5 * np.median(alone), width)
     found: Array = strays | (sparse & _is_background(X, sparse & ~strays))
+    if found.any():  # a sparse cluster keeps to itself, where noise is linked to denser rows
+        part_of = graph.components()
+        found &= np.bincount(part_of, alone <= np.median(alone))[part_of] > 0
     return found
 
 

@@ -46,7 +46,7 @@ def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
     size = max(_CLUSTER_ROWS * finest, 10_000 if found.X.shape[1] <= 3 else 5_000)
     rows = _thinned(found, size, max(finest, _ROUGH_CLUSTERS), rng)
     graph = Graph.of(found.X[rows])
-    outliers = find_outliers(found.X[rows], graph.distances)
+    outliers = find_outliers(found.X[rows], graph)
     n_outliers = len(np.unique(found.source[rows[outliers]]))
     if not n_outliers or len(rows) - outliers.sum() <= max(finest, 3):
         return Prepared(*found, rows, graph, axes, mean, 0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import pdist, squareform
 
@@ -35,13 +35,9 @@ def sparse_embedding(graph: Graph, count: int) -> tuple[Floats, Floats]:
 
     Each component is solved on its own: Lanczos would miss repeated eigenvalues.
     """
-    n, k = graph.neighbors.shape
-    flow = sparse.csr_array(
-        (graph.flow.ravel(), graph.neighbors.ravel(), np.arange(n + 1) * k), (n, n)
-    )
     scale = sparse.diags_array(graph.volume**-0.5)
-    matrix = (scale @ (flow + flow.T) @ scale).tocsr()
-    n_parts, part_of = connected_components(matrix, directed=False)
+    matrix, part_of = (scale @ graph.matrix() @ scale).tocsr(), graph.components()
+    n, n_parts = len(graph), part_of.max() + 1
     pairs = []
     for part in np.argsort(-np.bincount(part_of), kind="stable")[:count]:
         rows = np.flatnonzero(part_of == part)

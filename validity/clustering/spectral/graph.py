@@ -1,6 +1,7 @@
 """The neighbour graph that spectral clustering cuts and the default rule measures."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,21 @@ class Graph:
 
     def __len__(self) -> int:
         return len(self.neighbors)
+
+    def matrix(self) -> Any:
+        """The flow as a symmetric sparse matrix."""
+        from scipy import sparse  # slow to import
+
+        n, k = self.neighbors.shape
+        flow = (self.flow.ravel(), self.neighbors.ravel(), np.arange(n + 1) * k)
+        directed = sparse.csr_array(flow, (n, n))
+        return directed + directed.T
+
+    def components(self) -> Array:
+        """Each row's connected component, numbered from 0."""
+        from scipy.sparse.csgraph import connected_components
+
+        return np.asarray(connected_components(self.matrix(), directed=False)[1])
 
     def dimension(self) -> float:
         """How many directions the rows spread in locally, after Levina and Bickel (2004)."""
