@@ -112,6 +112,12 @@ def far_group(rng):
     return at[labels] + rng.normal(size=(len(labels), d)), labels
 
 
+def small(rng):
+    """Few rows in several columns, where touching groups show in the inertia but not the graph."""
+    at, labels, noise = mixture(rng, rng.uniform(4, 5), (4, 8, 12, 20), range(3, 8), (35, 60))
+    return at + noise, labels
+
+
 def large(rng):
     at, labels, noise = mixture(rng, rng.uniform(4, 5), (2, 4, 8, 20), sizes=(1000, 2500))
     return at + noise, labels
@@ -150,7 +156,7 @@ FAMILIES = (
         "one_poisson": _null(lambda rng, size: rng.poisson(rng.uniform(2, 10), size)),
         "one_heavy": _null(lambda rng, size: rng.standard_t(rng.choice([2, 3]), size)),
     }
-    | {f.__name__: f for f in (far_group, large, rare)}
+    | {f.__name__: f for f in (far_group, large, rare, small)}
 )
 
 

@@ -5,18 +5,19 @@
 # Each term's weight for thin data (lines and sheets) and for thick data (many directions).
 # benchmarks/tune_rule.py fits them.
 WEIGHTS = {
-    "walk": (12.5, 16.9),
-    "silhouette": (0.0, 3.5),
-    "peak": (0.0, 1.9),
-    "misplaced": (15.1, 0.0),
-    "balance": (6.9, 1.9),
-    "consensus": (0.0, 22.0),
-    "cut": (0.0, 1.8),
-    "clean": (5.8, 0.0),
-    "leak": (1.4, 0.0),
-    "link": (5.1, 2.5),
-    "elbow": (3.4, 5.1),
-    "valley": (3.2, 0.0),
+    "walk": (11.3, 16.1),
+    "silhouette": (0.0, 3.9),
+    "peak": (0.0, 2.2),
+    "misplaced": (14.9, 0.0),
+    "balance": (7.1, 1.9),
+    "consensus": (0.0, 19.7),
+    "cut": (0.0, 2.1),
+    "clean": (7.0, 0.0),
+    "leak": (0.8, 0.0),
+    "link": (5.2, 2.2),
+    "elbow": (2.9, 2.3),
+    "last_elbow": (0.0, 3.1),
+    "valley": (3.0, 0.0),
 }
 # The weight of a labelling's expected agreement with the right one. The odds of being right are
 # raised to the power CAUTION, since sums that were fitted are too sure of themselves.
@@ -66,8 +67,10 @@ VIEW_VALLEYS, VIEW_LEAD = 0.1, 0.1
 USUAL_COUNT, GUARDS = 20, 2
 # Larger ones grow by STEP, to one reach and then the next.
 REACHES, STEP = (64, 170), 1.13
-# There may be more clusters than centres while under this share of the boundaries lack a valley.
-FEW_DENSE = 0.3
+# There may be more clusters while counts from this share of the reach do well.
+TOP = 0.7
+# Also while few boundaries lack a valley: under this share of all, and of the spare centres.
+FEW_DENSE, EXPLAINED = 0.3, 0.8
 
 # --- A job's previous clusters
 

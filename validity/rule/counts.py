@@ -8,14 +8,16 @@ import numpy as np
 from prefect_kscout.validity.rule.choosing import Choice
 from prefect_kscout.validity.rule.constants import (
     CLOSE,
+    EXPLAINED,
     FEW_DENSE,
     GUARDS,
     REACHES,
     REAL_VALLEY,
     STEP,
+    TOP,
     USUAL_COUNT,
 )
-from prefect_kscout.validity.rule.evidence import evidence
+from prefect_kscout.validity.rule.evidence import evidence, thinness
 from prefect_kscout.validity.rule.table import Table
 
 _FIRST = USUAL_COUNT + GUARDS
@@ -40,9 +42,7 @@ def further_counts(table: Table) -> list[int]:
         return []
     fitted = list(table.cells)
     beside = fitted[fitted.index(best) - 1 :][:3]
-    return sorted(
-        {(best + c) // 2 for c in beside if c < 1.5 * best and best < 1.5 * c} - {*fitted}
-    )
+    return sorted({(best + c) // 2 for c in beside if c <= reach} - {*fitted})
 
 
 def judged_counts(table: Table, n_distinct: int) -> list[int]:
@@ -69,11 +69,14 @@ def lies_beyond(table: Table) -> bool:
     """Whether there may be more clusters than the counts so far."""
     values, counts, reach = evidence(table), table.counts, surveyed(table)
     best = counts[np.argmax(values)]
-    if values[counts >= 0.7 * reach].max() > values.max() - CLOSE:
+    if values[counts >= TOP * reach].max() > values.max() - CLOSE:
+        return True
+    # On a line or a sheet the silhouette rises with the count whether or not there are clusters.
+    if thinness(table) < 0.5 and counts[table.column("silhouette").argmax()] >= TOP * reach:
         return True
     # Each centre more than there are clusters puts a boundary through dense data.
     dense = table.cells[reach].valleys < REAL_VALLEY
-    return bool(dense.mean() < FEW_DENSE and dense.sum() < 0.8 * (reach - best))
+    return bool(dense.mean() < FEW_DENSE and dense.sum() < EXPLAINED * (reach - best))
 
 
 def _steps() -> list[int]:

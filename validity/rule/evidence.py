@@ -52,7 +52,8 @@ def terms(table: Table) -> dict[str, Floats]:
         return np.where(finer.any(axis=1), least - values, 0.0)
 
     clean = constants.LEAK_FLOOR if table.n_columns > 1 else constants.LINE_LEAK_FLOOR
-    silhouette, elbow = table.column("silhouette"), elbows(table)
+    silhouette, by_count = table.column("silhouette"), elbows(table)
+    elbow = np.minimum([by_count.get(c, 0.0) for c in counts], constants.SHARP_ELBOW)
     valleys = np.log1p([table.cells[c].valleys.min() for c in counts])
     like_kmeans = agreement[np.arange(len(counts)), table.kmeans_rows]
     return {
@@ -66,7 +67,8 @@ def terms(table: Table) -> dict[str, Floats]:
         "clean": np.maximum(contrast(np.log(table.column("cut") + clean / table.n_rows)), 0),
         "leak": np.maximum(contrast(np.log(table.column("leak") + clean / table.n_rows)), 0),
         "link": np.maximum(contrast(np.log(table.column("link") + constants.LINK_FLOOR)), 0),
-        "elbow": np.minimum([elbow.get(c, 0.0) for c in counts], constants.SHARP_ELBOW),
+        "elbow": elbow,
+        "last_elbow": np.maximum(elbow - np.where(finer, elbow, 0).max(axis=1), 0),
         "valley": like_kmeans * np.maximum(contrast(-valleys), -1),
     }
 
