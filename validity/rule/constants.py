@@ -5,19 +5,19 @@
 # Each term's weight for thin data (lines and sheets) and for thick data (many directions).
 # benchmarks/tune_rule.py fits them.
 WEIGHTS = {
-    "walk": (11.3, 16.1),
+    "walk": (12.2, 16.8),
     "silhouette": (0.0, 3.9),
-    "peak": (0.0, 2.2),
-    "misplaced": (14.9, 0.0),
-    "balance": (7.1, 1.9),
-    "consensus": (0.0, 19.7),
-    "cut": (0.0, 2.1),
-    "clean": (7.0, 0.0),
+    "peak": (0.0, 2.1),
+    "misplaced": (15.8, 0.0),
+    "balance": (7.5, 2.0),
+    "consensus": (0.0, 20.7),
+    "cut": (0.0, 2.0),
+    "clean": (7.5, 0.0),
     "leak": (0.8, 0.0),
-    "link": (5.2, 2.2),
-    "elbow": (2.9, 2.3),
-    "last_elbow": (0.0, 3.1),
-    "valley": (3.0, 0.0),
+    "link": (5.4, 2.3),
+    "elbow": (2.9, 3.0),
+    "last_elbow": (0.0, 2.5),
+    "valley": (3.1, 0.0),
 }
 # The weight of a labelling's expected agreement with the right one. The odds of being right are
 # raised to the power CAUTION, since sums that were fitted are too sure of themselves.

@@ -72,7 +72,9 @@ def lies_beyond(table: Table) -> bool:
     if values[counts >= TOP * reach].max() > values.max() - CLOSE:
         return True
     # On a line or a sheet the silhouette rises with the count whether or not there are clusters.
-    if thinness(table) < 0.5 and counts[table.column("silhouette").argmax()] >= TOP * reach:
+    silhouette, top = table.column("silhouette"), counts >= TOP * reach
+    below = silhouette[~top & (counts >= TOP**3 * reach)]
+    if thinness(table) < 0.5 and silhouette[top].max() > below.max(initial=0):
         return True
     # Each centre more than there are clusters puts a boundary through dense data.
     dense = table.cells[reach].valleys < REAL_VALLEY
