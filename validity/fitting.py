@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.clustering.external import external_fitter
 from prefect_kscout.validity.clustering.kmeans.refine import refine
+from prefect_kscout.validity.clustering.rare import RareRows
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.progress import report
-from prefect_kscout.validity.core.sample import draw_sample
+from prefect_kscout.validity.core.sample import Sample, draw_sample
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.searching import Previous, Search, search
 
@@ -46,18 +47,30 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
     report("sampling", 0.05)
     sample = draw_sample(data, settings.random_state)
     report("fitting candidates", 0.1)
-    fitter = external_fitter(data, sample, settings)
-    found = search(sample, settings, fitter, Previous(previous, data.origin) if previous else None)
+    before = Previous(previous, data.origin) if previous else None
+
+    def sought(sample: Sample) -> Search:
+        return search(sample, settings, external_fitter(data, sample, settings), before)
+
+    found = sought(sample)
     if not sample.complete:
-        # Far outliers, left out of the chosen fit on purpose, would drag its centres away.
-        trimmed = (
-            found.candidates[found.choice] if found.trimmed and found.choice is not None else None
-        )
-        own = [c for c in found.candidates if c.algorithm == "kmeans" and c is not trimmed]
-        moved = dict(zip(own, refine(data, sample, [each.prototypes for each in own]), strict=True))
-        candidates = [
-            replace(each, prototypes=moved[each]) if each in moved else each
-            for each in found.candidates
-        ]
-        found = replace(found, candidates=candidates)
+        found, fuller = _refined(data, sample, found, settings.random_state)
+        if fuller:
+            found, _ = _refined(data, fuller, sought(fuller), settings.random_state)
     return Fitted(found, sample.n_rows, len(sample.X), time.perf_counter() - began)
+
+
+def _refined(
+    data: Dataset, sample: Sample, found: Search, seed: int
+) -> tuple[Search, Sample | None]:
+    """The K-means candidates on every row, and a fuller sample if this one missed a rare group."""
+    # Far outliers, left out of the chosen fit on purpose, would drag its centres away.
+    trimmed = found.candidates[found.choice] if found.trimmed and found.choice is not None else None
+    own = [c for c in found.candidates if c.algorithm == "kmeans" and c is not trimmed]
+    if not own:
+        return found, None
+    rare = RareRows(sample, own[-1].prototypes, seed)
+    centers, (drawn,) = refine(data, sample, [each.prototypes for each in own], rare.drawing)
+    moved = dict(zip(own, centers, strict=True))
+    candidates = [replace(c, prototypes=moved[c]) if c in moved else c for c in found.candidates]
+    return replace(found, candidates=candidates), rare.added_to_sample(drawn)

@@ -69,7 +69,7 @@ def search(
         own &= table.is_kmeans  # a single blob has no shapes to follow
     allowed = own & np.isin(table.counts, asked or judged)
     if not allowed.any():
-        return Search(asked or (1,), [], [], explanation=wording.ONE_BLOB)
+        return Search(asked or (1,), [], [], clarity="weak", explanation=wording.ONE_LEFT)
     mixed = settings.algorithm in ("auto", "spectral")
     values = evidence(table) if mixed else evidence_of_one_algorithm(table)
     keep = None if carried is None else successor(table, values, allowed, carried)
@@ -82,7 +82,8 @@ def search(
         free = choose(table, values, own & np.isin(table.counts, [*judged, *asked]))
         notes = list(wording.range_notes(table, free, choice, asked))
         if notes:
-            found = replace(found, clarity="weak")
+            explanation = wording.explain(table, choice._replace(runner_up=None, margin=0.0))
+            found = replace(found, clarity="weak", explanation=explanation)
         elif settings.algorithm in ("kmeans", "dask-ml"):
             notes = list(wording.boundary_notes(table, choice))
         found = _trimmed(replace(found, warnings=notes + found.warnings), survey, choice)
@@ -166,8 +167,8 @@ def _of_one_blob(found: Search, structure: float, may_be_one: bool) -> Search:
     assert found.choice is not None
     c = found.candidates[found.choice].c
     if not may_be_one:
-        explanation, warning = wording.explain_cut_blob(c)
-        warnings = [warning, *found.warnings]
+        explanation = f"Of the counts asked for, {c} divides the data best."
+        warnings = [wording.NO_STRUCTURE, *found.warnings]
         return replace(
             found, clarity="weak", levels=[c], explanation=explanation, warnings=warnings
         )

@@ -1,6 +1,6 @@
 """Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,6 +10,8 @@ import numpy as np
 from prefect_kscout.validity.clustering.pool import Labelling, Pool, kmeans_labellings
 from prefect_kscout.validity.clustering.preparing import Prepared
 from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.geometry import unit_rows
 from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule import blob, constants
@@ -40,7 +42,8 @@ class Survey:
         self.measurer = Measurer(prepared, seed)
         counts = first_counts(settings.clusters or (), len(prepared.X))
         self._fit(counts, partial(kmeans_labellings, prepared, seed=seed))
-        blobs = measure_blobs(prepared, blob.references_needed(self.table), seed)
+        spherical = settings.metric == "cosine" and prepared.axes is None
+        blobs = measure_blobs(prepared, blob.references_needed(self.table), seed, spherical)
         self.structure = blob.structure(self.table, blobs)
         for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
             if not (counts := further_counts(self.table)):
@@ -78,9 +81,12 @@ def measure_kmeans(prepared: Prepared, seed: int) -> Table:
     return Measurer(prepared, seed).add(kmeans_labellings(prepared, counts, seed))
 
 
-def measure_blobs(prepared: Prepared, count: int, seed: int) -> list[Table]:
+def measure_blobs(
+    prepared: Prepared, count: int, seed: int, spherical: bool = False
+) -> list[Table]:
     """The tables of K-means on so many single blobs that resemble the prepared rows."""
     X, rows = prepared.X[prepared.rows], np.arange(len(prepared.rows))
     like = replace(prepared, mass=np.ones(len(X)), rows=rows)
-    blobs = islice(draw_blobs(X, np.random.default_rng(seed)), count)
+    blobs: Iterator[Floats] = islice(draw_blobs(X, np.random.default_rng(seed)), count)
+    blobs = map(unit_rows, blobs) if spherical else blobs
     return [measure_kmeans(replace(like, X=each, graph=Graph.of(each)), seed) for each in blobs]

@@ -10,6 +10,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Index, Score
+from prefect_kscout.validity.rule.wording import NO_STRUCTURE
 
 Scores = dict[str, list[Score]]
 
@@ -74,17 +75,16 @@ def _by_index(verdict: Verdict, index: Index, counts: list[int], scores: list[Sc
     second = index.best([counts[i] for i in rest], [scores[i] for i in rest]) if rest else None
     margin = 0.0 if second is None else _relative_gap(scores[choice], scores[rest[second]])
     basis = ", going by estimates" if _uncertain(scores) else ""
-    warnings = verdict.warnings
-    if verdict.choice is None:
-        note = f"no_structure: {index.name} must pick a count, but the default rule finds only one."
-        warnings = [*warnings, note]
+    warnings = [*[NO_STRUCTURE] * (verdict.choice is None), *verdict.warnings]
+    is_blob = NO_STRUCTURE in warnings
+    clarity = "clear" if margin >= 0.25 else "moderate" if margin >= 0.05 else "weak"
     return replace(
         verdict,
         choice=choice,
         runner_up=None if second is None else counts[rest[second]],
         margin=margin,
-        clarity="clear" if margin >= 0.25 else "moderate" if margin >= 0.05 else "weak",
-        levels=sorted({*verdict.levels, counts[choice]}),
+        clarity="weak" if is_blob else clarity,
+        levels=[counts[choice]] if is_blob else sorted({*verdict.levels, counts[choice]}),
         explanation=f"The {index.name} index picks {counts[choice]} clusters{basis}.",
         warnings=warnings,
     )

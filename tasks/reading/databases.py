@@ -5,7 +5,7 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -87,18 +87,13 @@ def _batches(
 ) -> Generator[pa.RecordBatch, None, None]:
     shown, kind = redact(url), store_of(url)
     try:
-        connection = _CONNECT[kind](make_url(url), login)
+        connection = _CONNECT[kind](_parsed(url), login)
     except ImportError:
         raise InputError(
             f"Reading {shown} needs a driver. Install prefect-kscout with its `sql` extra."
         ) from None
     except InputError:
         raise
-    except (ArgumentError, ValueError):  # these quote the URL
-        raise InputError(
-            f"{shown} is not a database URL such as postgresql://user:password@host:5432/name. "
-            "Write an @ or a / in a password as %40 or %2F."
-        ) from None
     except Exception as error:
         raise InputError(
             f"Cannot connect to {shown}. Check the address, the login and that the server runs.",
@@ -127,6 +122,18 @@ def _batches(
                 f"The query failed on {shown} ({cause}).",
                 private=" ".join(str(error).split()),
             ) from None
+
+
+def _parsed(url: str) -> URL:
+    """The URL's parts. One that is ambiguous is never shown, since any part may be the password."""
+    with suppress(ArgumentError, ValueError):
+        parts = make_url(url)
+        if not (parts.host and "@" in f"{parts.host}{parts.database}"):
+            return parts
+    raise InputError(
+        "The source is not a database URL such as postgresql://user:password@host:5432/name. "
+        "Write an @ or a / in a password as %40 or %2F."
+    )
 
 
 def _is_lost(connection: Any) -> bool:

@@ -47,14 +47,18 @@ def refuse_files_of_tables(store: Store, paths: Iterable[str]) -> None:
         return
     files = {store.real(path) for path in paths if format_by_name(path) in ("parquet", None)}
     homes = {path.rpartition("/")[0] for path in files}
-    # Each folder costs requests, and one named like a partition is no table's root.
+    # Each folder costs requests, so of those named like partitions only the first file's are asked.
+    first = [PurePosixPath(home) for home in sorted(homes)[:1]]
+    asked = {folder for home in first for folder in (home, *home.parents)}
     folders = sorted(
         {
             str(folder)
             for home in map(PurePosixPath, homes)
             for folder in (home, *home.parents)
-            if folder.name and "=" not in folder.name
+            if (folder.name and "=" not in folder.name)
+            or (folder in asked and folder != folder.parent)
         }
+        | ({""} if "::" in store.url else set())  # the top of an archive
         | {path.rpartition("/_delta_log")[0] for path in files if "/_delta_log" in path}
     )
     kinds = for_each(lambda folder: _kind(store, folder), folders)

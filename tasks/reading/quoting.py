@@ -41,8 +41,8 @@ def last_row_end(block: bytes, separators: bytes, quoting: Quoting) -> int:
 def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
     """Where the first line starts whose quote takes in other rows or never closes, if one does.
 
-    `block` starts with a row. A cell of several lines holds rows if each of its lines is as wide
-    as the table, and they have numbers in the same places.
+    `block` starts with a row. A cell of several lines holds rows if nearly all of its lines are
+    as wide as the table, and they have numbers in the same places.
     """
     at, cells = 0, _compiled(_CELL, separator)
     while (at := _reach(_ONE_LINE_CELLS, block, separator, at)) < len(block):
@@ -60,11 +60,12 @@ def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
 
 
 def _are_rows(rows: list[list[bytes]], width: int) -> bool:
-    if any(len(row) != width for row in rows):
+    whole = [row for row in rows if len(row) == width]
+    if len(whole) < max(2, 0.8 * len(rows)):
         return False
     first, *later = (
         {j for j, cell in enumerate(row) if is_number(cell.decode(errors="replace"))}
-        for row in rows[:9]
+        for row in whole[:9]
     )
     return sum(len(first & numbers) for numbers in later) > 1
 

@@ -99,6 +99,12 @@ def test_pca_matches_the_singular_vectors(tmp_path):
     assert_array_equal(table.originals.compute(), X)
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e40])
+def test_pca_keeps_values_of_any_size(tmp_path, unit):
+    path = as_file(blobs(9 * np.eye(3), 40)[0] * unit, tmp_path / "t.parquet")
+    assert select(read(path, pca=2).feature_rows, indices=[]).n_clusters == 3
+
+
 def test_features_do_not_depend_on_files_filters_or_gaps(tmp_path):
     frame = measurements(40_000)  # more than the sample holds
     options = {"scale": "standard", "pca": 2}

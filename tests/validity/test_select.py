@@ -155,6 +155,22 @@ def test_a_wide_spectral_model_labels_new_rows_after_it_is_saved(tmp_path):
     assert metrics.adjusted_rand_score(y, load_run(tmp_path).predict(X)) == 1
 
 
+def test_an_index_that_cuts_one_blob_says_so_once():
+    result = select(np.random.default_rng(0).normal(size=(300, 2)), "4:6", rule="nni")
+    assert (result.levels, result.clarity) == ([result.n_clusters], "weak")
+    assert [each.split(":")[0] for each in result.warnings] == ["no_structure"]
+
+
+def test_a_far_group_that_the_sample_misses_is_found_and_scattered_rows_are_not():
+    rng, (X, _) = np.random.default_rng(0), ring_of_blobs(3, 600_000)
+    X[:40] = rng.uniform(-300, 300, (40, 2))
+    assert select(X, "2:6", indices=[]).n_clusters == 3
+    X[-40:] = rng.normal(60, 1, (40, 2))
+    result = select(X, "2:6", indices=[])
+    assert result.n_clusters == 4
+    assert (result.labels[40:] == result.labels[-1]).sum() == 40
+
+
 def test_range_and_neighbours_are_cut_to_fit():
     X = da.from_array(ring_of_blobs(2, 10)[0], chunks=((0, 5, 5), 2))
     result = select(X)

@@ -69,7 +69,8 @@ class Preprocessing:
             narrow = np.asarray(originals).dtype == np.float32
             return np.asarray(X, np.float32 if narrow else np.float64)
         # A matrix product's last bits depend on the batch. Rounding keeps equal rows equal.
-        return np.asarray(X @ self.components.T, np.float32)
+        fractions, exponents = np.frexp(X @ self.components.T)
+        return np.asarray(np.ldexp(fractions.astype(np.float32), exponents, dtype=np.float64))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""

@@ -20,7 +20,8 @@ _SAME_STORE = {"s3a": "s3", "abfss": "abfs", "az": "abfs", "gcs": "gs", "postgre
 def redact(text: str) -> str:
     """Remove `user:password@` and the query string from every URL in `text`."""
     if _DATABASE.match(text):  # all of it is one URL, whose password may hold anything
-        text = re.sub(r"(?<=://)(?!/)[^/:]*:(?!\d+(/[^@]*)?\?)\S[^@]*@(?:[^/?]*@)?", "", text)
+        text = re.sub(r"(?<=://)(?!/)[^/:]*:(?!\d+(/[^@]*)?\?)\S[^@]*@(?:[^?]*@)?", "", text)
+        text = re.sub(r"\?[\w.%&-]+=.*", "", text, flags=re.DOTALL)
     return _QUERY.sub(lambda match: match[1] or match[2], _LOGIN.sub("", text))
 
 

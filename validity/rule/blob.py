@@ -4,13 +4,14 @@ K-means cuts the data and a reference blob alike. Structure shows as clusters th
 walks better than the reference's, or as deeper valleys between them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule import constants
-from prefect_kscout.validity.rule.table import Cells, Table
+from prefect_kscout.validity.rule.evidence import elbows
+from prefect_kscout.validity.rule.table import Table
 
 
 def references_needed(table: Table) -> int:
@@ -25,9 +26,9 @@ def structure(table: Table, references: Sequence[Table]) -> float:
     """The strongest sign of clusters, over what chance reaches: above 1, there are clusters."""
     chance = np.array(constants.CHANCE_VALLEYS)
     if not references:
-        return float((_valleys(table.cells.values()) / chance).max())
-    blobs = np.mean([_valleys(each.cells.values()) for each in references], axis=0)
-    valleys = _valleys(table.cells.values()) / np.maximum(chance, blobs * constants.VALLEY_LEAD)
+        return float((_valleys(table) / chance).max())
+    blobs = np.mean([_valleys(each) for each in references], axis=0)
+    valleys = _valleys(table) / np.maximum(chance, blobs * constants.VALLEY_LEAD)
     fixed, falling = np.transpose(constants.CHANCE_WALKS)
     walks = walk_gains(table, references) / (fixed + falling / np.sqrt(table.n_rows))
     return float(max(*valleys, *walks))
@@ -35,7 +36,7 @@ def structure(table: Table, references: Sequence[Table]) -> float:
 
 def strength(table: Table, references: Sequence[Table]) -> float:
     """How much structure there is, for comparing views of the same rows: near 0 for one blob."""
-    depth = _valleys(table.cells.values())[0] / constants.CHANCE_VALLEYS[0]
+    depth = _valleys(table)[0] / constants.CHANCE_VALLEYS[0]
     valleys = constants.VIEW_VALLEYS * np.clip(depth - 1, 0, 1)
     return float(walk_gains(table, references).max() + valleys)
 
@@ -57,7 +58,12 @@ def _walks(table: Table) -> Floats:
     return np.array([table.column(name)[rows].max() for name in ("short_walk", "walk")])
 
 
-def _valleys(cells: Iterable[Cells]) -> Floats:
-    """The greatest depth that all of one count's valleys reach, and that any valley does."""
-    depths = [each.valleys for each in cells if len(each.valleys)]
-    return np.array([max(map(np.min, depths)), max(map(np.max, depths))])
+def _valleys(table: Table) -> Floats:
+    """The greatest depth that all of one count's valleys reach, and that any valley does.
+
+    A few rows cannot show a deep valley, so an elbow at the same count adds to the first.
+    """
+    sharp, cells = elbows(table), {c: each for c, each in table.cells.items() if c > 1}
+    bonus = {c: constants.ELBOW_DEPTH * max(sharp.get(c, 0.0), 0.0) for c in cells}
+    every = max(each.valleys.min() + bonus[c] for c, each in cells.items())
+    return np.array([every, max(each.valleys.max() for each in cells.values())])

@@ -47,7 +47,11 @@ def choose(table: Table, evidence: Floats, allowed: Array, keep: int | None = No
         rows = rows[table.is_kmeans[rows]]
     others = rows[table.counts[rows] != table.counts[rows[0]]]
     runner_up = int(table.counts[others[0]]) if len(others) else None
-    margin = float(evidence[rows[0]] - evidence[others[0]]) if len(others) else 0.0
+    if len(others):
+        margin = float(evidence[rows[0]] - evidence[others[0]])
+    else:  # the only count allowed is still judged against those that were fitted beside it
+        rivals = evidence[table.counts != table.counts[rows[0]]]
+        margin = max(float(evidence[rows[0]] - rivals.max()), 0.0) if len(rivals) else 0.0
     return Choice(rows, evidence, runner_up, margin, sure, _levels(table, evidence, rows))
 
 

@@ -5,19 +5,19 @@
 # Each term's weight for thin data (lines and sheets) and for thick data (many directions).
 # benchmarks/tune_rule.py fits them.
 WEIGHTS = {
-    "walk": (12.2, 16.8),
-    "silhouette": (0.0, 3.9),
-    "peak": (0.0, 2.1),
-    "misplaced": (15.8, 0.0),
-    "balance": (7.5, 2.0),
-    "consensus": (0.0, 20.7),
+    "walk": (12.2, 17.0),
+    "silhouette": (0.0, 4.0),
+    "peak": (0.0, 1.9),
+    "misplaced": (15.2, 0.0),
+    "balance": (7.2, 2.0),
+    "consensus": (0.0, 20.1),
     "cut": (0.0, 2.0),
-    "clean": (7.5, 0.0),
-    "leak": (0.8, 0.0),
-    "link": (5.4, 2.3),
-    "elbow": (2.9, 3.0),
-    "last_elbow": (0.0, 2.5),
-    "valley": (3.1, 0.0),
+    "clean": (5.9, 0.0),
+    "leak": (1.0, 0.0),
+    "link": (4.6, 2.3),
+    "elbow": (3.5, 2.7),
+    "last_elbow": (0.0, 2.8),
+    "valley": (3.2, 0.0),
 }
 # The weight of a labelling's expected agreement with the right one. The odds of being right are
 # raised to the power CAUTION, since sums that were fitted are too sure of themselves.
@@ -36,6 +36,10 @@ PEAK_WIDTH = 0.05
 ELBOW_SPAN = 10
 # The floor of cuts and leaks that count as clean, in rows. In one column many are, by chance.
 LEAK_FLOOR, LINE_LEAK_FLOOR = 0.1, 3.0
+# The contrast in cuts counts up to this much more than that in leaks.
+CLEAN_OVER_LEAK = 0.5
+# Where no boundary leaks, a cluster of so many rows counts as this share of the mean size at least.
+APART_ROWS, APART_BALANCE = 20, 0.15
 # A valley this many standard errors deep is real.
 REAL_VALLEY = 3.5
 # Adjusted Rand indices from which two labellings are the same clustering, or nearly, or akin.
@@ -52,7 +56,9 @@ REFERENCE_ROWS, MOST_REFERENCES, FEWEST_ROWS = 3000, 6, 24
 # What chance adds to the reference's short and long walk: a + b / sqrt(rows).
 CHANCE_WALKS = (0.07, 0.6), (0.04, 0.3)
 # What chance reaches, in standard errors, at all of a count's valleys and at any one valley.
-CHANCE_VALLEYS = 4.3, 7.5
+CHANCE_VALLEYS = 4.5, 7.5
+# The standard errors that an elbow of 1 adds to the first.
+ELBOW_DEPTH = 0.4
 # Valleys must also be this many times as deep as the reference's: heavy tails have some too.
 VALLEY_LEAD = 1.6
 # Valleys this many times deeper than chance need no reference.

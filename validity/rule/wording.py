@@ -12,6 +12,11 @@ ONE_BLOB = (
     "The data splits no more cleanly than a single blob of the same shape would, "
     "so it is one cluster."
 )
+ONE_LEFT = "No other count that was asked for can be fitted, so the answer is one cluster."
+NO_STRUCTURE = (
+    "no_structure: the data is a single blob, so the clusters are cuts through it and not natural "
+    "groups."
+)
 
 
 def explain(table: Table, choice: Choice) -> str:
@@ -39,15 +44,6 @@ def explain(table: Table, choice: Choice) -> str:
         listed = " or ".join(filter(None, [", ".join(others[:-1]), others[-1]]))
         sentences.append(f"The data also supports {listed} clusters.")
     return " ".join(sentences)
-
-
-def explain_cut_blob(c: int) -> tuple[str, str]:
-    """The explanation and the warning for a count that was asked of a single blob."""
-    return (
-        f"Of the counts asked for, {c} divides the data best.",
-        f"no_structure: the data is a single blob, so the {c} clusters are cuts through it and "
-        "not natural groups.",
-    )
 
 
 def range_notes(

@@ -160,6 +160,9 @@ def test_bad_addresses_are_named_without_their_password(tmp_path, stages, monkey
         (f"postgresql://ann:12/hush me@{host}/db", "Cannot connect"),
         (f"postgresql://{host}/db?password=hush", "Cannot connect"),
         ("postgresql://ann:hush@127.0.0.1:port/db", "not a database URL"),
+        (f"postgresql://{host}/db?password=open hush", "Cannot connect"),
+        (f"postgresql://ann:p@hush@{host}/db", "%40"),
+        (f"postgresql://ann:p@hush/x@{host}/db", "%40"),
         ("table.csv", "needs a database"),
     ]:
         with pytest.raises(InputError, match=cause) as caught:

@@ -115,6 +115,13 @@ def test_a_stray_quote_swallows_no_rows(tmp_path, small_parts, notes, place):
     assert "quote opens" in str(refusal(path))
 
 
+def test_a_stray_quote_does_not_hide_a_short_row(tmp_path):
+    lines = with_notes("\t", {50: '"open', 200: 'size 5"'}).splitlines(keepends=True)
+    lines[100] = lines[100].replace("\tplain", "")
+    (path := tmp_path / "t.tsv").write_text("".join(lines))
+    assert "there are 3 in data row 100" in str(refusal(path))
+
+
 @pytest.mark.parametrize("at", [[0], [2_900], range(3_000)])
 @pytest.mark.parametrize(
     "cell", [r'"say \"hi\", ok"', r'"5\""', r'"{\"a\": 1, \"b\": \"c\"}"', r'"C:\dir\"']

@@ -191,6 +191,13 @@ def test_a_tables_files_are_never_read_as_plain_parquet(lake, kind, monkeypatch)
     assert f"`{kind.lower()}` extra" in str(refusal(lake.url, storage_options=lake.options))
 
 
+def test_a_table_named_like_a_partition_or_at_the_top_of_a_zip_is_noticed(tmp_path):
+    write_deltalake(root := tmp_path / "land=eu", TABLE, partition_by=["region"])
+    archive = shutil.make_archive(tmp_path / "table", "zip", root)
+    for url in (f"{root}/*/*.parquet", f"{root}/region=EU", f"zip://**/*.parquet::{archive}"):
+        assert "Delta table" in str(refusal(url))
+
+
 def test_hudi_is_refused(tmp_path):
     saved(FRAME, tmp_path / "eu" / "a.parquet")
     (tmp_path / ".hoodie").mkdir()

@@ -60,6 +60,6 @@ def test_refining_moves_centres_to_the_means_of_all_rows():
     X, y = make_blobs(100_000, centers=[[0, 0], [30, 0], [0, 30]], random_state=0)
     data = as_dataset(X)
     sample = draw_sample(data, 0)
-    (centers,) = refine(data, sample, [fit_kmeans(sample.X, sample.weights, [3], 0)[3].centers])
+    (centers,), _ = refine(data, sample, [fit_kmeans(sample.X, sample.weights, [3], 0)[3].centers])
     means = [X[y == cluster].mean(axis=0) for cluster in range(3)]
     assert cdist(means, centers).min(axis=1).max() < 1e-9

@@ -140,9 +140,62 @@ def test_grid_points_of_counts_are_not_clusters():
     assert answer.ari(truth) > 0.95
 
 
-@pytest.mark.parametrize("points", [lattice(5, 1, 10), blobs([(0, 0, 0)], 30)[0]])
+@pytest.mark.parametrize("points", [lattice(5, 1, 10), blobs([(0, 0, 0)], 8)[0]])
 def test_a_few_repeated_points_are_clusters(points):
     assert Answer(np.repeat(points, 50, axis=0)).c == len(points)
+
+
+def repeating(kind):
+    """Three groups of rows that are nearly all copies."""
+    rng, truth = np.random.default_rng(0), np.arange(900) % 3
+    corners = np.array([[0.0, 0], [20, 0], [0, 20]])
+    if kind == "ratings":
+        X = np.array([[1, 1, 1, 1], [5, 5, 1, 1], [1, 5, 5, 5]])[truth]
+        return np.where(rng.random(X.shape) < 0.05, np.where(X == 1, 2, 4), X), truth
+    if kind == "rounded":
+        return np.round(corners[truth] + rng.normal(0, 0.2, (900, 2))), truth
+    if kind == "one other row":
+        return np.vstack([corners[truth], [3.3, 7.1]]), truth
+    if kind == "four copies":
+        return corners[truth[:12]], truth[:12]
+    X, truth = blobs(corners, 20)
+    return X.repeat(100, axis=0), truth.repeat(100)
+
+
+@pytest.mark.parametrize(
+    "kind", ["ratings", "rounded", "one other row", "four copies", "all copied"]
+)
+def test_copies_neither_hide_nor_multiply_clusters(kind):
+    X, truth = repeating(kind)
+    answer = Answer(X)
+    assert (answer.c, answer.ari(truth)) == (3, 1)
+
+
+@pytest.mark.parametrize(("count", "ratio"), [(4, 50), (2, 100), (4, 100)])
+def test_light_clusters_are_found_beside_a_heavy_one(count, ratio):
+    X, truth = blobs(lattice(count, 1, 10), 75)
+    answer = Answer(X, np.where(truth == 0, ratio, 1) * 1e-200)
+    assert (answer.c, answer.ari(truth)) == (count, 1)
+
+
+@pytest.mark.parametrize(
+    ("centers", "rows"),
+    [(lattice(3, 1, 30), 3), (lattice(5, 2, 30), 3), (30 * np.arange(6)[:, None], 5)],
+)
+def test_groups_of_a_few_rows(centers, rows):
+    assert Answer(blobs(centers, rows)[0]).c == len(centers)
+
+
+def test_the_only_count_allowed_is_graded_against_its_neighbours():
+    X = blobs(lattice(2, 2, 12), 60)[0]
+    assert Answer(X, clusters="4").search.clarity == "clear"
+    missed = Answer(X, clusters="3,5").search
+    assert missed.clarity == "weak" and "far behind" not in missed.explanation
+
+
+def test_directions_in_a_plane_are_one_cluster():
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    assert Answer(X / np.linalg.norm(X, axis=1, keepdims=True), metric="cosine").c == 1
 
 
 def test_one_heavily_repeated_row_is_a_cluster_beside_blobs():

@@ -1,6 +1,7 @@
 """Lloyd's iterations on every row: each pass advances all the counts that still move."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,13 @@ _ROW_BUDGET = 4_000_000
 _FEWEST_PASSES, _MOST_PASSES = 3, 40
 
 
-def refine(data: Dataset, sample: Sample, starts: Sequence[Floats]) -> list[Floats]:
-    """Move each set of centres, fitted on `sample`, to the means of the whole data."""
+def refine(
+    data: Dataset, sample: Sample, starts: Sequence[Floats], *others: Pass
+) -> tuple[list[Floats], list[Any]]:
+    """Move each set of centres, fitted on `sample`, to the means of the whole data.
+
+    Returns the centres, and the totals of the `others`, which share the first read of the data.
+    """
     spherical = data.metric == "cosine"
     centers = [np.array(start) for start in starts]
     means = [np.array(start) for start in starts]
@@ -28,13 +34,15 @@ def refine(data: Dataset, sample: Sample, starts: Sequence[Floats]) -> list[Floa
         min(_OF_INERTIA * _mean_cost(sample, start), _OF_SCATTER * scatter) for start in starts
     ]
     passes = int(np.clip(_ROW_BUDGET // data.n_rows, _FEWEST_PASSES, _MOST_PASSES))
-    moving = list(range(len(starts)))
+    moving, other_totals = list(range(len(starts))), list[Any]()
     for done in range(passes):
         if not moving:
             break
         report("refining on every row", 0.3 + 0.2 * done / passes)
         sets = [centers[i] for i in moving]
-        ((_, masses, sums),) = data.reduce(Pass(_assign_and_sum, add, (sets,)))
+        summing = Pass(_assign_and_sum, add, (sets,))
+        (_, masses, sums), *more = data.reduce(summing, *(() if done else others))
+        other_totals += more
         cuts = cluster_bounds([len(each) for each in sets])[1:-1]
         totals = zip(list(moving), np.split(sums, cuts), np.split(masses, cuts), strict=True)
         for i, total, mass in totals:
@@ -43,10 +51,11 @@ def refine(data: Dataset, sample: Sample, starts: Sequence[Floats]) -> list[Floa
                 moving.remove(i)
     # A centre that keeps a sampled row cannot be empty in the whole data.
     labels = nearest_centers(sample.X, means)
-    return [
+    kept = [
         moved if np.bincount(row, minlength=len(moved)).all() else start
         for start, moved, row in zip(starts, means, labels, strict=True)
     ]
+    return kept, other_totals
 
 
 def _assign_and_sum(block: Block, sets: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:

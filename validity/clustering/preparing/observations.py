@@ -20,7 +20,10 @@ _GRID_COLUMNS = 64
 _WIDE_STEP = 0.4
 # One row with this share of all weight, and so many times the usual weight, may be a cluster.
 _GIANT_SHARE, _GIANT_WEIGHT = 0.05, 10
-_FEW_POINTS, _MOST_POINTS, _FEWEST_COPIES, _CLUMP_ROWS = 10, 128, 5, 30
+# So few points, with this share of all weight each and this together, are as many clusters.
+_FEW_POINTS, _POINT_SHARE, _POINTS_SHARE = 10, 0.02, 0.8
+_FEWEST_COPIES, _CLUMP_ROWS = 5, 30
+_NEGLIGIBLE = 0.005
 
 
 class Observations(NamedTuple):
@@ -43,21 +46,21 @@ class _Grid(NamedTuple):
 def observations(sample: Sample, rng: np.random.Generator) -> Observations:
     """The sample's rows, copied where they stand for several and spread over their grid cells."""
     X, weights = sample.X, sample.weights
-    grids = _grids(sample)
-    if _is_few_points(sample, bool(grids)):
-        return _clumps(sample, rng)
+    whole, grids = not (weights % 1).any(), _grids(sample)
     crowded = _is_crowded(X, grids)
+    points = _repeated_points(weights) & whole
+    # Counts also repeat, but on a grid, and with rare values in their tails.
+    if points.any() and (points.all() or not crowded):
+        return _with_clumps(X, points, rng)
     if crowded:
-        unit = weights.sum() / sample.n_rows if (weights % 1).any() else weights.min()
+        unit = weights.min() if whole else weights.sum() / sample.n_rows
         unit = max(unit, weights.sum() / sample_size(X.shape[1]))
         copies = np.maximum(np.rint(weights / unit), 1).astype(int)
     else:
-        # Uneven weights hold fewer observations than they sum to (Kish).
-        usual = np.minimum(weights, np.quantile(weights, 0.95, method="lower"))
-        unit = np.average(usual, weights=usual)
-        giant = weights >= max(_GIANT_SHARE * weights.sum(), _GIANT_WEIGHT * unit)
-        giant &= not (weights % 1).any()
-        copies = np.where(giant, np.minimum(weights / unit, len(X)), 1).astype(int)
+        usual = _usual_weight(weights)
+        unit = min(usual, 4 * _light_weight(weights))
+        giant = whole & (weights >= max(_GIANT_SHARE * weights.sum(), _GIANT_WEIGHT * usual))
+        copies = np.where(giant, np.minimum(weights / usual, len(X)), 1).astype(int)
     source = np.repeat(np.arange(len(X)), copies)
     spread = X[source]
     if not crowded and (copied := copies[source] > 1).any():
@@ -68,26 +71,40 @@ def observations(sample: Sample, rng: np.random.Generator) -> Observations:
         cell = grid.place[source]
         moved = grid.low[cell] + rng.random(len(cell)) * grid.width[cell]
         spread[:, column] = np.where(grid.width[cell] > least, moved, spread[:, column])
-    return Observations(spread, np.minimum(weights / unit / copies, 1.0)[source], source)
+    mass = np.clip(weights / unit / copies, 1e-100, 1.0)
+    return Observations(spread, mass[source], source)
 
 
-def _is_few_points(sample: Sample, on_grid: bool) -> bool:
-    """Whether the data is a few points, each repeated, which are as many clusters."""
-    points, weights = len(sample.X), sample.weights
-    if (weights % 1).any() or weights.min() < _FEWEST_COPIES or points > _MOST_POINTS:
-        return False
-    # Counts also repeat, but on a grid, and with rare values in their tails.
-    if on_grid and (points > 2 * _FEW_POINTS or weights.max() > 10 * weights.min()):
-        return False
-    return points <= _FEW_POINTS or min(sample.n_rows / points, weights.min()) >= points
+def _usual_weight(weights: Floats) -> float:
+    """The weight of one observation. Uneven weights hold fewer than they sum to (Kish)."""
+    usual = np.minimum(weights, np.quantile(weights, 0.95, method="lower"))
+    return float(np.average(usual, weights=usual / usual.max()))
 
 
-def _clumps(sample: Sample, rng: np.random.Generator) -> Observations:
-    """Each point as a tight clump of observations."""
-    source = np.repeat(np.arange(len(sample.X)), _CLUMP_ROWS)
-    blur = query(sample.X, sample.X, 2).distances[:, 1].min() / 100
-    X = sample.X[source] + rng.normal(0, blur, (len(source), sample.X.shape[1]))
-    return Observations(X, np.ones(len(X)), source)
+def _light_weight(weights: Floats) -> float:
+    """The least weight of the rows that matter: lighter ones hold next to nothing between them."""
+    ascending = np.sort(weights)
+    return float(ascending[np.searchsorted(np.cumsum(ascending), _NEGLIGIBLE * weights.sum())])
+
+
+def _repeated_points(weights: Floats) -> Array:
+    """Which rows are among a few that each repeat and together are most of the data, if any are."""
+    heavy = weights >= _POINT_SHARE * weights.sum()
+    heavy &= weights >= min(_FEWEST_COPIES, max(heavy.sum(), 2))
+    few = heavy.sum() <= _FEW_POINTS and weights[heavy].sum() >= _POINTS_SHARE * weights.sum()
+    # The heaviest of many weights are not apart from the rest.
+    found: Array = heavy & few & (weights >= _GIANT_WEIGHT * weights[~heavy].max(initial=0))
+    return found if found.sum() == heavy.sum() else np.zeros_like(heavy)
+
+
+def _with_clumps(X: Floats, points: Array, rng: np.random.Generator) -> Observations:
+    """Each of the `points` as a tight clump of observations, and every other row as one."""
+    source = np.repeat(np.arange(len(X)), np.where(points, max(_CLUMP_ROWS, len(X) // 4), 1))
+    nearest = query(X, X[points], 2).distances[:, 1]
+    blur = np.zeros(len(X))
+    blur[points] = nearest.min() / 100 if points.all() else nearest / 8 / np.sqrt(X.shape[1])
+    noise = rng.normal(size=(len(source), X.shape[1])) * blur[source, None]
+    return Observations(X[source] + noise, np.ones(len(source)), source)
 
 
 def _grids(sample: Sample) -> dict[int, _Grid]:
@@ -100,7 +117,8 @@ def _grids(sample: Sample) -> dict[int, _Grid]:
         gaps = np.diff(values)
         if not len(gaps) or 2 * len(values) > max(sample.n_rows, sample.weights.sum()):
             continue
-        if len(gaps) > 1 and np.median(np.abs(np.diff(np.log(gaps)))) > np.log(1.8):
+        even = (gaps < 1.01 * gaps.min()).sum() >= min(len(gaps), max(len(gaps) / 2, 2))
+        if not (even or (len(gaps) > 2 and np.median(np.abs(np.diff(np.log(gaps)))) < 0.6)):
             continue
         # A cell reaches halfway to the next value, but not across a gap in the grid.
         below, above = np.append(gaps[0], gaps), np.append(gaps, gaps[-1])

@@ -18,7 +18,10 @@ def find_outliers(X: Floats, graph: Graph) -> Array:
     # The tail of a Gaussian may reach `far`, but not twice that.
     strays = (alone > far) & (alone.max() > 2 * far)
     sparse = alone > max(5 * np.median(alone), width)
-    found: Array = strays | (sparse & _is_background(X, sparse & ~strays))
+    # The tail of a Gaussian is sparse too, but only just.
+    noise = sparse & ~strays
+    is_noise = _is_background(X, noise) and np.median(alone[noise]) > 9 * np.median(alone)
+    found: Array = strays | (sparse & is_noise)
     if found.any():  # a sparse cluster keeps to itself, where noise is linked to denser rows
         part_of = graph.components()
         found &= np.bincount(part_of, alone <= np.median(alone))[part_of] > 0

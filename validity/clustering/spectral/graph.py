@@ -8,10 +8,12 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors import knn
+from prefect_kscout.validity.search.neighbors.search import Nearest
 
 NEIGHBORS, SHARED_NEIGHBORS = 10, 15
 # The least affinity: it keeps isolated rows attached and their degrees invertible.
 _FAINTEST = 1e-6
+_FEW_GROUPS, _JUMP = 20, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class Graph:
 
     @classmethod
     def of(cls, X: Floats) -> "Graph":
-        found = knn(X, int(np.clip(len(X) // 3, min(3, len(X) - 1), SHARED_NEIGHBORS)))
+        found = _neighbors(X)
         wide, shared = ready(found.ids, np.int64), np.empty(found.ids.shape)
         _jaccard(wide, np.full(len(X), -1), shared)
         distances, neighbors = found.distances[:, :NEIGHBORS], ready(wide[:, :NEIGHBORS], np.int64)
@@ -49,26 +51,39 @@ class Graph:
     def __len__(self) -> int:
         return len(self.neighbors)
 
-    def matrix(self) -> Any:
-        """The flow as a symmetric sparse matrix."""
+    def matrix(self, within: float = np.inf) -> Any:
+        """The flow as a symmetric sparse matrix, without edges longer than `within`."""
         from scipy import sparse  # slow to import
 
         n, k = self.neighbors.shape
-        flow = (self.flow.ravel(), self.neighbors.ravel(), np.arange(n + 1) * k)
-        directed = sparse.csr_array(flow, (n, n))
+        flow = self.flow * (self.distances <= within)
+        directed = sparse.csr_array(
+            (flow.ravel(), self.neighbors.ravel(), np.arange(n + 1) * k), (n, n)
+        )
         return directed + directed.T
 
-    def components(self) -> Array:
-        """Each row's connected component, numbered from 0."""
+    def components(self, within: float = np.inf) -> Array:
+        """Each row's connected component, from 0, over the edges no longer than `within`."""
         from scipy.sparse.csgraph import connected_components
 
-        return np.asarray(connected_components(self.matrix(), directed=False)[1])
+        return np.asarray(connected_components(self.matrix(within) > 0, directed=False)[1])
 
     def dimension(self) -> float:
         """How many directions the rows spread in locally, after Levina and Bickel (2004)."""
         logs = np.log(self.distances + 1e-300)
         growth = np.minimum((logs[:, -1:] - logs[:, :-1]).sum(axis=1) / max(len(logs.T) - 1, 1), 2)
         return float(1 / max(growth.mean(), 1e-3))
+
+
+def _neighbors(X: Floats) -> Nearest:
+    """Each row's neighbours: fewer in small data, and no more than its groups hold if those are
+    few and tiny, which shows as a jump in the distances."""
+    found = knn(X, int(np.clip(np.sqrt(len(X)), min(3, len(X) - 1), SHARED_NEIGHBORS)))
+    usual = np.median(found.distances, axis=0)
+    for k in range(max(2, len(X) // _FEW_GROUPS), len(usual)):
+        if usual[k] > _JUMP * usual[k - 1]:
+            return Nearest(found.distances[:, :k], found.ids[:, :k])
+    return found
 
 
 @kernel
