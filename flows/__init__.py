@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prefect_kscout.flows.definitions import predict_clusters, score_clusters, select_clusters
+    from prefect_kscout.tasks.failures import RunHeld
     from prefect_kscout.tasks.results import Choice, Prediction, Scores
 
 # Prefect's client reports its first import, flow and run, and this is its only switch.
@@ -14,6 +15,7 @@ os.environ.setdefault("DO_NOT_TRACK", "1")
 __all__ = [
     "Choice",
     "Prediction",
+    "RunHeld",
     "Scores",
     "predict_clusters",
     "score_clusters",
@@ -24,4 +26,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.definitions"), name)
+    home = "prefect_kscout.tasks.failures" if name == "RunHeld" else f"{__name__}.definitions"
+    return getattr(import_module(home), name)

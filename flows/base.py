@@ -8,14 +8,15 @@ from typing import Any, ParamSpec, TypeVar
 from httpx import HTTPError
 from prefect import Flow, State
 from prefect.futures import PrefectFuture
-from prefect.states import Completed
+from prefect.states import Completed, Failed
 from prefect.utilities.annotations import BaseAnnotation
 
 from prefect_kscout.flows.server import some_server
-from prefect_kscout.tasks.failures import safe_failures
+from prefect_kscout.tasks.failures import RunHeld, safe_failures
 from prefect_kscout.tasks.job import as_source, without_secrets
 from prefect_kscout.tasks.outage import WARNING, kept_outcome
 from prefect_kscout.tasks.publishing import live_progress
+from prefect_kscout.tasks.results import Result
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,7 +41,10 @@ class DiscreetFlow(Flow[P, R]):
                     raise
         if WARNING not in outcome.result.warnings:
             outcome.result.warnings.append(WARNING)
-        return Completed(data=outcome.result) if kwargs.get("return_state") else outcome.result
+        if kwargs.get("return_state"):
+            return _state_of(outcome.result)
+        outcome.result.raise_if_held()
+        return outcome.result
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         return super().serialize_parameters(without_secrets(parameters))
@@ -54,6 +58,14 @@ class DiscreetFlow(Flow[P, R]):
         changed = super().with_options(**options)
         changed.__class__ = type(self)  # Prefect makes a plain Flow
         return changed
+
+
+def _state_of(result: Result) -> State[Any]:
+    try:
+        result.raise_if_held()
+    except RunHeld as held:
+        return Failed(message=str(held), data=held)
+    return Completed(data=result)
 
 
 def _hidden(source: Any) -> Any:

@@ -8,6 +8,7 @@ from prefect_kscout.tasks import pipelines
 from prefect_kscout.tasks.orchestration import as_task, make_job
 from prefect_kscout.tasks.publishing import publish_prediction, publish_run, publish_scores
 from prefect_kscout.tasks.results import Choice, Prediction, Scores
+from prefect_kscout.validity.output import KEEP
 
 Url = str | Path
 if TYPE_CHECKING:
@@ -46,8 +47,14 @@ def select_clusters(
     credentials: str | None = None,
     query: str | None = None,
     encoding: str = "utf-8",
+    job: str | None = None,
+    keep: int = KEEP,
+    force: bool = False,
 ) -> Choice:
     """Find how many clusters a table has.
+
+    If the input looks broken beside the job's last good run, the run is saved without becoming
+    the current one, and fails with `RunHeld`.
 
     Args:
         source: A file, a folder, a glob or a lake table, as a path or an fsspec URL; a database
@@ -78,9 +85,11 @@ def select_clusters(
         credentials: The name of a StorageCredentials block.
         query: The SQL that gives the rows, if the source is a database.
         encoding: Of a text table.
+        job: Names the artifacts, events and history. By default, the deployment or the source.
+        keep: How many runs the history holds.
+        force: Ignore the previous clusters, and publish a run that would be held.
     """
-    job = make_job(**locals())
-    run, files = pipelines.select(job, as_task)
+    run, files = pipelines.select(make_job(**locals()), as_task)
     return publish_run(run, files)
 
 
@@ -107,14 +116,14 @@ def score_clusters(
     credentials: str | None = None,
     query: str | None = None,
     encoding: str = "utf-8",
+    job: str | None = None,
 ) -> Scores:
     """Compute every index for the clustering in the column `labels`.
 
     The columns keep their units unless `scale` says otherwise, so that scores can be compared
     from run to run. The other parameters are those of `select_clusters`.
     """
-    job = make_job(**locals())
-    scores, details = pipelines.score(job, as_task)
+    scores, details = pipelines.score(make_job(**locals()), as_task)
     return publish_scores(scores, details)
 
 

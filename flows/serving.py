@@ -14,7 +14,8 @@ from prefect.types.entrypoint import EntrypointType
 
 from prefect_kscout.flows.definitions import select_clusters
 from prefect_kscout.flows.server import check_server, some_server
-from prefect_kscout.tasks.job import SECRET_URLS, short_name, without_secrets
+from prefect_kscout.tasks.job import SECRET_URLS, without_secrets
+from prefect_kscout.tasks.naming import short_name
 from prefect_kscout.tasks.reading import redact
 from prefect_kscout.validity.core.errors import InputError
 
@@ -41,7 +42,8 @@ def serve_selection(
     whole = {shown[key]: url for key, url in parameters.items() if shown[key] is not url}
     os.environ[SECRET_URLS] = json.dumps(whole)  # inherited by the process of each run
     # The digest keeps two jobs whose files share a name from replacing each other.
-    job = repr([os.getcwd(), shown.get("source"), shown.get("out"), on_event])
+    selectors = [shown[key] for key in ("filter", "query", "job") if shown.get(key)]
+    job = repr([os.getcwd(), shown.get("source"), shown.get("out"), on_event, *selectors])
     usual = f"{short_name(shown.get('source') or str(on_event))}-{crc32(job.encode()):08x}"
 
     name = short_name(name) if name else usual

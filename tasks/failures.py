@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from prefect_kscout.tasks.reading import redact
 from prefect_kscout.tasks.reading.transient import is_transient
@@ -14,6 +15,17 @@ RETRY_DELAYS = [2.0, 10.0, 60.0]
 
 class StepError(RuntimeError):
     """A failure that is not the input's fault and that a retry would not cure."""
+
+
+class RunHeld(RuntimeError):
+    """The run was saved, but its input looks broken, so it did not become the current one.
+
+    `result` is its `Choice`, in the process that ran the flow.
+    """
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def describe(error: BaseException) -> str:
@@ -46,6 +58,8 @@ def safe_failures() -> Iterator[None]:
 
 
 def _public(error: Exception) -> Exception:
+    if isinstance(error, RunHeld):
+        return error
     if isinstance(error, InputError):
         return InputError(redact(str(error)), error.private)
     if isinstance(error, StepError) or type(error) is ConnectionError:

@@ -2,21 +2,24 @@
 
 import json
 import os
-import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from prefect_kscout.tasks.cluster import Cluster
+from prefect_kscout.tasks.naming import JobName, name_job
 from prefect_kscout.tasks.reading import TableOptions, redact
 from prefect_kscout.tasks.reading.options import check_encoding
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.settings import Settings, check_whole
 from prefect_kscout.validity.core.urls import is_database, store_of, without_login
+from prefect_kscout.validity.output import KEEP
 
 # `kscout serve` stores URLs on the server without their secrets, and hands its runs the whole
 # ones through this variable: {shown: whole}.
 SECRET_URLS = "KSCOUT_SECRET_URLS"
+
+MOST_KEPT = 1_000  # runs in an output folder
 
 _TABLES = (
     "pandas DataFrame",
@@ -37,6 +40,11 @@ class Address(NamedTuple):
 
     def __repr__(self) -> str:
         return redact(self.url)
+
+
+class Deployment(NamedTuple):
+    id: str
+    name: str
 
 
 class InMemory:
@@ -63,6 +71,7 @@ class InMemory:
 @dataclass(frozen=True)
 class Job:
     source: Address | InMemory
+    name: JobName
     query: str | None  # for a source that is a database
     encoding: str
     settings: Settings
@@ -70,6 +79,8 @@ class Job:
     out: Address | None
     run: Address | None  # the saved run that labels the source
     history: Address | None  # where this job's last run is: `out`, if there is one
+    keep: int  # how many runs the history holds
+    force: bool  # whether to ignore the previous model and the gate
     stages: Address | None  # where finished stages are kept; None to keep none
     scratch: Address  # where a query's rows are kept while the run lasts
     cluster: Cluster | None = field(repr=False)
@@ -87,12 +98,15 @@ def build_job(
     scheduler: str | None = None,
     cluster: Cluster | None = None,
     credentials: dict[str, dict[str, Any]] | None = None,
-    identity: str | None = None,
+    job: str | None = None,
+    keep: int = KEEP,
+    force: bool = False,
+    deployment: Deployment | None = None,
     **options: Any,
 ) -> Job:
     """`options` are fields of Settings or TableOptions, and `credentials` go by protocol.
 
-    A job with an `identity` remembers its last run in the cache when it has no `out`.
+    A named or deployed job keeps its history in the cache when it has no `out`.
     """
     if scheduler is not None and cluster is not None:
         raise InputError("Both a scheduler and a cluster block are given. Choose one.")
@@ -106,12 +120,16 @@ def build_job(
         return None if url is None else _address(url, credentials or {})
 
     kept = _address(cache or _default_cache(), credentials or {})
-    remembered = kept._replace(url=f"{kept.url}/jobs/{identity}") if identity else None
     source = as_source(source)
+    shown = source.name if isinstance(source, InMemory) else os.fspath(source)
+    name = name_job(job, deployment.name if deployment else None, shown, options | {"query": query})
+    identity = name.shown if job else deployment and deployment.id
+    remembered = kept._replace(url=f"{kept.url}/jobs/{identity}") if identity else None
     _check_query(source, query)
     _check_credentials(credentials or {}, [source, out, run, cache or _default_cache()])
     return Job(
         source=source if isinstance(source, InMemory) else _address(source, credentials or {}),
+        name=name,
         query=query,
         encoding=check_encoding(encoding),
         settings=settings,
@@ -119,20 +137,21 @@ def build_job(
         out=address(out),
         run=address(run),
         history=address(out) or remembered,
+        keep=check_whole("--keep", keep, 0, MOST_KEPT),
+        force=force,
         stages=kept._replace(url=f"{kept.url}/stages") if resume else None,
         scratch=kept._replace(url=f"{kept.url}/rows"),
         cluster=cluster if scheduler is None else Cluster(scheduler),
     )
 
 
+def address_of(url: Url) -> Address:
+    """Return the arguments that open a place with no credentials block."""
+    return _address(url, {})
+
+
 def as_source(given: Any) -> Url | InMemory:
     return given if isinstance(given, str | os.PathLike | InMemory) else InMemory(given)
-
-
-def short_name(url: str) -> str:
-    """A name fit for deployments and artifact keys, from the last part of `url` that gives one."""
-    parts = (re.findall(r"[a-z0-9]+", part.lower()) for part in reversed(redact(url).split("/")))
-    return "-".join(next(filter(None, parts), ["data"]))[:60]
 
 
 def without_secrets(parameters: dict[str, Any]) -> dict[str, Any]:

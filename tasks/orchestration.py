@@ -7,12 +7,13 @@ from prefect import Task
 from prefect.blocks.core import Block
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
+from prefect.runtime import deployment
 
 from prefect_kscout.tasks import steps
 from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.failures import RETRY_DELAYS, safe_failures
-from prefect_kscout.tasks.job import Job, build_job
+from prefect_kscout.tasks.job import Deployment, Job, build_job
 from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 
@@ -47,13 +48,15 @@ def make_job(
     if credentials:
         storage = _load(StorageCredentials, credentials)
         options["credentials"] = {storage.protocol: storage.options.get_secret_value()}
-    return build_job(source, identity=own_deployment(), **options)
+    return build_job(source, deployment=_own_deployment(), **options)
 
 
-def own_deployment() -> str | None:
-    """The id of the deployment that this very flow run is of. A subflow has none."""
+def _own_deployment() -> Deployment | None:
+    """The deployment that this very flow run is of. A subflow has none."""
     run = getattr(FlowRunContext.get(), "flow_run", None)
-    return str(run.deployment_id) if run and run.deployment_id else None
+    return (
+        Deployment(str(run.deployment_id), deployment.name) if run and run.deployment_id else None
+    )
 
 
 def _load(kind: type[B], name: str) -> B:

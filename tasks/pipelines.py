@@ -45,7 +45,8 @@ def select_table(source: Any, **options: Any) -> Run:
     """Do what `kscout run --no-prefect` does, and return the run. Its `result` is the JSON.
 
     `source` is a path, a URL, a pandas, Dask or Polars DataFrame or an Arrow table. `options` are
-    the parameters of `select_clusters`, except those that name blocks.
+    the parameters of `select_clusters`, except those that name blocks. A run that was held
+    back is returned too, with the reasons in its `held`.
     """
     run, files = select(job_without_blocks(source, **options))
     run.result["files"] = files
@@ -83,7 +84,7 @@ def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
 
 def predict(job: Job, call: Call = directly) -> Document:
     with _read(job, call) as data:
-        return _document(data, labels=call(steps.write_predictions)(data))
+        return _document(data, **call(steps.write_predictions)(data))
 
 
 @contextmanager
@@ -98,4 +99,4 @@ def _read(job: Job, call: Call) -> Iterator[steps.Data]:
 
 
 def _document(data: steps.Data, **found: Any) -> Document:
-    return {"format_version": FORMAT_VERSION, **found, **data.context()}
+    return {"format_version": FORMAT_VERSION, **data.context(), **found}

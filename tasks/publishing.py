@@ -7,11 +7,10 @@ from threading import Event, Thread
 from typing import Any
 
 from prefect import artifacts, get_run_logger
-from prefect.events import emit_event
-from prefect.runtime import deployment
 
-from prefect_kscout.tasks.job import short_name
-from prefect_kscout.tasks.orchestration import as_task, own_deployment
+from prefect_kscout.tasks import events
+from prefect_kscout.tasks.naming import short_name
+from prefect_kscout.tasks.orchestration import as_task
 from prefect_kscout.tasks.outage import can_publish
 from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
@@ -19,34 +18,41 @@ from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import Run
 
-CHOSEN_EVENT = "kscout.clusters.chosen"
-CHANGED_EVENT = "kscout.clusters.changed"
 PROGRESS_SECONDS = 1.0
 PROGRESS_PATIENCE = 5.0  # for the last update, which a dead server would hold up for a minute
 
 
 @as_task
 def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
-    """Publish the summary, the scores and the events, and return the result."""
+    """Publish the summary, the scores and the events, and return the result.
+
+    A held run then raises `RunHeld`.
+    """
     previous = run.comparison["previous_n_clusters"] if run.comparison else None
     details = run.result | {"files": dict(files or {})}
-    choice = Choice.model_validate(details | {"previous_n_clusters": previous})
-    if not _begin(choice, details):
-        return choice
+    name = run.result.get("job") or short_name(run.result["source"])
+    choice = Choice.model_validate(details | {"job": name, "previous_n_clusters": previous})
+    if _begin(choice, details):
+        _publish_choice(run, choice)
+    choice.raise_if_held()
+    return choice
+
+
+def _publish_choice(run: Run, choice: Choice) -> None:
+    held = "held-" if run.held else ""  # so that the job's latest artifacts stay the good run's
     with _optional("summary", choice.warnings):
-        _summary(choice.source, report.to_markdown(run), f"Clusters: {run.n_clusters}")
+        markdown = report.to_markdown(run)
+        _summary(f"{choice.job}-{held}summary", markdown, f"Clusters: {run.n_clusters}")
     choice.warnings += [each for each in run.warnings if each not in choice.warnings]  # of figures
     with _optional("table of scores", choice.warnings):
-        _table(choice.source, report.score_rows(run), "Every index for every count")
+        key, rows = f"kscout-{choice.job}-{held}scores", report.score_rows(run)
+        artifacts.create_table_artifact(rows, key, "Every index for every count")
     with _optional("event", choice.warnings):
-        _emit(CHOSEN_EVENT, choice)
-        if previous not in (None, run.n_clusters):
-            _emit(CHANGED_EVENT, choice)
+        events.announce_choice(choice, run.comparison)
     get_run_logger().info("Chose c = %d. %s", run.n_clusters, choice.explanation)
     if choice.resumed:
         get_run_logger().info("Resumed from an earlier run: %s.", ", ".join(choice.resumed))
     _finish(choice)
-    return choice
 
 
 @as_task
@@ -57,17 +63,19 @@ def publish_scores(scores: dict[str, Score], details: dict[str, Any]) -> Scores:
         return result
     with _optional("summary", result.warnings):
         markdown = report.scores_markdown(scores, details)
-        _summary(result.source, markdown, "Cluster validity scores", "label-scores")
+        _summary(f"{result.job}-label-scores", markdown, "Cluster validity scores")
     _finish(result)
     return result
 
 
 @as_task
 def publish_prediction(details: dict[str, Any]) -> Prediction:
-    """Publish where the labels are, and return that."""
+    """Publish where the labels are and any drift, and return that."""
     result = Prediction(**details)
     if _begin(result, details):
         get_run_logger().info("Labelled %d rows in %s.", result.n_rows, result.labels)
+        with _optional("event", result.warnings):
+            events.announce_drift(result)
         _finish(result)
     return result
 
@@ -114,24 +122,8 @@ def _optional(what: str, warnings: list[str]) -> Iterator[None]:
         get_run_logger().warning(warning)
 
 
-def _name(source: str) -> str:
-    """The same for every run of a job, so that Prefect shows its artifacts as one history."""
-    return short_name(deployment.name if own_deployment() else source)
-
-
-def _summary(source: str, markdown: str, description: str, kind: str = "summary") -> None:
-    artifacts.create_markdown_artifact(markdown, f"kscout-{_name(source)}-{kind}", description)
-
-
-def _table(source: str, rows: list[dict[str, Any]], description: str) -> None:
-    artifacts.create_table_artifact(rows, f"kscout-{_name(source)}-scores", description)
-
-
-def _emit(event: str, choice: Choice) -> None:
-    name = _name(choice.source)
-    resource = {"prefect.resource.id": f"kscout.job.{name}", "prefect.resource.name": name}
-    shown = {"source", "n_clusters", "previous_n_clusters", "algorithm", "clarity", "files"}
-    emit_event(event, resource, payload=choice.model_dump(include=shown))
+def _summary(name: str, markdown: str, description: str) -> None:
+    artifacts.create_markdown_artifact(markdown, f"kscout-{name}", description)
 
 
 def _begin(result: Result, details: dict[str, Any]) -> bool:

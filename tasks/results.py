@@ -7,15 +7,28 @@ from prefect.client.schemas import FlowRun
 from prefect.client.schemas.filters import ArtifactFilter
 from pydantic import BaseModel, Field
 
+from prefect_kscout.tasks.failures import RunHeld
+
 RESULT_TYPE = "result"
 
 
 class Result(BaseModel):
+    job: str = ""
     source: str
     n_rows: int
     warnings: list[str]
     # All that `--json` prints. A centre there may be a row, so it stays in this process.
     details: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+
+    @property
+    def held_message(self) -> str:
+        """Why the run was held, and the command that accepts it; "" if it was not."""
+        parts = (each.partition(": ") for each in self.warnings)
+        return next((text for code, _, text in parts if code == "held"), "")
+
+    def raise_if_held(self) -> None:
+        if self.held_message:
+            raise RunHeld(self.held_message, self)
 
     @classmethod
     def of_run(cls, flow_run: FlowRun) -> Self:
@@ -33,6 +46,7 @@ class Result(BaseModel):
 class Choice(Result):
     """The result of `select_clusters`."""
 
+    run_id: str = ""
     n_clusters: int
     algorithm: str
     rule: str
@@ -45,6 +59,8 @@ class Choice(Result):
     cluster_ids: list[int]
     sizes: list[int]
     previous_n_clusters: int | None
+    previous: str | None = None  # whether the previous clusters were "kept" or "replaced"
+    held: list[str] = []  # why the run did not become the current one
     resumed: list[str]  # the stages that an earlier run had finished
     files: dict[str, str]  # result, labels, model and report, if there was an `out`
 
@@ -62,3 +78,9 @@ class Prediction(Result):
 
     n_dropped: int  # rows with missing features, whose cluster is null
     labels: str  # the Parquet file
+    run_id: str = ""  # of the model
+    cluster_ids: list[int] = []
+    sizes: list[int] = []
+    outlier_share: float | None = None  # None if the model does not know its clusters' spread
+    share_moved: float = 0.0  # of the rows, to give the clusters their shares in training
+    drifted: bool = False

@@ -3,17 +3,20 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.cluster import reconnecting
 from prefect_kscout.tasks.job import InMemory, Job
+from prefect_kscout.tasks.naming import short_name
+from prefect_kscout.tasks.past import Past, hold_if_broken, read_past
 from prefect_kscout.tasks.progress import share
 from prefect_kscout.tasks.reading import TableOptions
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.validity import selection
+from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
@@ -24,12 +27,15 @@ from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import runs
 from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.output.runs.drift import measure_drift
+from prefect_kscout.validity.output.runs.labels import labels_file
 from prefect_kscout.validity.output.runs.store import Place
 from prefect_kscout.validity.result import Selection
 
 Stage = TypeVar("Stage", Fitted, Selection)
 
 SELECTING = 0.15, 0.8  # the part of a run's progress that fitting and scoring take
+_HALF = 32  # of a resume key: the first half depends on the input alone
 MOST_SKIPPED = 100  # files named in a result
 
 
@@ -37,8 +43,8 @@ MOST_SKIPPED = 100  # files named in a result
 class Plan:
     """A job that nothing quick can fault, with its file list frozen."""
 
-    def __init__(self, job: Job, table: reading.TablePlan, earlier: Run | None) -> None:
-        self.job, self.table, self.earlier = job, table, earlier
+    def __init__(self, job: Job, table: reading.TablePlan, past: Past) -> None:
+        self.job, self.table, self.past = job, table, past
 
 
 class Data:
@@ -47,6 +53,7 @@ class Data:
     def __init__(self, plan: Plan, table: reading.Table, seconds: float) -> None:
         self.plan, self.job, self.table, self.seconds = plan, plan.job, table, seconds
         self.resumed: list[str] = []
+        self.resume_key = ""  # under which its stages are kept
         self.client = active_client()
 
     @contextmanager
@@ -69,13 +76,24 @@ class Data:
         return as_dataset(self.table.feature_rows, self.table.weights, self.job.settings.metric)
 
     @cached_property
-    def key(self) -> str:
+    def previous_model(self) -> Model | None:
+        return self.plan.past.model_for(self.table.preprocessing)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Where its stages may be kept. New ones go under the last."""
         facts = (
-            self.table.preprocessing.to_dict(),
+            replace(self.table.preprocessing, note="", warnings=()).to_dict(),
             asdict(self.job.table),
             asdict(self.job.settings),
         )
-        return stage_key(self.plan.table.source.fingerprint, *facts)
+        key, previous = stage_key(self.plan.table.source.fingerprint, *facts), self.plan.past.good
+        if not (previous and self.previous_model):
+            return [key]
+        # A rerun on the previous run's very input would only find that run's clusters again.
+        theirs = previous.result.get("resume_key", "")
+        own = key[:_HALF] + stage_key(key, previous.id)[_HALF:]
+        return [theirs, own] if theirs[:_HALF] == key[:_HALF] else [own]
 
     def context(self) -> dict[str, Any]:
         """What result.json says about the input and the request."""
@@ -83,6 +101,8 @@ class Data:
         in_files = not (job.query or isinstance(job.source, InMemory))
         how = {"query": job.query, "encoding": job.encoding}
         return {
+            "job": job.name.shown,
+            "job_key": job.name.key,
             "source": source.url,
             "snapshot": source.snapshot,
             "n_files": len(self.plan.table.files) if in_files else 0,
@@ -111,13 +131,14 @@ def plan_job(job: Job) -> Plan:
     saved = runs.load_run(*job.run) if job.run else None
     source = _open(job)
     if saved:
-        return Plan(job, _plan_for(saved, source, job.table), saved)
-    previous = runs.previous_run(*job.history) if job.history else None
+        return Plan(job, _plan_for(saved, source, job.table), Past(saved))
+    past = read_past(job)
     table = reading.plan_table(source, job.table)
+    table = replace(table, previous=past.view, dispensable=past.dispensable)
     n_rows, n_columns = table.shape
     if n_rows is not None and not job.table.filter:
         selection.check_request(n_rows, n_columns, job.settings)
-    return Plan(job, table, previous)
+    return Plan(job, table, past)
 
 
 @dask_owns_the_cores()
@@ -134,43 +155,50 @@ def read_table(plan: Plan) -> Data:
 
 def fit_candidates(data: Data) -> Fitted:
     """Fit a clustering for every count, unless an earlier run did."""
-    return _resumed(data, "fit", Fitted, lambda: selection.fit(data.dataset, data.job.settings))
+    settings, previous = data.job.settings, data.previous_model
+    return _resumed(data, "fit", Fitted, lambda: selection.fit(data.dataset, settings, previous))
 
 
 def score_candidates(data: Data, fitted: Fitted) -> Selection:
     """Compute every index and choose, unless an earlier run did."""
     settings = data.job.settings
-    return _resumed(
+    chosen = _resumed(
         data, "score", Selection, lambda: selection.score(data.dataset, fitted, settings)
     )
+    return chosen if data.resume_key == data.keys[-1] else replace(chosen, previous="kept")
 
 
 def describe_clusters(data: Data, chosen: Selection) -> Run:
     """Profile the clusters in the original units, and compare them with the job's last run."""
     report("describing the clusters", SELECTING[1])
     data.release()
+    past = data.plan.past
     with data.computing():
-        return runs.build_run(
+        run = runs.build_run(
             chosen,
             data.table.original_rows,
             weights=data.table.weights,
             preprocessing=data.table.preprocessing,
-            context=data.context(),
-            previous=data.plan.earlier,
+            context=data.context() | {"resume_key": data.resume_key},
+            previous=past.previous,
+            next_id=past.next_id,
         )
+    hold_if_broken(data.job, past, run)
+    return run
 
 
 def write_run(data: Data, run: Run) -> dict[str, str]:
-    """Replace the job's output, and return the address of each file."""
+    """Save the run, as the current one unless it is held, and return each file's address."""
     job = data.job
     data.plan.table.source.verify()
     if job.out:
         report("writing", 0.88)
         with data.computing():
-            return runs.save_run(run, data.table.label_parts(run.predict_features), *job.out)
+            parts = data.table.label_parts(run.assign_features)
+            return runs.save_run(run, parts, *job.out, job.keep)
     if job.history:
         try:
-            runs.save_run(run, None, *job.history)
+            runs.save_run(run, None, *job.history, job.keep)
         except (OSError, InputError) as error:  # nobody asked for these files
             run.warn("history_failed", "The next run cannot compare itself with this one", error)
     return {}
@@ -187,13 +215,20 @@ def score_labels(data: Data) -> dict[str, Score]:
     return scores
 
 
-def write_predictions(data: Data) -> str:
-    """Label every row with the saved run's model, and return the file's address."""
-    saved, out = data.plan.earlier, data.job.out
+def write_predictions(data: Data) -> dict[str, Any]:
+    """Label every row with the saved run's model. Returns the file's address and the drift."""
+    saved, out = data.plan.past.previous, data.job.out
     assert saved and out
     report("labelling", 0.4)
     with data.computing():
-        return runs.write_labels(data.table.label_parts(saved.predict_features), *out)
+        labels = runs.write_labels(data.table.label_parts(saved.assign_features), *out)
+    drift, warnings = measure_drift(saved, labels_file(*out))
+    return drift | {
+        "labels": labels,
+        "run_id": saved.id,
+        "job": saved.result.get("job") or short_name(saved.result.get("source", "")),
+        "warnings": [*warnings, *data.table.warnings],
+    }
 
 
 def _open(job: Job) -> reading.Source:
@@ -226,12 +261,14 @@ def _plan_for(saved: Run, source: reading.Source, options: TableOptions) -> read
 
 def _resumed(data: Data, stage: str, kind: type[Stage], compute: Callable[[], Stage]) -> Stage:
     store = data.job.stages and StageStore(*data.job.stages)
-    name = f"{data.key}.{stage}"
-    if store and (kept := store.get(name)):
-        data.resumed.append(stage)
-        return kind.from_bytes(kept)
+    # The scores belong to one fit, so they are sought only under its key.
+    for key in [data.resume_key] if data.resume_key else data.keys:
+        data.resume_key = key
+        if store and (kept := store.get(f"{key}.{stage}")):
+            data.resumed.append(stage)
+            return kind.from_bytes(kept)
     with share(*SELECTING), data.computing():
         result = compute()
     if store:
-        store.put(name, result.to_bytes())
+        store.put(f"{data.resume_key}.{stage}", result.to_bytes())
     return result

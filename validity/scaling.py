@@ -26,6 +26,8 @@ _EMBEDDING_SPREADS = 10
 _SAME_SPREADS, _SAME_RANGES = 1.2, 3.0
 _CENTRED_COLUMNS, _CENTRED = 8, 0.5  # so many means this near zero, in deviations, are no accident
 _TRIAL_ROWS = 1_500
+_MOVED_SPREAD = 3.0  # times wider or narrower than the previous view expects
+_KEPT_VARIANCE = 0.9  # of what new components would hold, for the previous ones to stay
 _NAMES = {"none": "raw", "standard": "standardised", "log": "with skew tamed"}
 
 
@@ -42,8 +44,13 @@ def fit_preprocessing(
     pca: int | None = None,
     metric: str = "euclidean",
     seed: int = 0,
+    previous: Preprocessing | None = None,
 ) -> Preprocessing:
-    """Add scaling and PCA to `plain`, from a sample `X` of the original rows."""
+    """Add scaling and PCA to `plain`, from a sample `X` of the original rows.
+
+    `previous` is what the same request chose last time. Its kind of view is tried first, and its
+    numbers stay while they suit the rows, so that the previous model still applies.
+    """
     reason = _raw_because(plain.inputs, scale, metric)
     if X is None:
         return _described(plain, reason, warn=scale not in ("auto", "none"))
@@ -59,10 +66,14 @@ def fit_preprocessing(
         found = [(views.tamed if scale == "log" else views.standardised)(plain, X, mass)]
     if pca:
         found = [views.reduced(view, X, mass, pca, metric == "cosine") for view in found]
+    if previous:
+        found = _previous_first(found, previous, plain, X, mass)
     if reason or scale != "auto":
         asked = bool(reason) and scale not in ("auto", "none")
         return _described(found[0], reason or f"as --scale {scale} asks", warn=asked)
     chosen, reason = _best(found, X, mass, seed)
+    if previous and chosen is found[0] and chosen.scale == previous.scale and len(found) > 1:
+        reason = "as in the previous run, since no other view shows plainly more structure"
     return _described(chosen, reason, warn=chosen.scale != "none")
 
 
@@ -98,6 +109,48 @@ def _views(plain: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]
     same_units &= views.amounts(X).mean() < 0.5
     prepared = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
     return [plain, *scaled] if same_units or prepared else [*scaled, plain]
+
+
+def _previous_first(
+    found: list[Preprocessing],
+    previous: Preprocessing,
+    plain: Preprocessing,
+    X: Floats,
+    mass: Floats,
+) -> list[Preprocessing]:
+    """The views with the previous kind in front, with the previous numbers if they still suit."""
+    ordered = sorted(found, key=lambda view: view.scale != previous.scale)
+    if list(previous.inputs.items()) != list(plain.inputs.items()):
+        return ordered
+    kept = replace(
+        previous,
+        identifiers=plain.identifiers,
+        drops_zero_rows=plain.drops_zero_rows,
+        missing_codes=plain.missing_codes,
+    )
+    if _has_moved(kept, plain, X, mass):
+        return ordered
+    return [kept, *(view for view in found if view.scale != kept.scale)]
+
+
+def _has_moved(view: Preprocessing, plain: Preprocessing, X: Floats, mass: Floats) -> bool:
+    """Whether the view's scales or components are far from those that these rows would get."""
+    scaled = replace(view, components=None)
+    rows = scaled.transform(X)
+    spread = views.moments(rows, mass)[1]
+    if view.spread is not None:
+        refit = views.standardised if view.knee is None else views.tamed
+        wanted = views.moments(refit(plain, X, mass).transform(X), mass)[1]
+        # A nearly constant column's spread is down to a few rows, so it may shrink by chance.
+        low, high = np.quantile(X, [0.1, 0.9], axis=0)
+        shrunk = (_MOVED_SPREAD * spread < wanted) & (low < high)
+        if (shrunk | (spread > _MOVED_SPREAD * np.maximum(wanted, 1))).any():
+            return True
+    if view.components is None:
+        return False
+    fresh = views.reduced(scaled, X, mass, len(view.components), cosine=False)
+    held, most = ((views.moments(each.transform(X), mass)[1] ** 2).sum() for each in (view, fresh))
+    return bool(held < _KEPT_VARIANCE * most)
 
 
 def _best(

@@ -11,12 +11,12 @@ from importlib.metadata import version
 from typing import Any
 
 from prefect_kscout.flows.cli.options import build_parser
-from prefect_kscout.tasks.failures import describe
-from prefect_kscout.tasks.job import build_job
+from prefect_kscout.tasks.failures import RunHeld, describe, printable
+from prefect_kscout.tasks.job import address_of, build_job
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.progress import report
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+BAD_INPUT, FAILED, HELD, INTERRUPTED = 2, 1, 3, 130
 QUICK_BYTES = 2**26  # of text whose lines can be checked in a moment
 BLOCKS = ("cluster", "credentials")
 FLOWS = {"run": "select_clusters", "score": "score_clusters", "predict": "predict_clusters"}
@@ -41,8 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command == "serve":
             _serve(options)
+        elif command in ("history", "use"):
+            _manage(command, options)
         else:
-            _run(command, options, verbose)
+            return _run(command, options, verbose)
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes
@@ -55,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(command: str, options: Options, verbose: bool) -> None:
+def _run(command: str, options: Options, verbose: bool) -> int:
     from prefect_kscout.flows.cli import display
 
     as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
@@ -70,11 +72,29 @@ def _run(command: str, options: Options, verbose: bool) -> None:
         print(json.dumps(result, indent=2, allow_nan=False), flush=True)
     else:
         display.show(command, result)
+    if code := HELD if result.get("held") else 0:
+        notice = next(each for each in result["warnings"] if each.startswith("held: "))
+        print(f"kscout: {printable(notice)}", file=sys.stderr, flush=True)
     outage = sys.modules.get("prefect_kscout.tasks.outage")
     if outage and outage.WARNING in result["warnings"]:
         # At exit, Prefect would spend minutes on sending its logs and events, and then print them.
         sys.stdout.flush()
-        os._exit(0)
+        os._exit(code)
+    return code
+
+
+def _manage(command: str, options: Options) -> None:
+    from prefect_kscout.flows.cli import display
+    from prefect_kscout.validity.output import runs
+
+    url, storage_options = address_of(options["out"])
+    if command == "use":
+        run = runs.use_run(url, options["run_id"], storage_options)
+        print(f"Run {run.id} is now the current one.", flush=True)
+    elif options.get("json"):
+        print(json.dumps(runs.list_runs(url, storage_options), indent=2), flush=True)
+    else:
+        display.show(command, {"runs": runs.list_runs(url, storage_options)})
 
 
 def _directly(command: str, options: Options) -> Options:
@@ -97,7 +117,10 @@ def _as_flow(command: str, options: Options) -> Options:
     check_server()
     flow: Any = getattr(flows, FLOWS[command])
     state = flow(**options, return_state=True)
-    result = state.result()
+    try:
+        result = state.result()
+    except RunHeld as held:
+        result = held.result
     run_id = state.state_details.flow_run_id
     if run_id and (link := url_for("flow-run", obj_id=run_id)):
         logging.getLogger("prefect_kscout").warning("The run and its artifacts: %s", link)

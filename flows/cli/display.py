@@ -15,7 +15,7 @@ from prefect_kscout.tasks.failures import printable
 from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import scores, views
-from prefect_kscout.validity.output.report.wording import counted
+from prefect_kscout.validity.output.report.wording import counted, share
 
 Result = dict[str, Any]
 
@@ -52,7 +52,9 @@ def progress(bar: bool) -> Iterator[None]:
 
 
 def show(command: str, result: Result) -> None:
-    outline = {"run": _choice, "score": _label_scores, "predict": _prediction}[command]
+    outline = {"run": _choice, "score": _label_scores, "predict": _prediction, "history": _history}[
+        command
+    ]
     console = _console()
     if not console.is_terminal:
         console.width = 200
@@ -69,7 +71,8 @@ def _choice(result: Result) -> Iterator[doc.Block]:
     yield from why
     yield from views.notes(result)
     if comparison := result["comparison"]:
-        yield doc.Facts({"Previous run": counted(comparison["previous_n_clusters"], "cluster")})
+        before = [counted(comparison["previous_n_clusters"], "cluster"), result.get("previous")]
+        yield doc.Facts({"Previous run": ", ".join(filter(None, before))})
     if result["resumed"]:
         yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
     for kind, address in result["files"].items():
@@ -105,6 +108,26 @@ def _prediction(result: Result) -> Iterator[doc.Block]:
     yield doc.Facts({"Labels": result["labels"]})
 
 
+def _history(result: Result) -> Iterator[doc.Block]:
+    rows = [
+        [
+            run["run_id"],
+            run["job"] or "",
+            str(run["n_clusters"]),
+            f"{run['n_rows']:,}",
+            run["clarity"],
+            "" if run["agreement"] is None else share(run["agreement"]),
+            doc.Cell(run["status"], strong=run["status"] == "current"),
+        ]
+        for run in result["runs"]
+    ]
+    header = ["Run", "Job", "Clusters", "Rows", "Clarity", "Agreement", "Status"]
+    yield doc.Table(header, rows, "llrrlrl")
+    for run in result["runs"]:
+        if run["status"] == "held":
+            yield doc.Paragraph(f"{run['run_id']} was held: {'; '.join(run['held'])}.")
+
+
 def _rendered(block: doc.Block) -> Iterable[Text | Table]:
     match block:
         case doc.Title(text, subtitle):
@@ -123,6 +146,7 @@ def _rendered(block: doc.Block) -> Iterable[Text | Table]:
                     Text(name.replace("-", "-\n").replace(" ", "\n")),
                     justify=justify,
                     overflow="fold",
+                    no_wrap=name == "Run",  # an id is there to be copied
                 )
             for row in block.cells():
                 table.add_row(*(_text(cell.text, "bold" * cell.strong) for cell in row))

@@ -11,6 +11,7 @@ DATA_HELP = (
     "a Parquet, CSV, JSON Lines, xlsx, Arrow or .npy file, a folder, a glob, or a Delta or Iceberg "
     "table, as a path or an fsspec URL; or a database URL, with --query"
 )
+JOB_HELP = "names the artifacts, events and history (default: from DATA and the filter)"
 
 
 class Parser(ArgumentParser):
@@ -34,6 +35,7 @@ def build_parser() -> Parser:
     score = commands.add_parser("score", help="score a clustering made elsewhere")
     score.add_argument("source", metavar="DATA", help=DATA_HELP)
     score.add_argument("--labels", required=True, metavar="COLUMN", help="each row's cluster")
+    score.add_argument("--job", metavar="NAME", help=JOB_HELP)
     _index_options(score)
     _table_options(score)
     score.set_defaults(scale="none")  # as its flow does; --no-prefect needs it said here
@@ -47,6 +49,14 @@ def build_parser() -> Parser:
     _row_options(predict)
     _platform_options(predict)
     _terminal_options(predict)
+
+    history = commands.add_parser("history", help="list the runs that an output folder keeps")
+    history.add_argument("out", metavar="OUT", help="the --out of earlier runs")
+    history.add_argument("--json", action="store_true", help="print the list as JSON")
+
+    use = commands.add_parser("use", help="make a kept run the current one")
+    use.add_argument("out", metavar="OUT", help="the --out of earlier runs")
+    use.add_argument("run_id", metavar="RUN_ID", help="as `kscout history` lists it")
 
     serve = commands.add_parser("serve", help="run on a schedule or on an event, with no work pool")
     serve.add_argument("source", metavar="DATA", nargs="?", help=DATA_HELP)
@@ -68,6 +78,9 @@ def _selection_options(parser: ArgumentParser) -> None:
     _table_options(parser)
     add = parser.add_argument_group("output").add_argument
     add("--out", metavar="DIR", help="write result.json, labels/, the model and report.html")
+    add("--job", metavar="NAME", help=JOB_HELP)
+    add("--keep", metavar="N", type=int, help="how many runs the folder keeps (default: 5)")
+    add("--force", action="store_true", help="start afresh, and publish a run that would be held")
     add("--cache", metavar="DIR", help="where finished stages are kept (default: ~/.cache/kscout)")
     add("--no-resume", dest="resume", action="store_false", help="neither use nor keep stages")
     _platform_options(parser)

@@ -25,9 +25,14 @@ REASONS = {
     "beside": "beside an embedding",
     "constant": "constant",
     "empty": "empty",
+    "missing": "mostly missing",
     "partition": "a Hive partition",
     "ragged": "lists of varying length",
     "other": "nested or binary values",
+}
+# The reasons that mean a fault in a column that used to be a feature.
+UNUSABLE = {
+    REASONS[kind] for kind in ("text", "date", "constant", "empty", "missing", "ragged", "other")
 }
 
 

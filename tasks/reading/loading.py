@@ -122,6 +122,11 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
         if not features:
             raise no_features(plan.source.url, left_out)
         reader = replace(reader, features=features)
+    gaps = {each.name: found.tallies[each.name].n_missing for each in reader.features}
+    sparse = {name for name in plan.dispensable if gaps.get(name, 0) > found.n_rows / 2}
+    if sparse and (rest := tuple(each for each in reader.features if each.name not in sparse)):
+        left_out |= dict.fromkeys(sparse, REASONS["missing"])
+        reader = replace(reader, features=rest)
     if not plan.fixed:
         codes = find_codes({each.name: found.tallies[each.name] for each in reader.features})
         reader = replace(reader, missing_codes=codes)
@@ -215,7 +220,7 @@ def _fitted(
     X = None if sample is None else sample[:, : reader.width]
     weights = sample[:, -1] if sample is not None and reader.weight else None
     return fit_preprocessing(
-        plain, X, weights, options.scale, options.pca, options.metric, options.seed
+        plain, X, weights, options.scale, options.pca, options.metric, options.seed, plan.previous
     )
 
 

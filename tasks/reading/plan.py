@@ -36,6 +36,9 @@ class TablePlan:
     warnings: tuple[str, ...]
     fixed: Preprocessing | None = None  # a saved model's, when predicting
     cuts: list[Cut] | None = None  # where metadata gives them
+    previous: Preprocessing | None = None  # the job's last view, which is tried first
+    # Columns that are left out if they are mostly missing, where others would stop the run.
+    dispensable: Collection[str] = ()
 
     @property
     def shape(self) -> tuple[int | None, int]:

@@ -17,8 +17,17 @@ from prefect_kscout.tasks.reading.reader import Reader, label_text
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import Rows, constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.runs.distances import Assignment
 
-LABEL_COLUMNS = ("cluster", "source_file", "row_number")
+LABEL_COLUMNS = {
+    "cluster": pa.int32(),
+    "source_file": pa.dictionary(pa.int32(), pa.string()),
+    "row_number": pa.int64(),
+    "distance": pa.float32(),
+    "margin": pa.float32(),
+    "outlier": pa.bool_(),
+}
+Assign = Callable[[Array], Assignment]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,10 +83,10 @@ class Table:
         read = partial(_labels, self.reader, self.reader.labels.name, self.label_names)
         return _dask_array(self._rows(read, itemsize=4), kind="i")
 
-    def label_parts(self, predict: Callable[[Array], Array]) -> list[Delayed]:
+    def label_parts(self, assign: Assign) -> list[Delayed]:
         """Arrow tables with a row for each input row that passes the filter."""
         label = partial(
-            _labelled, self.reader, self.dtype, self.preprocessing, self.id_types, predict
+            _labelled, self.reader, self.dtype, self.preprocessing, self.id_types, assign
         )
         shared = constant(label)
         return [part.task(call, shared) for part in self.parts]
@@ -146,25 +155,28 @@ def _labelled(
     dtype: np.dtype[Any],
     preprocessing: Preprocessing,
     id_types: Mapping[str, pa.DataType],
-    predict: Callable[[Array], Array],
+    assign: Assign,
     part: Part,
 ) -> pa.Table:
     # Our names come first, so an identifier called "cluster" is the one that is renamed.
     names = distinct_names([*LABEL_COLUMNS, *id_types])
-    types = [pa.int32(), pa.dictionary(pa.int32(), pa.string()), pa.int64(), *id_types.values()]
+    types = [*LABEL_COLUMNS.values(), *id_types.values()]
     schema = pa.schema(zip(names, types, strict=True))
     batches = []
     for batch in reader.batches(part, id_types):
         numbers = reader.numbers(batch)
         keep = reader.usable(batch, numbers)
         clusters = np.zeros(len(keep), np.int32)
+        distance, margin = np.full((2, len(keep)), np.nan)
         if keep.any():
             rows = reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype))
-            clusters[keep] = predict(preprocessing.transform(rows))
+            clusters[keep], distance[keep], margin[keep] = assign(preprocessing.transform(rows))
         columns = [
             pa.array(clusters, mask=~keep),
             pa.DictionaryArray.from_arrays(np.zeros(len(keep), np.int32), [batch.file.name]),
             batch.rows,
+            *(pa.array(each, from_pandas=True).cast(pa.float32()) for each in (distance, margin)),
+            pa.array(Assignment(clusters, distance, margin).outlier, mask=np.isnan(distance)),
             *(batch.cells[name].cast(id_type) for name, id_type in id_types.items()),
         ]
         batches.append(pa.record_batch(columns, schema=schema))

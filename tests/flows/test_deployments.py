@@ -20,6 +20,8 @@ from support.platform import (
 from support.s3 import KEY, SECRET
 
 from prefect_kscout.flows import Choice
+from prefect_kscout.flows.cli.commands import main
+from prefect_kscout.validity import load_run
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED")
 
@@ -48,6 +50,24 @@ def scheduled_run(server, name):
     run = eventually(lambda: server.runs_of(name, *ENDED, auto_scheduled=True))[0]
     assert run["state_type"] == "COMPLETED"
     return run
+
+
+def a_broken_night_is_held_and_can_be_undone(server, folder):
+    out = folder / "kscout/customers"
+    good = load_run(out)
+    write_blobs(folder / "customers" / "a.parquet", 3, n_rows=3)
+    state = run_deployment("select-clusters/scheduled", poll_interval=1).state
+    (event,) = eventually(lambda: server.events("kscout.run.held", "scheduled"))
+    assert state.is_failed()
+    assert f"kscout use {out} {event['run_id']}" in state.message
+    assert (event["n_rows"], event["previous_n_rows"]) == (3, 300)
+    assert "held" in event["warning_codes"]
+    chosen = server.events("kscout.clusters.chosen", "scheduled")
+    assert event["run_id"] not in [each["run_id"] for each in chosen]
+    assert load_run(out).id == good.id
+    for run_id in (event["run_id"], good.id):
+        assert main(["use", str(out), run_id]) == 0
+        assert load_run(out).id == run_id
 
 
 def test_the_shipped_deployments_run_on_a_process_worker(server, tmp_path):
@@ -85,6 +105,8 @@ def test_the_shipped_deployments_run_on_a_process_worker(server, tmp_path):
         scheduled_run(server, "scheduled")
         result = json.loads((tmp_path / "kscout/customers/result.json").read_text())
         assert result["n_clusters"] == 3
+
+        a_broken_night_is_held_and_can_be_undone(server, tmp_path)
 
         good, bad = sorted(ended(server, "triggered", 2), key=lambda run: run["state_type"])
         assert good["parameters"] == {"source": source, "out": f"{tmp_path}/kscout/latest"}

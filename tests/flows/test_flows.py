@@ -11,7 +11,8 @@ from prefect import flow
 from support.platform import ROOT, blobs, eventually, write_blobs
 
 from prefect_kscout import tasks
-from prefect_kscout.flows import Choice, predict_clusters, score_clusters, select_clusters
+from prefect_kscout.flows import Choice, RunHeld, predict_clusters, score_clusters, select_clusters
+from prefect_kscout.flows.cli.commands import main
 from prefect_kscout.flows.cli.options import build_parser
 from prefect_kscout.tasks import orchestration, reading
 from prefect_kscout.tasks.failures import StepError
@@ -48,6 +49,26 @@ def test_artifacts_and_events_are_on_the_server(server, tmp_path):
     eventually(lambda: len(server.events("kscout.clusters.chosen", "stores-parquet")) == 3)
     (change,) = eventually(lambda: server.events("kscout.clusters.changed", "stores-parquet"))
     assert (change["previous_n_clusters"], change["n_clusters"]) == (3, 5)
+
+
+def test_a_held_run_and_drift_have_their_events(server, tmp_path):
+    source, out = write_blobs(tmp_path / "a.parquet"), tmp_path / "out"
+    options = {"clusters": "2:4", "out": out, "job": "gated"}
+    tasks.select_table(source, **options)
+    (blobs() * 3).to_parquet(source)
+    assert predict_clusters(out, source, tmp_path / "new.parquet").drifted
+    (drift,) = eventually(lambda: server.events("kscout.prediction.drifted", "gated"))
+    assert (drift["outlier_share"], drift["warning_codes"]) == (1, ["drift_outliers"])
+
+    select_clusters(source, **options)
+    (change,) = eventually(lambda: server.events("kscout.clusters.changed", "gated"))
+    assert (change["new_clusters"], change["gone_clusters"]) == ([3, 4, 5], [0, 1, 2])
+
+    write_blobs(source, n_rows=30)
+    with pytest.raises(RunHeld, match="kscout use") as raised:
+        select_clusters(source, **options)
+    assert raised.value.result.n_rows == 30
+    assert main(["run", source, "--out", str(out), "--job", "gated"]) == 3
 
 
 def test_score_and_predict_are_flows(server, tmp_path):

@@ -30,8 +30,12 @@ def rows(path, **options):
     return read(path, **options).originals.compute()
 
 
+def label_parts(table, predict):
+    return table.label_parts(lambda X: (predict(X), 0.0, 1.0))
+
+
 def labels(table, predict=lambda X: X[:, 0] > 50_000):
-    return pa.concat_tables(dask.compute(*table.label_parts(predict))).to_pandas()
+    return pa.concat_tables(dask.compute(*label_parts(table, predict))).to_pandas()
 
 
 def refusal(path, **options):

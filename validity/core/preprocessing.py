@@ -48,6 +48,11 @@ class Preprocessing:
     def is_identity(self) -> bool:
         return all(getattr(self, name) is None for name in _ARRAYS)
 
+    def has_features_of(self, other: "Preprocessing") -> bool:
+        """Whether both make the same features of the same columns."""
+        ours, theirs = self.to_dict(), other.to_dict()
+        return all(ours[name] == theirs[name] for name in ("inputs", *_ARRAYS))
+
     def transform(self, originals: Array) -> Array:
         """Rows in the original columns and units, as features."""
         X = np.asarray(originals)

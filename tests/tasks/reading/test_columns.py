@@ -51,14 +51,14 @@ def test_columns_are_sorted_out(tmp_path, name):
     for column, (_, reason) in LEFT_OUT.items():
         assert reason in table.left_out[column]
     ids = ["customerId", "n", "in_tens", "shuffled"]
-    pd.testing.assert_frame_equal(labels(table).iloc[:, 3:], frame[ids])
+    pd.testing.assert_frame_equal(labels(table).iloc[:, 6:], frame[ids])
 
 
 def test_named_columns_stay_whatever_they_hold(tmp_path):
     frame = FRAME.assign(active=FRAME.age > 40, n=np.arange(N), id=np.arange(N))
     table = read(saved(frame, tmp_path / "t.csv"), columns="n, active")
     assert_array_equal(table.features.compute(), frame[["n", "active"]])
-    assert list(labels(table).columns[3:]) == ["id"]
+    assert list(labels(table).columns[6:]) == ["id"]
 
 
 def test_a_table_of_small_counts_keeps_its_columns(tmp_path):

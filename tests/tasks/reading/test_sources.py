@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from support.tables import labels, measurements, read, refusal, rows, saved
+from support.tables import label_parts, labels, measurements, read, refusal, rows, saved
 
 from prefect_kscout.tasks.reading import load_table, open_source, plan_table, redact
 from prefect_kscout.validity.core.errors import InputError
@@ -49,7 +49,7 @@ def test_our_own_output_is_not_input(tmp_path):
     table = read(saved(FRAME, tmp_path / "t.csv"))
     before = open_source(tmp_path).fingerprint
     for target in ("old/labels", "predicted.parquet"):
-        write_labels(table.label_parts(lambda X: X[:, 0] > 0), tmp_path / target)
+        write_labels(label_parts(table, lambda X: X[:, 0] > 0), tmp_path / target)
     saved(FRAME, tmp_path / "out" / "anything.csv")
     assert open_source(tmp_path, skip=[tmp_path / "out"]).fingerprint == before
     assert names(tmp_path / "out", skip=[tmp_path]) == ["anything.csv"]

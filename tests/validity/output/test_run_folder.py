@@ -38,7 +38,7 @@ def copy(saved, tmp_path):
 def test_the_folder_holds_plain_files_and_strict_json(saved):
     run, folder = saved
     visible = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-    assert visible == {"result.json", "labels", "model.npz", "report.html"}
+    assert visible == {"result.json", "labels", "model.npz", "report.html", "_kscout-history"}
     assert not any(path.is_symlink() for path in folder.rglob("*"))
     assert all(is_output(path.as_posix()) for path in folder.rglob("[!.]*") if path.is_file())
     result = json.loads((folder / "result.json").read_text(), parse_constant=pytest.fail)

@@ -6,30 +6,46 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
 from threading import Barrier
 
 import pytest
 
 from prefect_kscout.validity import InputError
 from prefect_kscout.validity.output.runs import check_output, swap
+from prefect_kscout.validity.output.runs.history import kept_runs
 from prefect_kscout.validity.output.runs.layout import SIGNATURES
-from prefect_kscout.validity.output.runs.publishing import publish
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.runs.publishing import make_current, publish
+from prefect_kscout.validity.output.runs.store import Place, new_id
 
 
-def put(folder, tag, meanwhile=lambda: None):
-    """Publish a stand-in for a run, with `tag` in every file."""
+def put(folder, tag, meanwhile=lambda: None, keep=1, held=()):
+    """Publish a stand-in for a run, with `tag` in every file, and return its id."""
+    run_id = new_id()
 
-    def write(target, prefix):
+    def write(target):
         (target / "labels").make_folder()
         for i in range(2):
             (target / f"labels/part-{i}-{tag}.kscout.parquet").write(tag.encode())
         for name in ("model.npz", "report.html"):
             (target / name).write(SIGNATURES[name] + tag.encode())
         meanwhile()
-        return json.dumps({"generator": "kscout", "tag": tag, "at": prefix}).encode()
+        files = {"model": "model.npz", "labels": "labels", "report": "report.html"}
+        facts = {"run_id": run_id, "created": datetime.now(UTC).isoformat(), "held": held}
+        return {"generator": "kscout", "tag": tag, "files": files, **facts}
 
-    publish(folder, write)
+    publish(folder, run_id, write, keep)
+    return run_id
+
+
+def kept(folder):
+    """The tag and status of each run in the history, all of which must be whole."""
+    return [(whole(run.place), run.status) for run in kept_runs(folder)]
+
+
+def use(folder, run_id):
+    make_current(folder, next(run for run in kept_runs(folder) if run.id == run_id))
 
 
 def whole(folder):
@@ -39,7 +55,7 @@ def whole(folder):
     except FileNotFoundError:
         assert not any(os.path.exists(f"{folder}/{name}") for name in ("labels", "model.npz"))
         return None
-    home = folder / result["at"].rstrip("/") if result["at"] else folder
+    home = (folder / result["files"]["model"]).parent
     parts = [f"labels/{name}" for name in (home / "labels").names() if name.startswith("part")]
     assert len(parts) == 2
     for name in ("model.npz", "report.html", *parts):
@@ -67,7 +83,15 @@ def killed_at(step, action):
     """Run `action` in a child that is killed before its step-th file operation, if it has one."""
     if not (child := os.fork()):
         steps = itertools.count()
-        changes = ("os.rename", "os.symlink", "os.remove", "os.rmdir", "os.mkdir", "ctypes.dlopen")
+        changes = (
+            "os.rename",
+            "os.symlink",
+            "os.remove",
+            "os.rmdir",
+            "os.mkdir",
+            "os.link",
+            "ctypes.dlopen",
+        )
 
         def hook(event, _):
             if event in changes and next(steps) == step:
@@ -93,14 +117,44 @@ def test_a_kill_at_any_step_leaves_one_whole_run(tmp_path, before):
             put(folder, before)
         killed = killed_at(step, lambda folder=folder: put(folder, "new"))
         seen.append(whole(folder))
+        assert [tag for tag, status in kept(folder) if status == "current"] == [
+            *filter(None, seen[-1:])
+        ]
         check_output(folder.path)
         put(folder, "next")
         assert whole(folder) == "next"
-        assert len(files_in(folder)) == 5
+        assert len(files_in(folder)) == 10  # the run, and its copy in the history
         if not killed:
             break
     assert [tag for tag, _ in itertools.groupby(seen)] == [before, "new"]
     assert seen.count("new") > 4  # kills fell on both sides of the switch
+
+
+def test_a_kill_at_any_step_of_a_rollback_leaves_one_whole_run(tmp_path):
+    seen = []
+    for step in itertools.count():
+        folder = Place.at(tmp_path / str(step))
+        old, new = (put(folder, tag, keep=2) for tag in ("old", "new"))
+        killed = killed_at(step, partial(use, folder, old))
+        seen.append(whole(folder))
+        assert dict(kept(folder)) == {"new": "earlier", "old": "earlier", seen[-1]: "current"}
+        use(folder, new)
+        assert (whole(folder), len(files_in(folder))) == ("new", 15)
+        if not killed:
+            break
+    assert [tag for tag, _ in itertools.groupby(seen)] == ["new", "old"]
+
+
+def test_the_history_keeps_the_last_runs_and_always_the_good_one(folder):
+    ids = {tag: put(folder, tag, keep=2) for tag in "abc"}
+    assert kept(folder) == [("c", "current"), ("b", "earlier")]
+    use(folder, ids["b"])
+    ids |= {tag: put(folder, tag, keep=2, held=["broken"]) for tag in "xyz"}
+    assert (whole(folder), kept(folder)) == ("b", [("z", "held"), ("y", "held"), ("b", "current")])
+    use(folder, ids["y"])
+    assert whole(folder) == "y"
+    use(folder, ids["b"])
+    assert kept(folder) == [("z", "held"), ("y", "earlier"), ("b", "current")]
 
 
 def test_an_object_store_shows_one_whole_run_after_every_request(s3, monkeypatch):
@@ -108,12 +162,13 @@ def test_an_object_store_shows_one_whole_run_after_every_request(s3, monkeypatch
     put(folder, "old")
 
     def watched(change):
-        return lambda *args: (change(*args), seen.append(whole(folder)))
+        return lambda *args: (change(*args), kept(folder), seen.append(whole(folder)))
 
     for name in ("pipe_file", "rm_file"):
         monkeypatch.setattr(folder.fs, name, watched(getattr(folder.fs, name)))
     put(folder, "new")
-    assert seen == ["old"] * 4 + ["new"] * 7
+    assert seen == ["old"] * 5 + ["new"] * (len(seen) - 5)
+    assert kept(folder) == [("new", "current")]
 
 
 def test_runs_replace_each_other_and_spare_other_files(folder):
@@ -142,7 +197,7 @@ def test_a_failed_run_leaves_the_last_one_and_no_litter(folder):
 def test_a_run_that_overtakes_another_spares_it(folder):
     put(folder, "slow", meanwhile=lambda: put(folder, "quick"))
     assert whole(folder) == "slow"
-    assert len(files_in(folder)) <= 6
+    assert kept(folder) == [("slow", "current")]
 
 
 @pytest.mark.parametrize("folder", ["local", "no exchange", "s3"], indirect=True)
@@ -152,7 +207,7 @@ def test_runs_at_once_leave_one_whole_result(folder):
         list(pool.map(lambda tag: put(folder, tag, together.wait), "xyz"))
     assert whole(folder) in "xyz"
     put(folder, "last")
-    assert len(files_in(folder)) <= 6
+    assert len(files_in(folder)) == (10 if folder.is_local else 7)
 
 
 def test_a_dead_writer_on_an_object_store_is_cleared_after_a_day(s3):

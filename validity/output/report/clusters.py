@@ -17,6 +17,10 @@ FEWEST_ROWS = 5
 _MOST_CLUSTERS, _MOST_COLUMNS, _MOST_TRAITS = 128, 8, 3
 _NOTABLE = 0.25  # in standard deviations
 _HIDDEN = f"not shown: fewer than {FEWEST_ROWS} rows"
+_PREVIOUS = {
+    "kept": "The previous clusters were kept, and refitted: no rival was plainly better.",
+    "replaced": "The previous clusters were replaced by a rival that was plainly better.",
+}
 
 
 def picture(run: "Run", png: bytes | None) -> Iterator[doc.Block]:
@@ -108,11 +112,13 @@ def comparison(run: "Run") -> Iterator[doc.Block]:
         return
     before, now = change["previous_n_clusters"], run.n_clusters
     yield doc.Heading("Since the previous run")
-    count = f"changed from {before} to {now}" if change["changed"] else f"is still {now}"
+    count = f"changed from {before} to {now}" if before != now else f"is still {now}"
     yield doc.Paragraph(
         f"The number of clusters {count}. The previous run, of {when(change['previous_created'])}, "
         f"had {counted(change['previous_n_rows'], 'row')}. {_matching(change)}"
     )
+    if outcome := run.result.get("previous"):
+        yield doc.Paragraph(_PREVIOUS[outcome])
     lists = {
         "New clusters": change["new_clusters"],
         "Clusters that are gone": change["gone_clusters"],

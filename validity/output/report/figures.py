@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from prefect_kscout.validity.output.runs.density import Density
 
 _INK, _GREY, _RULE, _PICK, _BAND = "#1f2933", "#5b6875", "#d5dae0", "#d1495b", "#fde9b5"
-_WIDTH, _DPI = 10.2, 130
+WIDTH, _DPI = 10.2, 130
 _RING: dict[str, Any] = {"ls": "", "marker": "o", "ms": 10, "mfc": "none", "mec": _PICK, "mew": 1.7}
 
 # How each kind of value is marked: its legend and its marker.
@@ -53,7 +53,7 @@ def curves(result: Mapping[str, Any]) -> Figure:
     across = 4 if len(names) > 6 and len(names) != 9 else 3
     down = math.ceil(len(names) / across)
     height = 2.35 * down + 0.45
-    figure = Plot(figsize=(_WIDTH, height))
+    figure = Plot(figsize=(WIDTH, height))
     margins = {"left": 0.055, "right": 0.99, "top": 1 - 0.5 / height, "bottom": 0.8 / height}
     grid = figure.add_gridspec(down, across, hspace=0.55, wspace=0.28, **margins)
     algorithms = list(dict.fromkeys(row["algorithm"] for row in result["scores"]))
@@ -130,7 +130,7 @@ def _panel(axes: Axes, name: str, result: Mapping[str, Any], algorithms: Sequenc
     rough = "about " if name in result["estimated_picks"] else ""
     title = index_title(name) + ("" if pick is None else f": {rough}{pick}")
     hint = "for reference" if higher is None else f"{'higher' if higher else 'lower'} is better"
-    _dress(axes, title, f"log10, {hint}" if name == "nni" else hint)
+    dress(axes, title, f"log10, {hint}" if name == "nni" else hint)
     low, high = axes.dataLim.intervaly
     if higher is False and name != "nni" and 0 < 100 * low < high:  # or the low end would be flat
         axes.set_yscale("log")
@@ -149,7 +149,7 @@ def _mark(axes: Axes, c: Any, y: Any, style: Mapping[str, Any]) -> None:
         axes.plot(c[~finite], edge, transform=axes.get_xaxis_transform(), scaley=False, **style)
 
 
-def _dress(axes: Axes, title: str, hint: str) -> None:
+def dress(axes: Axes, title: str, hint: str) -> None:
     where: dict[str, Any] = {"transform": axes.transAxes, "parse_math": False}
     axes.text(0, 1.16, title, size=10, weight="bold", color=_INK, **where)
     axes.text(0, 1.04, hint, size=8.5, color=_GREY, **where)
@@ -171,7 +171,7 @@ def _tick(value: float) -> str:
 def picture(density: "Density") -> Figure:
     """The density of the rows, coloured by cluster."""
     flat = density.n_columns == 1
-    figure = Plot(figsize=(_WIDTH, 2.6 if flat else 5.2))
+    figure = Plot(figsize=(WIDTH, 2.6 if flat else 5.2))
     axes = figure.add_axes((0.002, 0.004, 0.996, 0.992), xticks=[], yticks=[])
     axes.spines[:].set_color(_RULE)
     if flat:

@@ -61,10 +61,15 @@ def _outline(run: "Run") -> Iterator[doc.Block]:
     # Drawn first, so that a failure is among the warnings below.
     curves = _drawn(run, "curves", run.result) if run.result["scores"] else None
     picture = _drawn(run, "picture", run.density) if run.density else None
+    points = run.result.get("timeline", ())
+    timeline = _drawn(run, "timeline", points) if len(points) > 1 else None
     yield from scores.answer(run.result, subtitle(run.result))
     yield from clusters.picture(run, picture)
     yield from clusters.profiles(run)
     yield from clusters.comparison(run)
+    if timeline:
+        yield doc.Heading("Over time")
+        yield doc.Picture(timeline, "The job's count and cluster sizes at each run")
     yield from scores.evidence(run.result, curves)
     yield from notes(run.result)
     yield doc.Heading("Timings")
@@ -86,8 +91,10 @@ def _drawn(run: "Run", name: str, data: Any) -> bytes | None:
     if name not in run.figures:
         try:
             from prefect_kscout.validity.output.report import figures
+            from prefect_kscout.validity.output.report.timeline import timeline
 
-            run.figures[name] = figures.png(getattr(figures, name)(data))
+            draw: Any = {"curves": figures.curves, "picture": figures.picture, "timeline": timeline}
+            run.figures[name] = figures.png(draw[name](data))
         except Exception as error:  # the rest of the report is still worth having
             run.figures[name] = None
             run.warn("plot_failed", f"The report's {name} could not be drawn", error)

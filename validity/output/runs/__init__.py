@@ -1,10 +1,12 @@
 """Run folders: what a run leaves behind, and how it compares with the one before."""
 
 from prefect_kscout.validity.output.runs.folder import (
+    list_runs,
     load_run,
     previous_run,
     save_run,
     save_selection,
+    use_run,
 )
 from prefect_kscout.validity.output.runs.labels import check_labels_output, write_labels
 from prefect_kscout.validity.output.runs.publishing import check_output
@@ -15,9 +17,11 @@ __all__ = [
     "build_run",
     "check_labels_output",
     "check_output",
+    "list_runs",
     "load_run",
     "previous_run",
     "save_run",
     "save_selection",
+    "use_run",
     "write_labels",
 ]

@@ -15,14 +15,20 @@ if TYPE_CHECKING:
     from prefect_kscout.validity.output.runs.run import Run
 
 _FAR = 0.5  # standard deviations in one column
+_OUTLIER_WEIGHT = 0.01  # in the pairing: a far row says little about the cluster that it falls to
+_LEAST_OVERLAP = 0.1  # of a cluster's rows, for it to be its partner's successor
+_LEAST_AGREEMENT = 0.8
 
 
-def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array, dict[str, Any]]:
+def compare(
+    previous: "Run", run: "Run", glimpse: Glimpse | None, next_id: int | None
+) -> tuple[Array, dict[str, Any]]:
     """Return an id for each of `run`'s clusters, which count from 0, and the comparison.
 
     Clusters are paired so that most rows keep the id that the previous model would give them,
     which also suits rings that share one centroid. Centroid distance breaks ties, and decides
-    alone when the previous model cannot read these rows.
+    alone when the previous model cannot read these rows. A cluster with no partner gets an id
+    from `next_id` up, which is None if `previous` is of another job.
     """
     now = {name: i for i, name in enumerate(run.columns)}
     before = {name: i for i, name in enumerate(previous.columns)}
@@ -32,7 +38,7 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
         "previous_created": previous.result["created"],
         "previous_n_rows": previous.result["n_rows"],
         "previous_n_clusters": previous.n_clusters,
-        "changed": previous.n_clusters != run.n_clusters,
+        "changed": True,
         "columns_added": [name for name in now if name not in before],
         "columns_removed": [name for name in before if name not in now],
         "previous_scaling": previous.result["scaling"],
@@ -43,45 +49,60 @@ def compare(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Array
         "new_clusters": [],
         "gone_clusters": [],
     }
-    unmatched = np.arange(run.n_clusters), comparison
     if not shared:
-        return unmatched
+        ids = np.arange(run.n_clusters) + (next_id or 0)
+        replaced = {"new_clusters": ids.tolist(), "gone_clusters": previous.cluster_ids}
+        return ids, comparison if next_id is None else comparison | replaced
 
     new, old = _on(run.profile, shared, now), _on(previous.profile, shared, before)
     units = new.units()
     squares = np.stack([(((old.means - mean) / units) ** 2).sum(axis=1) for mean in new.means])
     cost = squares / (squares.sum() or 1.0)  # all of it together weighs no more than one row
-    overlap = _overlap(previous, run, glimpse) if len(shared) == len(before) else None
-    rows, partners = _pairs(cost if overlap is None else cost - overlap)
+    counted = _overlap(previous, run, glimpse) if len(shared) == len(before) else None
+    overlap, inside = counted or (None, np.zeros_like(cost))
+    if overlap is not None:
+        cost = cost * _OUTLIER_WEIGHT - inside - _OUTLIER_WEIGHT * overlap
+    rows, partners = _pairs(cost)
+
+    shifts = np.abs(new.means[rows] - old.means[partners]) / units
+    is_far = shifts.max(axis=1) > _FAR
+    other_source = previous.result.get("source") != run.result.get("source")
+    if next_id is None and other_source and np.median(shifts.max(axis=1)) > _FAR:
+        return np.arange(run.n_clusters), comparison  # other data under the same names
+    # A cluster that is far from its partner, and outside it, is another cluster.
+    is_same = ~is_far | (squares[rows, partners] < _gaps(old.means / units)[partners] / 4)
+    if overlap is not None:
+        sampled = overlap.sum(axis=1)[rows]
+        is_same |= inside[rows, partners] > sampled / 2
+        is_same &= overlap[rows, partners] >= _LEAST_OVERLAP * sampled
+    rows, partners, shifts = rows[is_same], partners[is_same], shifts[is_same]
 
     old_ids = np.array(previous.cluster_ids)
-    unused = (i for i in count() if i not in previous.cluster_ids)
+    unused = count(max(next_id or 0, max(previous.cluster_ids) + 1))
     matched = dict(zip(rows.tolist(), old_ids[partners].tolist(), strict=True))
-    ids = [matched[i] if i in matched else next(unused) for i in range(run.n_clusters)]
-    shifts = np.abs(new.means[rows] - old.means[partners]) / units
-    other_source = previous.result.get("source") != run.result.get("source")
-    if other_source and max(ids) >= len(ids) and np.median(shifts.max(axis=1)) > _FAR:
-        return unmatched  # other data under the same names: gaps in the ids would serve nobody
+    ids = np.array([matched[i] if i in matched else next(unused) for i in range(run.n_clusters)])
     clusters = []
     for j, i, column in sorted(zip(partners, rows, shifts.argmax(axis=1), strict=True)):
         clusters.append(
             {
-                "cluster": ids[i],
+                "cluster": int(ids[i]),
                 "drift": float(np.sqrt(squares[i, j])),
                 "previous_size": previous.result["sizes"][j],
                 "column": shared[column],
                 "previous_mean": float(old.means[j, column]),
             }
         )
-    return np.array(ids), comparison | {
+    agreement = None if overlap is None else float(overlap[rows, partners].sum() / overlap.sum())
+    now_ids, ids_before = set(ids.tolist()), set(previous.cluster_ids)
+    return ids, comparison | {
+        "changed": now_ids != ids_before
+        or (agreement is not None and agreement < _LEAST_AGREEMENT),
         "matched_by": "centroids" if overlap is None else "rows",
-        "agreement": None
-        if overlap is None
-        else float(overlap[rows, partners].sum() / overlap.sum()),
-        "max_drift": max(each["drift"] for each in clusters),
+        "agreement": agreement,
+        "max_drift": max((each["drift"] for each in clusters), default=None),
         "clusters": clusters,
-        "new_clusters": sorted(set(ids) - set(previous.cluster_ids)),
-        "gone_clusters": sorted(set(previous.cluster_ids) - set(ids)),
+        "new_clusters": sorted(now_ids - ids_before),
+        "gone_clusters": sorted(ids_before - now_ids),
     }
 
 
@@ -118,18 +139,28 @@ def _on(profile: Profile, names: list[str], position: dict[str, int]) -> Profile
     return Profile(profile.means[:, keep], profile.overall[keep], spread)
 
 
-def _overlap(previous: "Run", run: "Run", glimpse: Glimpse | None) -> Floats | None:
-    """How many sampled rows are in each new cluster and each previous one."""
+def _gaps(means: Floats) -> Floats:
+    """Each mean's squared distance to the nearest other; 0 if there is none."""
+    others = (np.sort(((means - mean) ** 2).sum(axis=1))[:2] for mean in means)
+    return np.array([nearest[-1] for nearest in others])
+
+
+def _overlap(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Floats, Floats] | None:
+    """How many sampled rows are in each new cluster and each previous one: all of them, and
+    those that are no outliers there."""
     if glimpse is None or not len(glimpse.labels):
         return None
     position = {name: i for i, name in enumerate(run.columns)}
+    X = glimpse.originals[:, [position[name] for name in previous.columns]]
     try:
-        old = previous.predict(glimpse.originals[:, [position[n] for n in previous.columns]])
+        if not (known := previous.predict(X) != NO_CLUSTER).any():
+            return None
+        view = previous.preprocessing
+        old = previous.assign_features(view.transform(X[known]) if view else X[known])
     except InputError:  # such as values too large for the previous model
         return None
-    if not (known := old != NO_CLUSTER).any():
-        return None
-    overlap = np.zeros((run.n_clusters, previous.n_clusters))
-    partners = np.searchsorted(previous.cluster_ids, old[known])
-    np.add.at(overlap, (glimpse.labels[known], partners), 1)
-    return overlap
+    overlap, inside = np.zeros((2, run.n_clusters, previous.n_clusters))
+    cells = glimpse.labels[known], np.searchsorted(previous.cluster_ids, old.cluster)
+    np.add.at(overlap, cells, 1)
+    np.add.at(inside, cells, ~old.outlier)
+    return overlap, inside

@@ -13,6 +13,9 @@ from dask.delayed import Delayed
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output import KEEP
+from prefect_kscout.validity.output.runs import history
 from prefect_kscout.validity.output.runs.labels import write_parts
 from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, REPORT, RESULT
 from prefect_kscout.validity.output.runs.model_file import (
@@ -21,7 +24,7 @@ from prefect_kscout.validity.output.runs.model_file import (
     dump_model,
     parse_model,
 )
-from prefect_kscout.validity.output.runs.publishing import check_output, publish
+from prefect_kscout.validity.output.runs.publishing import check_output, make_current, publish
 from prefect_kscout.validity.output.runs.run import Run, build_run
 from prefect_kscout.validity.output.runs.store import Location, Options, Place
 
@@ -32,18 +35,23 @@ _READ_ATTEMPTS = 3
 
 
 def save_run(
-    run: Run, label_parts: Sequence[Delayed] | None, url: Location, storage_options: Options = None
+    run: Run,
+    label_parts: Sequence[Delayed] | None,
+    url: Location,
+    storage_options: Options = None,
+    keep: int = KEEP,
 ) -> dict[str, str]:
-    """Replace the run at `url`, and return the addresses of result, labels, model and report.
+    """Save a run at `url`, and return the addresses of result, labels, model and report.
 
-    Without `label_parts`, only what the next run compares itself with is kept: result and model.
+    It becomes the current run unless it is held. Without `label_parts`, only what the next run
+    compares itself with is kept: result and model.
     """
     check_output(url, storage_options)
     folder = Place.at(url, storage_options)
     names = {"model": MODEL}
 
-    def write(target: Place, prefix: str) -> bytes:
-        (target / MODEL).write(dump_model(run.model, run.preprocessing, run.id))
+    def write(target: Place) -> dict[str, Any]:
+        (target / MODEL).write(dump_model(run))
         if label_parts is not None:
             began = time.perf_counter()
             write_parts(label_parts, target / LABELS, run.id[-8:])
@@ -52,11 +60,11 @@ def save_run(
             if page := _render(run):
                 (target / REPORT).write(page)
                 names["report"] = REPORT
-        files = {kind: prefix + name for kind, name in names.items()}
-        return json.dumps({**run.result, "files": files}, indent=2, allow_nan=False).encode()
+        return {**run.result, "files": names}
 
-    home = publish(folder, write)
-    return {"result": str(folder / RESULT)} | {k: str(home / name) for k, name in names.items()}
+    home = publish(folder, run.id, write, keep)
+    result = (home if run.held else folder) / RESULT
+    return {"result": str(result)} | {kind: str(home / name) for kind, name in names.items()}
 
 
 def _render(run: Run) -> bytes | None:
@@ -93,19 +101,49 @@ def load_run(url: Location, storage_options: Options = None) -> Run:
     folder = Place.at(url, storage_options)
     if run := _open(folder):
         return run
-    raise InputError(
-        f"There is no kscout run at {folder}: it has no {RESULT}. "
-        "Name the folder that was given to --out."
-    )
+    raise _no_run(folder)
+
+
+def list_runs(url: Location, storage_options: Options = None) -> list[dict[str, Any]]:
+    """Return a summary of each run that a folder keeps, newest first."""
+    folder = Place.at(url, storage_options)
+    if runs := history.kept_runs(folder):
+        return [run.summary() for run in runs]
+    raise _no_run(folder)
+
+
+def use_run(url: Location, run_id: str, storage_options: Options = None) -> Run:
+    """Make a kept run the current one, atomically, and return it."""
+    folder = Place.at(url, storage_options)
+    if not (runs := {run.id: run for run in history.kept_runs(folder)}):
+        raise _no_run(folder)
+    if run_id not in runs or not (run := _open(runs[run_id].place)):
+        raise InputError(f"{folder} keeps no run {run_id!r}. It has {listing(list(runs))}.")
+    if runs[run_id].place != folder:
+        check_output(url, storage_options)
+        make_current(folder, runs[run_id])
+    return run
 
 
 def previous_run(url: Location, storage_options: Options = None) -> Run | None:
     """The run that a new one at `url` would replace, if there is one that opens."""
+    return open_previous(Place.at(url, storage_options))
+
+
+def open_previous(folder: Place) -> Run | None:
+    """Return the run in a folder. One that does not open is logged, and counts as none."""
     try:
-        return _open(Place.at(url, storage_options))
+        return _open(folder)
     except InputError as error:
         logging.getLogger(__name__).warning("Not comparing with the previous run. %s", error)
         return None
+
+
+def _no_run(folder: Place) -> InputError:
+    return InputError(
+        f"There is no kscout run at {folder}: it has no {RESULT}. "
+        "Name the folder that was given to --out."
+    )
 
 
 def _open(folder: Place) -> Run | None:
@@ -130,7 +168,7 @@ def _open(folder: Place) -> Run | None:
 def _parse(folder: Place, result: dict[str, Any]) -> Run:
     check_version(result, str(folder / RESULT))
     file = folder / result.pop("files")["model"]
-    model, preprocessing, run_id = parse_model(file.read(), str(file))
+    model, preprocessing, spread, run_id = parse_model(file.read(), str(file))
     if run_id != result["run_id"]:
         raise ValueError(f"{RESULT} and {MODEL} are from different runs")
-    return Run(result, model, preprocessing)
+    return Run(result, model, preprocessing, spread)

@@ -65,7 +65,8 @@ def _join(files: list[Place], target: Place) -> None:
             writer.write_table(table)
 
 
-def _target(url: Location, options: Options) -> Place:
+def labels_file(url: Location, options: Options) -> Place:
+    """Return the file that `write_labels` writes for this address."""
     place = Place.at(url, options)
     if place.name.lower().endswith(_OTHER_FORMATS):
         raise InputError(
@@ -85,7 +86,7 @@ def _is_ours(file: Place) -> bool:
 
 def check_labels_output(url: Location, storage_options: Options = None) -> None:
     """Refuse at once a place where `write_labels` would overwrite or mix with other data."""
-    target = _target(url, storage_options)
+    target = labels_file(url, storage_options)
     target.parent.check_writable()
     if target.fs.exists(target.path) and not _is_ours(target):
         raise InputError(
@@ -109,7 +110,7 @@ def write_labels(parts: Sequence[Delayed], url: Location, storage_options: Optio
     system can replace atomically.
     """
     check_labels_output(url, storage_options)
-    target = _target(url, storage_options)
+    target = labels_file(url, storage_options)
     for stage in filter(is_abandoned, stages(target.parent, "labels")):
         discard(stage)
     with staging(target.parent, "labels") as stage:

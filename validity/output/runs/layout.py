@@ -6,6 +6,7 @@ RESULT, LABELS, MODEL, REPORT = "result.json", "labels", "model.npz", "report.ht
 ENTRIES = (RESULT, LABELS, MODEL, REPORT)
 
 PREFIX = "_kscout-"  # Parquet readers skip names that start with an underscore
+HISTORY = f"{PREFIX}history"
 PART_SUFFIX = ".kscout.parquet"
 ROWS_SUFFIX = ".kscout.arrow"  # a query's rows, kept while a run lasts
 MARK = b"kscout"  # a key in the schema metadata of every Parquet file that we write
@@ -20,9 +21,8 @@ SIGNATURES = {
 }
 SIGNATURE_BYTES = 512
 
-STAGE = re.compile(
-    rf"{PREFIX}(?P<kind>run|labels|rows)-(?P<id>(?P<time>\d{{8}}T\d{{6}}Z)-[0-9a-f]{{8}})"
-)
+RUN_ID = re.compile(r"(?P<time>\d{8}T\d{6}Z)-[0-9a-f]{8}")
+STAGE = re.compile(rf"{PREFIX}(?P<kind>run|labels|rows)-(?P<id>{RUN_ID.pattern})")
 
 
 def is_output(path: str) -> bool:

@@ -24,6 +24,7 @@ class Profile:
     means: Floats
     overall: Floats
     spread: Floats | None  # each column's standard deviation, if the rows were at hand
+    varied: Floats | None = None  # the share of sampled rows that differ from the column's median
 
     @classmethod
     def from_centers(cls, centers: Floats, sizes: Array) -> "Profile":
@@ -74,7 +75,8 @@ def survey(
     spread = np.sqrt((scatter + masses @ (means - overall) ** 2) / masses.sum())
     sample = sample.subset(sample.mass() > 0)
     glimpse = Glimpse(features(sample.X), sample.X, sample.labels[0])
-    return Profile(means, overall, spread), glimpse
+    varied = np.not_equal(sample.X, np.median(sample.X, axis=0)).mean(axis=0)
+    return Profile(means, overall, spread, varied), glimpse
 
 
 def _as_they_are(rows: Rows, weights: Any, labeller: Callable[[Floats], Array]) -> Dataset:

@@ -1,15 +1,21 @@
-"""Put a run's files in an output folder atomically, touching nothing that is not ours."""
+"""Put a run in an output folder and its history atomically, touching nothing that is not ours."""
 
+import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import locket
 
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.output import KEEP
+from prefect_kscout.validity.output.runs import history
 from prefect_kscout.validity.output.runs.layout import (
     ENTRIES,
+    HISTORY,
     LABELS,
     PREFIX,
     RESULT,
@@ -32,9 +38,9 @@ from prefect_kscout.validity.output.runs.swap import replace_entries
 
 _LOCK = ".kscout.lock"
 
-# Writes every file but result.json into a folder, and returns result.json's content. The second
-# argument is the prefix that the files will have, seen from result.json.
-Writer = Callable[[Place, str], bytes]
+Result = dict[str, Any]
+# Writes every file but result.json into a folder, and returns the result, whose `files` name them.
+Writer = Callable[[Place], Result]
 
 
 def check_output(url: Location, storage_options: Options = None) -> None:
@@ -48,52 +54,145 @@ def check_output(url: Location, storage_options: Options = None) -> None:
         _check_entries(folder)
 
 
-def publish(folder: Place, write: Writer) -> Place:
-    """Replace the run in `folder`, and return where its labels, model and report now are."""
-    with staging(folder, "run") as stage:
-        if folder.is_local:
-            _publish_by_swap(folder, stage, write)
-            return folder
-        _publish_by_pointer(folder, stage, write)
-        return stage
+def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Place:
+    """Add a run to the folder's history and, unless its result is `held`, make it current.
 
-
-def _publish_by_swap(folder: Place, stage: Place, write: Writer) -> None:
-    new = stage / "new"
+    Returns where its labels, model and report now are.
+    """
+    kept = folder / HISTORY / run_id
+    if folder.is_local:
+        with _local_stage(folder) as stage:
+            (written := stage / "written").make_folder()
+            (written / RESULT).write(_text(result := write(written)))
+            with _locked(folder):
+                _check_entries(folder)
+                _adopt_current(folder, stage)
+                _move_in(written, kept, stage)
+                if not result.get("held"):
+                    _swap_in(folder, kept, result, stage)
+                for run in history.surplus(history.kept_runs(folder), keep, result):
+                    os.rename(run.place.path, (stage / run.id).path)  # gone whole, or not at all
+        return kept if result.get("held") else folder
+    is_new = history.read_result(kept) is None
     try:
-        new.make_folder()
-        (new / RESULT).write(write(new, ""))
-        with _locked(folder):
-            _check_entries(folder)
-            _keep_hidden_files(folder / LABELS, new / LABELS)
-            replace_entries(Path(folder.path), Path(stage.path), ENTRIES)
-            for other in filter(is_abandoned, stages(folder, "run")):
-                discard(other)
-    finally:
-        # If even putting things back failed, the folder's links still lead into the stage.
-        if not any(stage.name in _link_text(folder / name) for name in ENTRIES):
-            discard(stage)
-
-
-def _publish_by_pointer(folder: Place, stage: Place, write: Writer) -> None:
-    try:
-        result = write(stage, f"{stage.name}/")
+        kept.make_folder()
+        result = write(kept)
         _check_entries(folder)
+        _adopt_current(folder, None)
     except BaseException:
-        discard(stage)
+        if is_new:
+            discard(kept)
         raise
-    (folder / RESULT).write(result)
-    (stage / FINISHED).write(b"")
-    # Listed before the pointer is read: a finished run that is not current never will be again.
-    finished = list(filter(is_abandoned, stages(folder, "run")))
-    pointer = (folder / RESULT).read()
-    for other in finished:
-        if f'"{other.name}/'.encode() not in pointer:
-            discard(other)
+    (kept / RESULT).write(_text(result))
+    if not result.get("held"):
+        _point_at(folder, kept, result)
+    (kept / FINISHED).write(b"")
+    _prune_store(folder, keep, result)
+    return kept
+
+
+def make_current(folder: Place, run: history.Kept) -> None:
+    """Make a kept run the folder's current one. If it was held, it no longer is."""
+    result = run.result | {"held": []} if run.result.get("held") else run.result
+    if not folder.is_local:
+        _check_entries(folder)
+        _adopt_current(folder, None)
+        _point_at(folder, run.place, result)
+        (run.place / RESULT).write(_text(result))
+        return
+    with _local_stage(folder) as stage, _locked(folder):
+        _check_entries(folder)
+        _adopt_current(folder, stage)
+        _swap_in(folder, run.place, result, stage)
+        (stage / RESULT).write(_text(result))
+        os.replace((stage / RESULT).path, (run.place / RESULT).path)
+
+
+def _text(result: Result) -> bytes:
+    return json.dumps(result, indent=2, allow_nan=False).encode()
+
+
+@contextmanager
+def _local_stage(folder: Place) -> Iterator[Place]:
+    with staging(folder, "run") as stage:
+        try:
+            yield stage
+        finally:
+            with _locked(folder):
+                # After a kill or a failure, the folder's links may still lead into a stage.
+                links = [_link_text(folder / name) for name in ENTRIES]
+                for each in (*filter(is_abandoned, stages(folder, "run")), stage):
+                    if not any(each.name in link for link in links):
+                        discard(each)
+
+
+def _swap_in(folder: Place, kept: Place, result: Result, stage: Place) -> None:
+    _copy_run(kept, result, stage / "new")
+    _keep_hidden_files(folder / LABELS, stage / "new" / LABELS)
+    replace_entries(Path(folder.path), Path(stage.path), ENTRIES)
+
+
+def _move_in(written: Place, kept: Place, stage: Place) -> None:
+    kept.parent.make_folder()
+    with suppress(FileNotFoundError):  # present if the same run is saved again
+        os.rename(kept.path, (stage / f"replaced-{kept.name}").path)
+    os.rename(written.path, kept.path)
+
+
+def _adopt_current(folder: Place, stage: Place | None) -> None:
+    """Copy the current run into the history if it is not there, as one of format 1 is not."""
+    if not (result := history.read_result(folder)):
+        return
+    kept = folder / HISTORY / result["run_id"]
+    with suppress(FileNotFoundError):  # a run that lacks a file is not worth keeping
+        if history.read_result(kept) is None:
+            _copy_run(folder, result, stage / "adopted" if stage else kept)
+            if stage:
+                _move_in(stage / "adopted", kept, stage)
+
+
+def _copy_run(source: Place, result: Result, target: Place) -> None:
+    """Copy a run's files under their usual names, result.json last."""
+    target.make_folder()
+    names = {kind: path.rpartition("/")[2] for kind, path in result["files"].items()}
+    for kind, name in names.items():
+        entry = source / result["files"][kind]
+        if name == LABELS:
+            (target / LABELS).make_folder()
+            for part in filter(is_part, entry.names()):
+                _link_or_copy(entry / part, target / LABELS / part)
+        elif name in SIGNATURES:
+            (target / name).write(entry.read())
+    (target / RESULT).write(_text(result | {"files": names}))
+
+
+def _link_or_copy(file: Place, target: Place) -> None:
+    if file.is_local:
+        with suppress(OSError):  # some file systems have no hard links
+            os.link(file.path, target.path)
+            return
+    file.fs.cp_file(file.path, target.path)
+
+
+def _point_at(folder: Place, kept: Place, result: Result) -> None:
+    files = {kind: f"{HISTORY}/{kept.name}/{name}" for kind, name in result["files"].items()}
+    (folder / RESULT).write(_text(result | {"files": files}))
     # A local run folder that was uploaded here has its files beside result.json.
     labels = folder / LABELS
     stale = [folder / name for name in folder.names() if name in SIGNATURES and name != RESULT]
     delete_ours([*stale, *(labels / n for n in filter(is_part, labels.names()))])
+
+
+def _prune_store(folder: Place, keep: int, saved: Result) -> None:
+    # Listed before the pointer is read: a run that is not finished may yet become current.
+    finished = list(filter(is_abandoned, [*history.kept_folders(folder), *stages(folder, "run")]))
+    runs = history.kept_runs(folder)
+    wanted = {run.id for run in runs} - {run.id for run in history.surplus(runs, keep, saved)}
+    pointer = str((history.read_result(folder) or {}).get("files"))
+    for place in finished:
+        if place.name not in wanted and place.name not in pointer:
+            delete_ours([place / RESULT])  # first, so that the history lists only whole runs
+            discard(place)
 
 
 def _locked(folder: Place) -> "locket._Locker":

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,14 @@ from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.comparison import compare, preprocessing_changes
 from prefect_kscout.validity.output.runs.density import Density, estimate_density
+from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign, measure_spread
 from prefect_kscout.validity.output.runs.layout import GENERATOR
 from prefect_kscout.validity.output.runs.prediction import predict
 from prefect_kscout.validity.output.runs.profile import Glimpse, Profile, survey
 from prefect_kscout.validity.output.runs.store import new_id
 from prefect_kscout.validity.result import Selection, strict_json
+
+_TIMELINE = 90  # runs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +34,7 @@ class Run:
     result: dict[str, Any]
     model: Model
     preprocessing: Preprocessing | None
+    spread: Spread | None = None  # known if the training rows were at hand
     density: Density | None = None  # not saved, except as the report's picture
     figures: dict[str, bytes | None] = field(default_factory=dict)  # PNGs already drawn
 
@@ -60,6 +64,11 @@ class Run:
         comparison: dict[str, Any] | None = self.result["comparison"]
         return comparison
 
+    @property
+    def held(self) -> list[str]:
+        """Why the run is not to become current; empty if it is."""
+        return list(self.result.get("held", ()))
+
     @cached_property
     def profile(self) -> Profile:
         return Profile.from_dict(self.result["profile"])
@@ -68,6 +77,11 @@ class Run:
     def predict_features(self) -> Callable[[Array], Array]:
         """A function from preprocessed rows to cluster ids, light enough to send to workers."""
         return self.model.predict
+
+    @property
+    def assign_features(self) -> Callable[[Array], Assignment]:
+        """Like `predict_features`, with each row's distance and margin."""
+        return partial(assign, self.model, self.spread)
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X, which is in the original columns and units.
@@ -95,11 +109,13 @@ def build_run(
     preprocessing: Preprocessing | None = None,
     context: Mapping[str, Any] | None = None,
     previous: Run | None = None,
+    next_id: int | None = None,
 ) -> Run:
     """Describe the selection's clusters in one pass, and match their ids to `previous`.
 
     `originals` are the rows that were clustered, before `preprocessing`. `context` joins the
-    result; its warnings and timings join the selection's.
+    result; its warnings and timings join the selection's. If `previous` is of the same job,
+    `next_id` is the least id that the job has never used.
     """
     began, context = time.perf_counter(), dict(context or {})
     glimpse = None
@@ -111,7 +127,7 @@ def build_run(
         **GENERATOR,
         **selection.to_dict(),
         "run_id": new_id(),
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "scaling": preprocessing.scale if preprocessing else "none",
         **context,
         "columns": list(preprocessing.columns) if preprocessing else selection.columns,
@@ -120,12 +136,13 @@ def build_run(
         "cluster_ids": list(range(selection.n_clusters)),
         "profile": profile.to_dict(),
         "comparison": None,
+        "held": [],
     }
     run = Run(strict_json(result), selection.model, preprocessing)
     ids = np.arange(run.n_clusters)
     if previous:
         try:
-            ids, comparison = compare(previous, run, glimpse)
+            ids, comparison = compare(previous, run, glimpse, next_id)
             run.result["comparison"] = comparison
             run.result["warnings"] += preprocessing_changes(comparison, run.result["scaling"])
             run = _renumbered(run, ids)
@@ -133,9 +150,21 @@ def build_run(
             run.warn(
                 "comparison_failed", "Cluster ids were not matched to the previous run's", error
             )
-    run = _with_density(run, glimpse, ids) if glimpse else run
+    run.result["next_cluster_id"] = max(next_id or 0, max(run.cluster_ids) + 1)
+    earlier = _timeline(previous) if previous and next_id is not None else []
+    run.result["timeline"] = [*earlier, *_timeline(run)][-_TIMELINE:]
+    if glimpse:
+        sizes = np.array(run.result["sizes"])
+        spread = measure_spread(run.model, glimpse.features, ids[glimpse.labels], sizes)
+        run = _with_density(replace(run, spread=spread), glimpse, ids)
     run.result["timings"]["describe"] = time.perf_counter() - began
     return run
+
+
+def _timeline(run: Run) -> list[dict[str, Any]]:
+    """The job's clusters at each run up to this one, or this one's alone if none are recorded."""
+    point = {key: run.result[key] for key in ("run_id", "created", "cluster_ids", "sizes")}
+    return list(run.result.get("timeline", [point]))
 
 
 def _renumbered(run: Run, ids: Array) -> Run:

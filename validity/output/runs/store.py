@@ -148,7 +148,7 @@ def stages(folder: Place, kind: str) -> list[Place]:
 def is_abandoned(stage: Place) -> bool:
     """Whether the process that made this staging folder is done with it, or dead."""
     if not stage.is_local:
-        started = datetime.fromisoformat(stage.name.split("-")[2])
+        started = datetime.fromisoformat(stage.name.split("-")[-2])
         return (stage / FINISHED).is_file() or datetime.now(UTC) - started > ABANDONED_AFTER
     try:
         with locket.lock_file(_lock_of(stage), timeout=0):

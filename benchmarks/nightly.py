@@ -1,0 +1,97 @@
+"""How a nightly job behaves on real data: steadiness, new classes, and outliers at prediction.
+
+    python benchmarks/nightly.py FOLDER               # FAMILY/NAME.npz with X and y
+    python benchmarks/nightly.py FOLDER --afresh      # the same nights, each with --force
+    python benchmarks/nightly.py FOLDER --outliers
+
+Each night is a fresh sample of half a set's rows, and of 4,000 at most. On one more night, a tenth
+of the rows are a new class: the largest class, moved away by the width of the data.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from accuracy_real import as_frame, read_sets
+
+from prefect_kscout.tasks import select_table
+from prefect_kscout.validity.output.runs import Run
+
+SETS = ["pendigits", "satimage", "dry_bean", "optdigits", "segment"]
+OUTLIER_SETS = [*SETS, "shuttle", "mnist", "clinc150_k12", "clinc150_k20", "clinc150_k30"]
+MOST_ROWS, NEW_SHARE = 4_000, 0.1
+
+
+def nights(family: str, X: np.ndarray, y: np.ndarray, count: int, seed: int = 0, **options) -> dict:
+    """Return each night's count, the nights that changed, and whether a new class was reported."""
+    rng, size = np.random.default_rng(seed), min(len(X) // 2, MOST_ROWS)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def night(rows: np.ndarray) -> Run:
+            frame = as_frame(family, rows)
+            return select_table(frame, job="nightly", cache=folder, resume=False, **options)
+
+        runs = [night(rng.choice(X, size, replace=False)) for _ in range(count + 1)]
+        new = new_class(X, y, round(NEW_SHARE * size), rng)
+        last = night(np.vstack([rng.choice(X, size - len(new), replace=False), new]))
+    counts = [run.n_clusters for run in runs]
+    found = np.isin(last.predict(as_frame(family, new)), last.comparison["new_clusters"])
+    return {
+        "counts": counts,
+        "count changes": int(np.count_nonzero(np.diff(counts))),
+        "changed events": sum(run.comparison["changed"] for run in runs[1:]),
+        "held": sum(bool(run.held) for run in [*runs, last]),
+        "new class reported": bool(found.mean() > 0.9),
+    }
+
+
+def new_class(X: np.ndarray, y: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    names, sizes = np.unique(y, return_counts=True)
+    rows = rng.choice(X[y == names[sizes.argmax()]], size, replace=size > sizes.max())
+    low, high = np.quantile(X, [0.05, 0.95], axis=0)
+    return (rows + high - low).astype(X.dtype)
+
+
+def outliers(family: str, X: np.ndarray, y: np.ndarray, seed: int = 0, **options) -> dict:
+    """Return the share of outliers in held-out rows, and in a quarter of the classes, unseen."""
+    rng = np.random.default_rng(seed)
+    names = rng.permutation(np.unique(y))
+    is_unseen = np.isin(y, names[: max(1, len(names) // 4)])
+    seen = rng.permutation(X[~is_unseen])
+    training, held_out = np.split(seen, [len(seen) * 7 // 10])
+    run = select_table(as_frame(family, training), resume=False, **options)
+
+    def share(rows: np.ndarray) -> float:
+        if family != "embeddings":
+            rows = as_frame(family, rows)[run.columns].to_numpy()
+        return round(
+            float(run.assign_features(run.preprocessing.transform(rows)).outlier.mean()), 4
+        )
+
+    shares = {"held out": share(held_out), "unseen": share(X[is_unseen])}
+    return {"algorithm": run.result["algorithm"], "c": run.n_clusters, **shares}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", metavar="NAME")
+    parser.add_argument("--nights", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--afresh", action="store_true")
+    parser.add_argument("--outliers", action="store_true")
+    options = parser.parse_args()
+    wanted = options.sets or (OUTLIER_SETS if options.outliers else SETS)
+    for family, name, X, (y, *_) in read_sets(options.folder):
+        if name not in wanted:
+            continue
+        if options.outliers:
+            found = outliers(family, X, y, options.seed)
+        else:
+            found = nights(family, X, y, options.nights, options.seed, force=options.afresh)
+        print(f"{name}:", "; ".join(f"{key} {value}" for key, value in found.items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()

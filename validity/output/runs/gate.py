@@ -1,0 +1,56 @@
+"""Whether a run's input looks broken beside that of the job's last good run."""
+
+from collections.abc import Collection
+
+from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.runs.run import Run
+
+_FEWEST_ROWS = 0.5  # as a share of the last good run's
+# A column that should differ from its usual value in fewer rows may be constant by chance.
+_FEWEST_VARIED = 10
+
+
+def reasons_to_hold(good: Run, run: Run, unusable: Collection[str]) -> list[str]:
+    """Return a phrase for each sign of broken input. Other clusters are no such sign.
+
+    `unusable` are the reasons for leaving a column out that speak of its values, not of a choice.
+    """
+    now, before = run.result["n_rows"], good.result["n_rows"]
+    reasons = []
+    if now < _FEWEST_ROWS * before:
+        reasons.append(f"there are {now:,} usable rows, under half of the {before:,} before")
+    faults: dict[str, list[str]] = {}
+    left_out, constant = run.result.get("left_out", {}), _constant(run)
+    used, varied = _inputs(run), _varied(good, now)
+    for name in _inputs(good):
+        if name in used:
+            fault = "constant" if name in constant else None
+        elif name in left_out:
+            fault = left_out[name] if left_out[name] in unusable else None
+        else:
+            fault = "gone"
+        if fault and (fault != "constant" or name in varied):
+            faults.setdefault(fault, []).append(name)
+    return reasons + [f"used columns are now {k}: {listing(v)}" for k, v in faults.items()]
+
+
+def _inputs(run: Run) -> dict[str, slice]:
+    """Each input column's place among the run's columns."""
+    widths = run.preprocessing.inputs if run.preprocessing else dict.fromkeys(run.columns, 1)
+    places, start = {}, 0
+    for name, width in widths.items():
+        places[name] = slice(start, start := start + width)
+    return places
+
+
+def _constant(run: Run) -> set[str]:
+    if (spread := run.profile.spread) is None:
+        return set()
+    return {name for name, place in _inputs(run).items() if not spread[place].any()}
+
+
+def _varied(good: Run, n_rows: int) -> set[str]:
+    """The columns that chance would not leave constant in so many rows."""
+    if (shares := good.profile.varied) is None:
+        return _inputs(good).keys() - _constant(good)
+    return {n for n, at in _inputs(good).items() if shares[at].max() * n_rows >= _FEWEST_VARIED}

@@ -1,0 +1,72 @@
+"""The runs that an output folder keeps. Each is a whole run folder, the current one included."""
+
+import json
+from typing import Any, NamedTuple
+
+from prefect_kscout.validity.output.runs.layout import HISTORY, RESULT, RUN_ID
+from prefect_kscout.validity.output.runs.store import Place
+
+CURRENT, HELD, EARLIER = "current", "held", "earlier"
+
+
+class Kept(NamedTuple):
+    place: Place
+    result: dict[str, Any]
+    status: str
+
+    @property
+    def id(self) -> str:
+        return str(self.result["run_id"])
+
+    def summary(self) -> dict[str, Any]:
+        """A row of `kscout history`."""
+        shown = ("run_id", "created", "job", "n_clusters", "n_rows", "clarity")
+        return {name: self.result.get(name) for name in shown} | {
+            "agreement": (self.result.get("comparison") or {}).get("agreement"),
+            "status": self.status,
+            "held": self.result.get("held", []),
+        }
+
+
+def read_result(folder: Place) -> dict[str, Any] | None:
+    """Return a folder's result.json, or None if it is absent or damaged."""
+    try:
+        result = json.loads((folder / RESULT).read())
+        is_whole = RUN_ID.fullmatch(result["run_id"]) and result["created"] and result["files"]
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+    except (LookupError, TypeError, ValueError):
+        return None
+    return dict(result) if is_whole else None
+
+
+def kept_folders(folder: Place) -> list[Place]:
+    """Return the folders in the history, those that are still being written included."""
+    return [
+        folder / HISTORY / name for name in filter(RUN_ID.fullmatch, (folder / HISTORY).names())
+    ]
+
+
+def kept_runs(folder: Place) -> list[Kept]:
+    """Return the folder's runs, newest first."""
+    runs = {}
+    for place in kept_folders(folder):
+        if (result := read_result(place)) and result["run_id"] == place.name:
+            runs[place.name] = Kept(place, result, HELD if result.get("held") else EARLIER)
+    if current := read_result(folder):  # of format version 1, it has no copy in the history
+        copy = runs.get(current["run_id"], Kept(folder, current, CURRENT))
+        runs[copy.id] = copy._replace(status=CURRENT)
+    return sorted(runs.values(), key=lambda run: (run.result["created"], run.id), reverse=True)
+
+
+def last_good(runs: list[Kept]) -> Kept | None:
+    """Return the current one of these runs, or else the newest that was not held."""
+    good = [run for run in runs if run.status != HELD]
+    return next((run for run in good if run.status == CURRENT), good[0] if good else None)
+
+
+def surplus(runs: list[Kept], keep: int, saved: dict[str, Any]) -> list[Kept]:
+    """Return the runs to delete once the result `saved` has joined them."""
+    good = last_good([run for run in runs if run.result.get("job_key") == saved.get("job_key")])
+    spared = {saved["run_id"], good and good.id}
+    return [run for run in runs[keep:] if run.status != CURRENT and run.id not in spared]
