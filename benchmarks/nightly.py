@@ -3,6 +3,7 @@
     python benchmarks/nightly.py FOLDER               # FAMILY/NAME.npz with X and y
     python benchmarks/nightly.py FOLDER --afresh      # the same nights, each with --force
     python benchmarks/nightly.py FOLDER --outliers
+    python benchmarks/nightly.py --groups 300         # --by against a loop over select
 
 Each night is a fresh sample of half a set's rows, and of 4,000 at most. On one more night, a tenth
 of the rows are a new class: the largest class, moved away by the width of the data.
@@ -10,12 +11,14 @@ of the rows are a new class: the largest class, moved away by the width of the d
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from accuracy_real import as_frame, read_sets
 
 from prefect_kscout.tasks import select_table
+from prefect_kscout.validity import select
 from prefect_kscout.validity.output.runs import Run
 
 SETS = ["pendigits", "satimage", "dry_bean", "optdigits", "segment"]
@@ -73,15 +76,43 @@ def outliers(family: str, X: np.ndarray, y: np.ndarray, seed: int = 0, **options
     return {"algorithm": run.result["algorithm"], "c": run.n_clusters, **shares}
 
 
+def groups(count: int, seed: int = 0) -> dict:
+    """Return the seconds for groups of 2,000 rows in 8 columns, in a loop and with `by`."""
+    rng = np.random.default_rng(seed)
+    centers = (rng.uniform(0, 12, (rng.integers(2, 7), 8)) for _ in range(count))
+    sets = [rng.choice(each, 2_000) + rng.normal(size=(2_000, 8)) for each in centers]
+    frame = as_frame("tables", np.vstack(sets)).assign(group=np.arange(count).repeat(2_000))
+    select(sets[0])  # compiles the kernels, if need be
+    began = time.perf_counter()
+    looped = [select(X).n_clusters for X in sets]
+    between = time.perf_counter()
+    found = select_table(frame, by="group", scale="none").result["groups"]  # as select scales none
+    return {
+        "loop": f"{between - began:.1f} s",
+        "by": f"{time.perf_counter() - between:.1f} s",
+        "same counts": sum(found[str(i)]["n_clusters"] == c for i, c in enumerate(looped)),
+    }
+
+
+def show(name: str, found: dict) -> None:
+    print(f"{name}:", "; ".join(f"{key} {value}" for key, value in found.items()), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--groups", type=int, metavar="N")
     parser.add_argument("--sets", nargs="+", metavar="NAME")
     parser.add_argument("--nights", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--afresh", action="store_true")
     parser.add_argument("--outliers", action="store_true")
     options = parser.parse_args()
+    if options.groups:
+        show(f"{options.groups} groups", groups(options.groups, options.seed))
+        return
+    if not options.folder:
+        parser.error("give FOLDER or --groups")
     wanted = options.sets or (OUTLIER_SETS if options.outliers else SETS)
     for family, name, X, (y, *_) in read_sets(options.folder):
         if name not in wanted:
@@ -90,7 +121,7 @@ def main() -> None:
             found = outliers(family, X, y, options.seed)
         else:
             found = nights(family, X, y, options.nights, options.seed, force=options.afresh)
-        print(f"{name}:", "; ".join(f"{key} {value}" for key, value in found.items()), flush=True)
+        show(name, found)
 
 
 if __name__ == "__main__":

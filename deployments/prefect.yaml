@@ -38,6 +38,7 @@ deployments:
           source: {__prefect_kind: jinja, template: "{{ event.payload.source }}"}
     parameters:
       out: /data/kscout/latest
+      # Add `force: true` if the events name unrelated tables: each is judged against the last.
 
   - <<: *flow
     name: cluster-scale

@@ -50,6 +50,7 @@ def select_clusters(
     job: str | None = None,
     keep: int = KEEP,
     force: bool = False,
+    by: str | None = None,
 ) -> Choice:
     """Find how many clusters a table has.
 
@@ -88,6 +89,7 @@ def select_clusters(
         job: Names the artifacts, events and history. By default, the deployment or the source.
         keep: How many runs the history holds.
         force: Ignore the previous clusters, and publish a run that would be held.
+        by: A column with a group for each value. Each group gets its own answer.
     """
     run, files = pipelines.select(make_job(**locals()), as_task)
     return publish_run(run, files)

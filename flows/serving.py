@@ -42,7 +42,7 @@ def serve_selection(
     whole = {shown[key]: url for key, url in parameters.items() if shown[key] is not url}
     os.environ[SECRET_URLS] = json.dumps(whole)  # inherited by the process of each run
     # The digest keeps two jobs whose files share a name from replacing each other.
-    selectors = [shown[key] for key in ("filter", "query", "job") if shown.get(key)]
+    selectors = [shown[key] for key in ("filter", "query", "by", "job") if shown.get(key)]
     job = repr([os.getcwd(), shown.get("source"), shown.get("out"), on_event, *selectors])
     usual = f"{short_name(shown.get('source') or str(on_event))}-{crc32(job.encode()):08x}"
 

@@ -14,7 +14,7 @@ DRIFTED = "kscout.prediction.drifted"
 
 _OF_CHOICE = {
     *("run_id", "n_clusters", "previous_n_clusters", "previous", "algorithm", "clarity", "files"),
-    *("cluster_ids", "sizes"),
+    *("cluster_ids", "sizes", "n_groups"),
 }
 _NO_COMPARISON: dict[str, Any] = {
     "changed": False,
@@ -23,13 +23,14 @@ _NO_COMPARISON: dict[str, Any] = {
     "max_drift": None,
     "new_clusters": [],
     "gone_clusters": [],
+    **dict.fromkeys(("n_changed_groups", "n_new_groups", "n_gone_groups")),
 }
 
 
 def announce_choice(choice: Choice, comparison: Mapping[str, Any] | None) -> None:
     """Emit `held`, or else `chosen` and, if the clusters differ from the last run's, `changed`."""
     payload = choice.model_dump(include=_OF_CHOICE)
-    payload |= {name: (comparison or _NO_COMPARISON)[name] for name in _NO_COMPARISON}
+    payload |= {name: (comparison or {}).get(name, usual) for name, usual in _NO_COMPARISON.items()}
     if choice.held:
         _emit(HELD, choice, payload | {"held": choice.held, "message": choice.held_message})
         return

@@ -40,7 +40,7 @@ def name_job(
                 f"--job is {given!r}. Give up to {_LONGEST} letters, digits, dots, dashes, "
                 "underscores or spaces, starting with a letter or a digit."
             )
-        return JobName(short_name(given), _digest(short_name(given)), rows_key)
+        return JobName(short_name(given), _digest([short_name(given), options.get("by")]), rows_key)
     name = short_name(deployment or source) + (f"-{_digest(selectors)[:8]}" if selectors else "")
     return JobName(name, _digest(name) if deployment else rows_key, rows_key)
 

@@ -1,22 +1,33 @@
 """What a job's earlier runs mean for a new one: its ids, its view, its model and the gate."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
 
 from prefect_kscout.tasks.job import Job
-from prefect_kscout.tasks.reading.choice import REASONS, UNUSABLE
+from prefect_kscout.tasks.reading.choice import FEW_VALUED, REASONS, UNUSABLE
 from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs import Run, history
+from prefect_kscout.validity.output.runs import GroupedRun, Run, history
 from prefect_kscout.validity.output.runs.folder import open_previous
 from prefect_kscout.validity.output.runs.gate import reasons_to_hold
 from prefect_kscout.validity.output.runs.store import Place
 from prefect_kscout.validity.result import strict_json
 
 # A run with another value of one of these asks another question, so the old answer has no claim.
-_QUESTION = ("clusters", "algorithm", "rule", "sigma", "metric", "weight", "scale", "pca")
+_QUESTION = (
+    "clusters",
+    "algorithm",
+    "rule",
+    "sigma",
+    "metric",
+    "weight",
+    "scale",
+    "pca",
+    "columns",
+)
 
 
 # Not a dataclass, which Prefect would search at every task.
@@ -26,18 +37,37 @@ class Past:
     `competes`, its view and its model are candidates."""
 
     def __init__(
-        self, previous: Run | None = None, next_id: int | None = None, competes: bool = False
+        self,
+        previous: Run | GroupedRun | None = None,
+        next_id: int | None = None,
+        competes: bool = False,
+        group_next_ids: Mapping[str, int] | None = None,
     ) -> None:
         self.previous, self.next_id, self.competes = previous, next_id, competes
+        self.group_next_ids = group_next_ids or {}
 
     @property
-    def good(self) -> Run | None:
+    def single(self) -> Run | None:
+        """The previous run, if it has no groups."""
+        return self.previous if isinstance(self.previous, Run) else None
+
+    @property
+    def grouped(self) -> GroupedRun | None:
+        """The job's last good run, if it has groups."""
+        return self.good if isinstance(self.good, GroupedRun) else None
+
+    def of_group(self, name: str) -> "Past":
+        previous = self.grouped.groups.get(name) if self.grouped else None
+        return Past(previous, self.group_next_ids.get(name), self.competes)
+
+    @property
+    def good(self) -> Run | GroupedRun | None:
         """The previous run, if it is of the same job."""
         return None if self.next_id is None else self.previous
 
     @property
     def view(self) -> Preprocessing | None:
-        return self.previous.preprocessing if self.previous and self.competes else None
+        return self.single.preprocessing if self.single and self.competes else None
 
     @property
     def dispensable(self) -> list[str]:
@@ -48,12 +78,20 @@ class Past:
         accepted = [name for name, reason in left_out.items() if reason == REASONS["missing"]]
         return [*self.good.preprocessing.inputs, *accepted]
 
+    @property
+    def was_used(self) -> dict[str, bool]:
+        """True for the previous features, and False for the columns that had too few values."""
+        if not (self.competes and self.good and self.good.preprocessing):
+            return {}
+        unused = (name for name, why in self.good.result["left_out"].items() if why in FEW_VALUED)
+        return dict.fromkeys(unused, False) | dict.fromkeys(self.good.preprocessing.inputs, True)
+
     def model_for(self, view: Preprocessing) -> Model | None:
         """The previous model, with its clusters counted from 0, if `view` gives its features."""
-        if not (self.previous and self.view and self.view.has_features_of(view)):
+        if not (self.single and self.view and self.view.has_features_of(view)):
             return None
-        ids = self.previous.cluster_ids
-        return self.previous.model.renumbered(np.searchsorted(ids, np.arange(max(ids) + 1)))
+        ids = self.single.cluster_ids
+        return self.single.model.renumbered(np.searchsorted(ids, np.arange(max(ids) + 1)))
 
 
 def read_past(job: Job) -> Past:
@@ -65,15 +103,18 @@ def read_past(job: Job) -> Past:
     if not (last and (good := open_previous(last.place))):
         return Past(open_previous(folder))
     # Held and rolled-back runs count, since their labels may have been read.
-    next_id = max(
-        run.result.get("next_cluster_id") or max(run.result["cluster_ids"]) + 1 for run in own
-    )
+    next_id, group_next_ids = 0, dict[str, int]()
+    for result in (run.result for run in own):
+        highest = max(result.get("cluster_ids", [-1]))
+        next_id = max(next_id, result.get("next_cluster_id", highest + 1))
+        for name, unused in result.get("next_cluster_ids", {}).items():
+            group_next_ids[name] = max(unused, group_next_ids.get(name, 0))
     asked, before = strict_json(asdict(job.settings) | asdict(job.table)), good.result["settings"]
     is_same_question = all(asked[name] == before.get(name) for name in _QUESTION)
-    return Past(good, next_id, is_same_question and not job.force)
+    return Past(good, next_id, is_same_question and not job.force, group_next_ids)
 
 
-def hold_if_broken(job: Job, past: Past, run: Run) -> None:
+def hold_if_broken(job: Job, past: Past, run: Run | GroupedRun) -> None:
     """Mark the run as held, with the reasons and the remedy, if its input looks broken."""
     if job.force or not (past.good and job.history):
         return

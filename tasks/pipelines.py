@@ -13,7 +13,7 @@ from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.report import scores_rows
-from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.result import FORMAT_VERSION
 
 P = ParamSpec("P")
@@ -41,7 +41,7 @@ def directly(step: Callable[P, R]) -> Callable[P, R]:
     return retried
 
 
-def select_table(source: Any, **options: Any) -> Run:
+def select_table(source: Any, **options: Any) -> Run | GroupedRun:
     """Do what `kscout run --no-prefect` does, and return the run. Its `result` is the JSON.
 
     `source` is a path, a URL, a pandas, Dask or Polars DataFrame or an Arrow table. `options` are
@@ -60,12 +60,16 @@ def job_without_blocks(source: Any, **options: Any) -> Job:
     return build_job(source, **options)
 
 
-def select(job: Job, call: Call = directly) -> tuple[Run, dict[str, str]]:
+def select(job: Job, call: Call = directly) -> tuple[Run | GroupedRun, dict[str, str]]:
     """Return the run and the addresses of its files."""
     with _read(job, call) as data:
-        fitted = call(steps.fit_candidates)(data)
-        chosen = call(steps.score_candidates)(data, fitted)
-        run = call(steps.describe_clusters)(data, chosen)
+        run: Run | GroupedRun
+        if job.table.by:
+            run = call(steps.select_groups)(data)
+        else:
+            fitted = call(steps.fit_candidates)(data)
+            chosen = call(steps.score_candidates)(data, fitted)
+            run = call(steps.describe_clusters)(data, chosen)
         return run, call(steps.write_run)(data, run)
 
 

@@ -16,14 +16,14 @@ from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.output.runs import GroupedRun, Run
 
 PROGRESS_SECONDS = 1.0
 PROGRESS_PATIENCE = 5.0  # for the last update, which a dead server would hold up for a minute
 
 
 @as_task
-def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
+def publish_run(run: Run | GroupedRun, files: Mapping[str, str] | None = None) -> Choice:
     """Publish the summary, the scores and the events, and return the result.
 
     A held run then raises `RunHeld`.
@@ -38,15 +38,16 @@ def publish_run(run: Run, files: Mapping[str, str] | None = None) -> Choice:
     return choice
 
 
-def _publish_choice(run: Run, choice: Choice) -> None:
+def _publish_choice(run: Run | GroupedRun, choice: Choice) -> None:
     held = "held-" if run.held else ""  # so that the job's latest artifacts stay the good run's
     with _optional("summary", choice.warnings):
         markdown = report.to_markdown(run)
         _summary(f"{choice.job}-{held}summary", markdown, f"Clusters: {run.n_clusters}")
     choice.warnings += [each for each in run.warnings if each not in choice.warnings]  # of figures
-    with _optional("table of scores", choice.warnings):
-        key, rows = f"kscout-{choice.job}-{held}scores", report.score_rows(run)
-        artifacts.create_table_artifact(rows, key, "Every index for every count")
+    if isinstance(run, Run):
+        with _optional("table of scores", choice.warnings):
+            key, rows = f"kscout-{choice.job}-{held}scores", report.score_rows(run)
+            artifacts.create_table_artifact(rows, key, "Every index for every count")
     with _optional("event", choice.warnings):
         events.announce_choice(choice, run.comparison)
     get_run_logger().info("Chose c = %d. %s", run.n_clusters, choice.explanation)

@@ -44,7 +44,11 @@ class Result(BaseModel):
 
 
 class Choice(Result):
-    """The result of `select_clusters`."""
+    """The result of `select_clusters`.
+
+    With `by`, `n_clusters` is the sum over the groups and `clarity` the least. Each group's own
+    result is in `details["groups"]`.
+    """
 
     run_id: str = ""
     n_clusters: int
@@ -52,12 +56,14 @@ class Choice(Result):
     rule: str
     clarity: str
     explanation: str
-    runner_up: int | None
-    picks: dict[str, int | None]
-    estimated_picks: list[str]
+    by: str | None = None
+    n_groups: int | None = None
+    runner_up: int | None = None
+    picks: dict[str, int | None] = {}
+    estimated_picks: list[str] = []
     columns: list[str]
-    cluster_ids: list[int]
-    sizes: list[int]
+    cluster_ids: list[int] = []
+    sizes: list[int] = []
     previous_n_clusters: int | None
     previous: str | None = None  # whether the previous clusters were "kept" or "replaced"
     held: list[str] = []  # why the run did not become the current one

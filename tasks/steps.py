@@ -11,9 +11,9 @@ from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.cluster import reconnecting
 from prefect_kscout.tasks.job import InMemory, Job
 from prefect_kscout.tasks.naming import short_name
+from prefect_kscout.tasks.opening import open_input, plan_prediction
 from prefect_kscout.tasks.past import Past, hold_if_broken, read_past
 from prefect_kscout.tasks.progress import share
-from prefect_kscout.tasks.reading import TableOptions
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.validity import selection
 from prefect_kscout.validity.clustering.candidates import Model
@@ -21,15 +21,14 @@ from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
 from prefect_kscout.validity.core.intake import as_dataset
-from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import runs
-from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.drift import measure_drift
+from prefect_kscout.validity.output.runs.groups import build_grouped_run
 from prefect_kscout.validity.output.runs.labels import labels_file
-from prefect_kscout.validity.output.runs.store import Place
 from prefect_kscout.validity.result import Selection
 
 Stage = TypeVar("Stage", Fitted, Selection)
@@ -129,14 +128,14 @@ def plan_job(job: Job) -> Plan:
     if job.out:
         (runs.check_labels_output if job.run else runs.check_output)(*job.out)
     saved = runs.load_run(*job.run) if job.run else None
-    source = _open(job)
+    source = open_input(job)
     if saved:
-        return Plan(job, _plan_for(saved, source, job.table), Past(saved))
+        return Plan(job, plan_prediction(saved, source, job.table), Past(saved))
     past = read_past(job)
     table = reading.plan_table(source, job.table)
-    table = replace(table, previous=past.view, dispensable=past.dispensable)
+    table = replace(table, previous=past.view, was_used=past.was_used, dispensable=past.dispensable)
     n_rows, n_columns = table.shape
-    if n_rows is not None and not job.table.filter:
+    if n_rows is not None and not (job.table.filter or job.table.by):
         selection.check_request(n_rows, n_columns, job.settings)
     return Plan(job, table, past)
 
@@ -148,7 +147,7 @@ def read_table(plan: Plan) -> Data:
     began = time.perf_counter()
     with reconnecting(active_client()):
         table = reading.load_table(plan.table)
-    if not plan.job.run:
+    if not (plan.job.run or plan.job.table.by):
         selection.check_request(table.n_rows, table.feature_rows.n_columns, plan.job.settings)
     return Data(plan, table, time.perf_counter() - began)
 
@@ -165,7 +164,8 @@ def score_candidates(data: Data, fitted: Fitted) -> Selection:
     chosen = _resumed(
         data, "score", Selection, lambda: selection.score(data.dataset, fitted, settings)
     )
-    return chosen if data.resume_key == data.keys[-1] else replace(chosen, previous="kept")
+    is_rerun = data.resume_key != data.keys[-1] and settings.rule == "auto"
+    return replace(chosen, previous="kept") if is_rerun else chosen
 
 
 def describe_clusters(data: Data, chosen: Selection) -> Run:
@@ -180,14 +180,37 @@ def describe_clusters(data: Data, chosen: Selection) -> Run:
             weights=data.table.weights,
             preprocessing=data.table.preprocessing,
             context=data.context() | {"resume_key": data.resume_key},
-            previous=past.previous,
+            previous=past.single,
             next_id=past.next_id,
         )
     hold_if_broken(data.job, past, run)
     return run
 
 
-def write_run(data: Data, run: Run) -> dict[str, str]:
+def select_groups(data: Data) -> GroupedRun:
+    """Choose, describe and compare the clusters of each group."""
+    from prefect_kscout.tasks import grouping
+
+    report("clustering the groups", SELECTING[0])
+    job, table, past, began = data.job, data.table, data.plan.past, time.perf_counter()
+    pasts = {name: past.of_group(name) for name in table.label_names}
+    with data.computing():
+        outcomes = grouping.select_groups(table, job.table, job.settings, pasts)
+    failures = [each for each in outcomes.values() if not isinstance(each, Run)]
+    if len(failures) == len(outcomes):
+        error = max(failures, key=lambda each: each["n_rows"])["error"]
+        raise InputError(f"No group of {job.table.by!r} can be clustered. The largest: {error}")
+    context = data.context()
+    context["scaling"] = job.table.scale
+    context["timings"]["groups"] = time.perf_counter() - began
+    run = build_grouped_run(
+        outcomes, table.preprocessing, context, past.grouped, past.group_next_ids
+    )
+    hold_if_broken(job, past, run)
+    return run
+
+
+def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
     """Save the run, as the current one unless it is held, and return each file's address."""
     job = data.job
     data.plan.table.source.verify()
@@ -222,41 +245,13 @@ def write_predictions(data: Data) -> dict[str, Any]:
     report("labelling", 0.4)
     with data.computing():
         labels = runs.write_labels(data.table.label_parts(saved.assign_features), *out)
-    drift, warnings = measure_drift(saved, labels_file(*out))
+    drift, warnings = measure_drift(saved, labels_file(*out), data.table.group_column)
     return drift | {
         "labels": labels,
         "run_id": saved.id,
         "job": saved.result.get("job") or short_name(saved.result.get("source", "")),
         "warnings": [*warnings, *data.table.warnings],
     }
-
-
-def _open(job: Job) -> reading.Source:
-    if isinstance(job.source, InMemory):
-        from prefect_kscout.tasks.reading.memory import open_frame
-
-        return open_frame(job.source.table, job.source.name)
-    if job.query:
-        from prefect_kscout.tasks.reading.databases import open_query
-
-        return open_query(*job.source, job.query, Place.at(*job.scratch))
-    ours = [place.url for place in (job.out, job.history, job.stages, job.scratch) if place]
-    return reading.open_source(*job.source, skip=ours, encoding=job.encoding)
-
-
-def _plan_for(saved: Run, source: reading.Source, options: TableOptions) -> reading.TablePlan:
-    if saved.preprocessing:
-        return reading.plan_for(source, saved.preprocessing, options)
-    # A model saved from an array knows its columns by position alone.
-    found = reading.plan_table(source, options).reader
-    if found.width != len(saved.columns):
-        raise InputError(
-            f"The model needs {len(saved.columns)} feature columns, but {source.url} has "
-            f"{found.width}. Name any others with --id."
-        )
-    inputs = {column.name: column.width for column in found.features}
-    as_given = Preprocessing(inputs, drops_zero_rows=saved.model.metric == "cosine")
-    return reading.plan_for(source, as_given, options)
 
 
 def _resumed(data: Data, stage: str, kind: type[Stage], compute: Callable[[], Stage]) -> Stage:

@@ -141,10 +141,12 @@ def _has_moved(view: Preprocessing, plain: Preprocessing, X: Floats, mass: Float
     if view.spread is not None:
         refit = views.standardised if view.knee is None else views.tamed
         wanted = views.moments(refit(plain, X, mass).transform(X), mass)[1]
-        # A nearly constant column's spread is down to a few rows, so it may shrink by chance.
+        has_moved = (_MOVED_SPREAD * spread < wanted) | (
+            spread > _MOVED_SPREAD * np.maximum(wanted, 1)
+        )
+        # A nearly constant column's spread is down to a few rows, so it moves by chance.
         low, high = np.quantile(X, [0.1, 0.9], axis=0)
-        shrunk = (_MOVED_SPREAD * spread < wanted) & (low < high)
-        if (shrunk | (spread > _MOVED_SPREAD * np.maximum(wanted, 1))).any():
+        if (has_moved & (low < high)).any():
             return True
     if view.components is None:
         return False

@@ -64,6 +64,12 @@ def show(command: str, result: Result) -> None:
 
 
 def _choice(result: Result) -> Iterator[doc.Block]:
+    yield from views.of_groups(result, named=True) if "groups" in result else _answer(result)
+    for kind, address in result["files"].items():
+        yield doc.Facts({kind.capitalize(): address})
+
+
+def _answer(result: Result) -> Iterator[doc.Block]:
     title, *why = scores.answer(result, views.subtitle(result))
     if result["scores"]:
         yield _curves(result)
@@ -75,8 +81,6 @@ def _choice(result: Result) -> Iterator[doc.Block]:
         yield doc.Facts({"Previous run": ", ".join(filter(None, before))})
     if result["resumed"]:
         yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
-    for kind, address in result["files"].items():
-        yield doc.Facts({kind.capitalize(): address})
 
 
 def _curves(result: Result) -> doc.Table:

@@ -73,6 +73,7 @@ def _selection_options(parser: ArgumentParser) -> None:
     add("--clusters", metavar="2:20", help="counts to try (default: 2 to 20, widened if need be)")
     add("--algorithm", metavar="A", help="auto (default), kmeans, spectral or dask-ml")
     add("--rule", metavar="R", help="auto (default), or the index that decides, such as nni")
+    add("--by", metavar="COL", help="give one answer for each value of this column")
     add("--sigma", metavar="S", type=float, help="the width of spectral's dense Gaussian kernel")
     _index_options(parser)
     _table_options(parser)

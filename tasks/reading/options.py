@@ -34,6 +34,7 @@ class TableOptions:
     id: tuple[str, ...] = ()
     weight: str | None = None
     labels: str | None = None
+    by: str | None = None
     filter: str | None = None
     scale: str = "auto"
     pca: int | None = None
@@ -49,15 +50,22 @@ class TableOptions:
             raise InputError(f"--scale is {self.scale!r}. Use one of: {', '.join(SCALES)}.")
         if self.pca is not None and self.pca < 1:
             raise InputError(f"--pca is {self.pca}. Give a number of components, 1 or more.")
+        if self.by == "":
+            raise InputError("--by is empty. Name the column that holds the groups.")
         if both := [name for name in self.columns if name in self.reserved]:
             raise InputError(
                 f"Column {both[0]!r} is both in --columns and {self.reserved[both[0]]}. Choose one."
             )
 
     @property
+    def naming(self) -> str | None:
+        """The column that names each row's cluster or group."""
+        return self.labels if self.by is None else self.by
+
+    @property
     def reserved(self) -> dict[str, str]:
         """The columns that these options keep out of the features, each with its reason."""
-        roles = {self.weight: "the weight", self.labels: "the labels"}
+        roles = {self.weight: "the weight", self.labels: "the labels", self.by: "the groups"}
         return {
             **dict.fromkeys(self.exclude, "excluded"),
             **dict.fromkeys(self.id, "an identifier"),

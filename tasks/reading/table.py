@@ -18,6 +18,7 @@ from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import Rows, constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.distances import Assignment
+from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
 
 LABEL_COLUMNS = {
     "cluster": pa.int32(),
@@ -27,7 +28,7 @@ LABEL_COLUMNS = {
     "margin": pa.float32(),
     "outlier": pa.bool_(),
 }
-Assign = Callable[[Array], Assignment]
+Assign = Callable[..., Assignment]  # of features and, if there are groups, of each row's group
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +83,18 @@ class Table:
             return None
         read = partial(_labels, self.reader, self.reader.labels.name, self.label_names)
         return _dask_array(self._rows(read, itemsize=4), kind="i")
+
+    def grouped_parts(self) -> list[Delayed]:
+        """For each part, its usable rows, their positions in `label_names`, and their weights."""
+        read = constant(partial(_grouped, self.reader, self.dtype, self.label_names))
+        return [part.task(call, read) for part in self.parts]
+
+    @property
+    def group_column(self) -> str | None:
+        """The name under which `label_parts` carries the groups, which are the first identifier."""
+        if self.reader.labels is None:
+            return None
+        return distinct_names([*LABEL_COLUMNS, *self.id_types])[len(LABEL_COLUMNS)]
 
     def label_parts(self, assign: Assign) -> list[Delayed]:
         """Arrow tables with a row for each input row that passes the filter."""
@@ -146,8 +159,33 @@ def _labels(reader: Reader, column: str, names: Sequence[str], part: Part) -> Ar
     labels = [np.empty(0, np.int32)]
     for batch in reader.batches(part):
         cells = batch.cells[column].filter(reader.usable(batch, reader.numbers(batch)))
-        labels.append(pc.index_in(label_text(cells), known).to_numpy())
+        labels.append(_positions(cells, known))
     return np.concatenate(labels)
+
+
+def _grouped(
+    reader: Reader, dtype: np.dtype[Any], names: Sequence[str], part: Part
+) -> tuple[Array, Array, Array | None]:
+    assert reader.labels
+    known = pa.array(names, pa.string())
+    X, groups, weights = (
+        [np.empty((0, reader.width), dtype)],
+        [np.empty(0, np.int32)],
+        [np.empty(0)],
+    )
+    for batch in reader.batches(part):
+        numbers = reader.numbers(batch)
+        keep = reader.usable(batch, numbers)
+        X.append(reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype)))
+        groups.append(_positions(batch.cells[reader.labels.name].filter(keep), known))
+        if reader.weight:
+            weights.append(numbers[-1][keep])
+    return np.vstack(X), np.concatenate(groups), np.concatenate(weights) if reader.weight else None
+
+
+def _positions(cells: pa.Array, known: pa.Array) -> Array:
+    positions: Array = pc.index_in(label_text(cells), known).to_numpy()
+    return positions
 
 
 def _labelled(
@@ -166,13 +204,15 @@ def _labelled(
     for batch in reader.batches(part, id_types):
         numbers = reader.numbers(batch)
         keep = reader.usable(batch, numbers)
-        clusters = np.zeros(len(keep), np.int32)
+        clusters = np.full(len(keep), NO_CLUSTER, np.int32)
         distance, margin = np.full((2, len(keep)), np.nan)
         if keep.any():
             rows = reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype))
-            clusters[keep], distance[keep], margin[keep] = assign(preprocessing.transform(rows))
+            groups = [batch.cells[reader.labels.name].filter(keep)] if reader.labels else []
+            found = assign(preprocessing.transform(rows), *groups)
+            clusters[keep], distance[keep], margin[keep] = found
         columns = [
-            pa.array(clusters, mask=~keep),
+            pa.array(clusters, mask=clusters == NO_CLUSTER),
             pa.DictionaryArray.from_arrays(np.zeros(len(keep), np.int32), [batch.file.name]),
             batch.rows,
             *(pa.array(each, from_pandas=True).cast(pa.float32()) for each in (distance, margin)),

@@ -71,6 +71,15 @@ def test_a_held_run_and_drift_have_their_events(server, tmp_path):
     assert main(["run", source, "--out", str(out), "--job", "gated"]) == 3
 
 
+def test_groups_have_one_summary_and_no_name_on_the_server(server, tmp_path):
+    frame = blobs().assign(town=["Llanfair", "Zyxville"] * 150)
+    state = select_clusters(frame, "2:4", by="town", out=tmp_path, return_state=True)
+    choice, found = state.result(), server.artifacts(run_id(state))
+    assert (choice.n_groups, choice.details["groups"]["Llanfair"]["n_clusters"]) == (2, 3)
+    assert found["markdown"]["data"].startswith("# 2 groups by town")
+    assert b"Llanfair" not in server.everything(run_id(state))
+
+
 def test_score_and_predict_are_flows(server, tmp_path):
     from sklearn.metrics import silhouette_score
 

@@ -31,7 +31,7 @@ def rows(path, **options):
 
 
 def label_parts(table, predict):
-    return table.label_parts(lambda X: (predict(X), 0.0, 1.0))
+    return table.label_parts(lambda X, *groups: (predict(X), 0.0, 1.0))
 
 
 def labels(table, predict=lambda X: X[:, 0] > 50_000):

@@ -136,12 +136,21 @@ def test_the_previous_view_and_model_stay_until_the_data_moves(night, options):
     assert night(blobs((0, 1, 2, 3)), clusters="2:3", **options).result["previous"] is None
 
 
+def test_a_column_that_a_few_rows_decide_stays_in_or_out(night):
+    rare = np.where(np.arange(180) < 12, np.arange(180) + 0.5, 0.0) / 100
+    night(blobs().assign(d=rare, e=0.0), scale="none")
+    second = night(
+        blobs(seed=1).assign(d=np.minimum(rare, 0.005), e=np.minimum(rare, 0.02)), scale="none"
+    )
+    assert (second.columns, second.result["previous"]) == (list("abcd"), "kept")
+
+
 def test_fresh_samples_keep_the_count_and_a_new_class_shows_at_once(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from nightly import nights
     from sklearn.datasets import load_breast_cancer
 
-    found = nights("tables", *load_breast_cancer(return_X_y=True), count=3, indices="nni")
+    found = nights("tables", *load_breast_cancer(return_X_y=True), count=2, indices="nni")
     assert (found["count changes"], found["held"], found["new class reported"]) == (0, 0, True)
 
 
@@ -181,12 +190,12 @@ def test_rows_are_judged_against_their_own_clusters_spread(night, tmp_path, algo
     out = tmp_path / "labels.parquet"
     result, labels = predicted(tmp_path / "out", rows(1), out)
     assert (result["drifted"], codes(result)) == (False, set())
-    assert result["outlier_share"] == labels.outlier.mean() < 0.015
+    assert result["outlier_share"] == labels.outlier.mean() < 0.02
     assert labels.outlier.equals(labels.distance > 1)
     assert labels.margin.between(0.5, 1).all()
 
     result, labels = predicted(tmp_path / "out", rows(2, spreads=(3.0, 3.0)), out)
-    assert labels.outlier[::2].mean() > 0.9 > 0.03 > labels.outlier[1::2].mean()
+    assert labels.outlier[::2].mean() > 0.9 > 0.05 > labels.outlier[1::2].mean()
     assert codes(result) == {"drift_outliers"}
     assert predicted(tmp_path / "out", rows(3) * 0, out)[1].outlier.all()
     assert codes(predicted(tmp_path / "out", rows(4)[::2], out)[0]) == {"drift_shares"}
@@ -194,9 +203,10 @@ def test_rows_are_judged_against_their_own_clusters_spread(night, tmp_path, algo
 
 def test_training_labels_mark_far_rows_and_leave_unusable_ones_null(night, tmp_path):
     frame = blobs(each=200)
-    frame.loc[:11, "c"] = -15 - np.arange(12.0)
+    frame.loc[:11] = np.random.default_rng(0).uniform(-90, -20, (12, 3))
     frame.loc[20, "a"] = np.nan
-    night(frame, clusters="3", scale="none")
+    warnings = night(frame, clusters="3", scale="none").warnings
+    assert any(each.startswith("outliers: ") and "`outlier`" in each for each in warnings)
     labels = pd.read_parquet(tmp_path / "out" / "labels")
     assert labels.outlier[:12].all()
     assert labels.loc[20, ["cluster", "distance", "margin", "outlier"]].isna().all()

@@ -13,7 +13,13 @@ from prefect_kscout.validity import InputError, load_run, select
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.runs import previous_run, save_run, write_labels
+from prefect_kscout.validity.output.runs import (
+    list_runs,
+    previous_run,
+    save_run,
+    use_run,
+    write_labels,
+)
 from prefect_kscout.validity.output.runs.layout import is_output
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "run-v1"
@@ -57,13 +63,22 @@ def test_a_moved_folder_predicts_from_columns_in_any_order(saved, copy):
         load_run(moved).predict(FRAME[["a", "c"]])
 
 
-def test_the_committed_folder_always_opens():
-    run = load_run(FIXTURE)
+@pytest.mark.parametrize("folder", [FIXTURE, FIXTURE.with_name("run-v2")], ids=["v1", "v2"])
+def test_the_committed_folders_always_open(folder):
+    run = load_run(folder)
     rows = pd.read_csv(FIXTURE.with_suffix(".csv"))
-    assert run.predict(rows).tolist() == pd.read_parquet(FIXTURE / "labels").cluster.tolist()
+    assert run.predict(rows).tolist() == pd.read_parquet(folder / "labels").cluster.tolist()
     new = pd.DataFrame({"income": [30e3, 90e3, 60e3], "age": [25, 45, 70], "visits": [30, 5, 18]})
     assert run.predict(new).tolist() == [1, 2, 0]
     assert "3 clusters" in report.to_markdown(run)
+
+
+def test_the_committed_history_rolls_back(tmp_path):
+    folder = shutil.copytree(FIXTURE.with_name("run-v2"), tmp_path / "out")
+    current, earlier = list_runs(folder)
+    assert (current["status"], current["agreement"], earlier["status"]) == ("current", 1, "earlier")
+    assert load_run(folder).spread.radii.shape == (3,)
+    assert use_run(folder, earlier["run_id"]).id == load_run(folder).id == load_run(FIXTURE).id
 
 
 @pytest.mark.parametrize("name", ["result.json", "model.npz"])

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.core.text import listing
-from prefect_kscout.validity.output.report import clusters, html, markdown, scores
+from prefect_kscout.validity.output.report import clusters, groups, html, markdown, scores
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.wording import counted
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,14 +17,23 @@ if TYPE_CHECKING:
     from prefect_kscout.validity.result import Selection
 
 
-def to_html(run: "Run") -> str:
+def to_html(run: "Run | GroupedRun") -> str:
     """The report as one self-contained page."""
+    if isinstance(run, GroupedRun):
+        return html.page(f"kscout: {groups.headline(run.result)}", of_groups(run.result, True))
     return html.page(f"kscout: {scores.headline(run.result)}", _outline(run))
 
 
-def to_markdown(run: "Run") -> str:
+def to_markdown(run: "Run | GroupedRun") -> str:
     """The same report for a Prefect artifact. It holds aggregates only."""
-    return markdown.render(_outline(run))
+    return markdown.render(
+        of_groups(run.result, False) if isinstance(run, GroupedRun) else _outline(run)
+    )
+
+
+def of_groups(result: Mapping[str, Any], named: bool) -> Iterator[doc.Block]:
+    yield from groups.outline(result, subtitle(result), named)
+    yield from notes(result)
 
 
 def score_rows(run: "Run") -> list[dict[str, Any]]:

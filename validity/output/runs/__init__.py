@@ -8,11 +8,13 @@ from prefect_kscout.validity.output.runs.folder import (
     save_selection,
     use_run,
 )
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.labels import check_labels_output, write_labels
 from prefect_kscout.validity.output.runs.publishing import check_output
 from prefect_kscout.validity.output.runs.run import Run, build_run
 
 __all__ = [
+    "GroupedRun",
     "Run",
     "build_run",
     "check_labels_output",

@@ -10,7 +10,7 @@ from prefect_kscout.validity.core.geometry import to_working_space
 
 # Quantiles of the training rows' distances: within a cluster, and over all clusters.
 _BULK, _EDGE = 0.9, 0.95
-_INSIDE, _NEAR = 0.999, 0.992
+_INSIDE, _NEAR = 0.999, 0.993
 _MOST_STRETCH = 4.0  # of the bulk's distance, so that far training rows are outliers too
 _FEWEST_ROWS = 5
 _ROUNDING = 1e-6  # relative to the size of the prototypes

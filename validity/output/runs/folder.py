@@ -16,13 +16,14 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output import KEEP
 from prefect_kscout.validity.output.runs import history
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.labels import write_parts
 from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, REPORT, RESULT
 from prefect_kscout.validity.output.runs.model_file import (
     DAMAGE,
     check_version,
     dump_model,
-    parse_model,
+    parse_run,
 )
 from prefect_kscout.validity.output.runs.publishing import check_output, make_current, publish
 from prefect_kscout.validity.output.runs.run import Run, build_run
@@ -35,7 +36,7 @@ _READ_ATTEMPTS = 3
 
 
 def save_run(
-    run: Run,
+    run: Run | GroupedRun,
     label_parts: Sequence[Delayed] | None,
     url: Location,
     storage_options: Options = None,
@@ -67,7 +68,7 @@ def save_run(
     return {"result": str(result)} | {kind: str(home / name) for kind, name in names.items()}
 
 
-def _render(run: Run) -> bytes | None:
+def _render(run: Run | GroupedRun) -> bytes | None:
     try:
         from prefect_kscout.validity.output.report import to_html
 
@@ -96,7 +97,7 @@ def _label_table(labels: Any) -> pa.Table:
     return pa.table({"cluster": np.asarray(labels, np.int32)})
 
 
-def load_run(url: Location, storage_options: Options = None) -> Run:
+def load_run(url: Location, storage_options: Options = None) -> Run | GroupedRun:
     """Open a run folder. The run's `predict` labels new rows."""
     folder = Place.at(url, storage_options)
     if run := _open(folder):
@@ -112,7 +113,7 @@ def list_runs(url: Location, storage_options: Options = None) -> list[dict[str, 
     raise _no_run(folder)
 
 
-def use_run(url: Location, run_id: str, storage_options: Options = None) -> Run:
+def use_run(url: Location, run_id: str, storage_options: Options = None) -> Run | GroupedRun:
     """Make a kept run the current one, atomically, and return it."""
     folder = Place.at(url, storage_options)
     if not (runs := {run.id: run for run in history.kept_runs(folder)}):
@@ -125,12 +126,12 @@ def use_run(url: Location, run_id: str, storage_options: Options = None) -> Run:
     return run
 
 
-def previous_run(url: Location, storage_options: Options = None) -> Run | None:
+def previous_run(url: Location, storage_options: Options = None) -> Run | GroupedRun | None:
     """The run that a new one at `url` would replace, if there is one that opens."""
     return open_previous(Place.at(url, storage_options))
 
 
-def open_previous(folder: Place) -> Run | None:
+def open_previous(folder: Place) -> Run | GroupedRun | None:
     """Return the run in a folder. One that does not open is logged, and counts as none."""
     try:
         return _open(folder)
@@ -146,7 +147,7 @@ def _no_run(folder: Place) -> InputError:
     )
 
 
-def _open(folder: Place) -> Run | None:
+def _open(folder: Place) -> Run | GroupedRun | None:
     # A run that is published between our two reads looks like damage, but only once.
     for _ in range(_READ_ATTEMPTS):
         try:
@@ -165,10 +166,7 @@ def _open(folder: Place) -> Run | None:
     ) from cause
 
 
-def _parse(folder: Place, result: dict[str, Any]) -> Run:
+def _parse(folder: Place, result: dict[str, Any]) -> Run | GroupedRun:
     check_version(result, str(folder / RESULT))
     file = folder / result.pop("files")["model"]
-    model, preprocessing, spread, run_id = parse_model(file.read(), str(file))
-    if run_id != result["run_id"]:
-        raise ValueError(f"{RESULT} and {MODEL} are from different runs")
-    return Run(result, model, preprocessing, spread)
+    return parse_run(result, file.read(), str(file))

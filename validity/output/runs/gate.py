@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
 
 _FEWEST_ROWS = 0.5  # as a share of the last good run's
@@ -10,7 +11,9 @@ _FEWEST_ROWS = 0.5  # as a share of the last good run's
 _FEWEST_VARIED = 10
 
 
-def reasons_to_hold(good: Run, run: Run, unusable: Collection[str]) -> list[str]:
+def reasons_to_hold(
+    good: Run | GroupedRun, run: Run | GroupedRun, unusable: Collection[str]
+) -> list[str]:
     """Return a phrase for each sign of broken input. Other clusters are no such sign.
 
     `unusable` are the reasons for leaving a column out that speak of its values, not of a choice.
@@ -34,7 +37,7 @@ def reasons_to_hold(good: Run, run: Run, unusable: Collection[str]) -> list[str]
     return reasons + [f"used columns are now {k}: {listing(v)}" for k, v in faults.items()]
 
 
-def _inputs(run: Run) -> dict[str, slice]:
+def _inputs(run: Run | GroupedRun) -> dict[str, slice]:
     """Each input column's place among the run's columns."""
     widths = run.preprocessing.inputs if run.preprocessing else dict.fromkeys(run.columns, 1)
     places, start = {}, 0
@@ -43,13 +46,13 @@ def _inputs(run: Run) -> dict[str, slice]:
     return places
 
 
-def _constant(run: Run) -> set[str]:
+def _constant(run: Run | GroupedRun) -> set[str]:
     if (spread := run.profile.spread) is None:
         return set()
     return {name for name, place in _inputs(run).items() if not spread[place].any()}
 
 
-def _varied(good: Run, n_rows: int) -> set[str]:
+def _varied(good: Run | GroupedRun, n_rows: int) -> set[str]:
     """The columns that chance would not leave constant in so many rows."""
     if (shares := good.profile.varied) is None:
         return _inputs(good).keys() - _constant(good)

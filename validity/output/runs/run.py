@@ -25,18 +25,13 @@ from prefect_kscout.validity.output.runs.store import new_id
 from prefect_kscout.validity.result import Selection, strict_json
 
 _TIMELINE = 90  # runs
+_OUTLIER_HINT = " In the labels, the column `outlier` marks the rows far from their cluster."
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    """`result` is result.json. Its lists with an entry per cluster follow `cluster_ids`."""
+class Record:
+    """What every kind of run reads from its result.json."""
 
     result: dict[str, Any]
-    model: Model
-    preprocessing: Preprocessing | None
-    spread: Spread | None = None  # known if the training rows were at hand
-    density: Density | None = None  # not saved, except as the report's picture
-    figures: dict[str, bytes | None] = field(default_factory=dict)  # PNGs already drawn
 
     @property
     def id(self) -> str:
@@ -45,15 +40,6 @@ class Run:
     @property
     def n_clusters(self) -> int:
         return int(self.result["n_clusters"])
-
-    @property
-    def cluster_ids(self) -> list[int]:
-        return list(self.result["cluster_ids"])
-
-    @property
-    def columns(self) -> list[str]:
-        """The original columns; an array's are named by their position."""
-        return self.result["columns"] or [f"column {i}" for i in range(len(self.model.origin))]
 
     @property
     def warnings(self) -> list[str]:
@@ -68,6 +54,33 @@ class Run:
     def held(self) -> list[str]:
         """Why the run is not to become current; empty if it is."""
         return list(self.result.get("held", ()))
+
+    def warn(self, code: str, what: str, error: Exception) -> None:
+        """Note a failure that the result survives. Its text might quote data, so is only logged."""
+        logging.getLogger(__name__).debug(what, exc_info=error)
+        if (warning := f"{code}: {what} ({type(error).__name__}).") not in self.warnings:
+            self.result["warnings"].append(warning)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Record):
+    """`result` is result.json. Its lists with an entry per cluster follow `cluster_ids`."""
+
+    result: dict[str, Any]
+    model: Model
+    preprocessing: Preprocessing | None
+    spread: Spread | None = None  # known if the training rows were at hand
+    density: Density | None = None  # not saved, except as the report's picture
+    figures: dict[str, bytes | None] = field(default_factory=dict)  # PNGs already drawn
+
+    @property
+    def cluster_ids(self) -> list[int]:
+        return list(self.result["cluster_ids"])
+
+    @property
+    def columns(self) -> list[str]:
+        """The original columns; an array's are named by their position."""
+        return self.result["columns"] or [f"column {i}" for i in range(len(self.model.origin))]
 
     @cached_property
     def profile(self) -> Profile:
@@ -90,12 +103,6 @@ class Run:
         """
         return predict(self.model, self.preprocessing, X)
 
-    def warn(self, code: str, what: str, error: Exception) -> None:
-        """Note a failure that the result survives. Its text might quote data, so is only logged."""
-        logging.getLogger(__name__).debug(what, exc_info=error)
-        if (warning := f"{code}: {what} ({type(error).__name__}).") not in self.warnings:
-            self.result["warnings"].append(warning)
-
     def __repr__(self) -> str:
         return f"Run(id={self.id!r}, n_clusters={self.n_clusters})"
 
@@ -110,6 +117,7 @@ def build_run(
     context: Mapping[str, Any] | None = None,
     previous: Run | None = None,
     next_id: int | None = None,
+    pictured: bool = True,
 ) -> Run:
     """Describe the selection's clusters in one pass, and match their ids to `previous`.
 
@@ -126,8 +134,7 @@ def build_run(
     result = {
         **GENERATOR,
         **selection.to_dict(),
-        "run_id": new_id(),
-        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        **stamp(),
         "scaling": preprocessing.scale if preprocessing else "none",
         **context,
         "columns": list(preprocessing.columns) if preprocessing else selection.columns,
@@ -140,6 +147,8 @@ def build_run(
     }
     run = Run(strict_json(result), selection.model, preprocessing)
     ids = np.arange(run.n_clusters)
+    if next_id and not previous:  # a group that has come back
+        run = _renumbered(run, ids := ids + next_id)
     if previous:
         try:
             ids, comparison = compare(previous, run, glimpse, next_id)
@@ -156,9 +165,18 @@ def build_run(
     if glimpse:
         sizes = np.array(run.result["sizes"])
         spread = measure_spread(run.model, glimpse.features, ids[glimpse.labels], sizes)
-        run = _with_density(replace(run, spread=spread), glimpse, ids)
+        run = replace(run, spread=spread)
+        run.result["warnings"] = [
+            each + _OUTLIER_HINT * each.startswith("outliers: ") for each in run.warnings
+        ]
+        run = _with_density(run, glimpse, ids) if pictured else run
     run.result["timings"]["describe"] = time.perf_counter() - began
     return run
+
+
+def stamp() -> dict[str, str]:
+    """Return a new run's id and time. The time orders the runs of one second."""
+    return {"run_id": new_id(), "created": datetime.now(UTC).isoformat(timespec="milliseconds")}
 
 
 def _timeline(run: Run) -> list[dict[str, Any]]:

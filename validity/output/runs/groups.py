@@ -1,0 +1,168 @@
+"""A run with one selection for each value of a column."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core import cells
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.inputs import named_columns
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign
+from prefect_kscout.validity.output.runs.layout import GENERATOR
+from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
+from prefect_kscout.validity.output.runs.profile import Profile
+from prefect_kscout.validity.output.runs.run import Record, Run, stamp
+from prefect_kscout.validity.result import FORMAT_VERSION, strict_json
+
+_CLARITIES = ("weak", "moderate", "clear")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupedRun(Record):
+    """`preprocessing` names the columns. Each of `groups` has its own scaling and model; a group
+    that could not be clustered is only in the result's `groups`."""
+
+    result: dict[str, Any]
+    preprocessing: Preprocessing
+    groups: Mapping[str, Run]
+
+    @property
+    def by(self) -> str:
+        return str(self.result["by"])
+
+    @property
+    def columns(self) -> list[str]:
+        return self.preprocessing.columns
+
+    @cached_property
+    def profile(self) -> Profile:
+        """A row of means for each group, and how much each column varies within the groups."""
+        profiles = [run.profile for run in self.groups.values()]
+        sizes = [run.result["n_rows"] for run in self.groups.values()]
+        means, spread, varied = (
+            np.stack([getattr(each, name) for each in profiles])
+            for name in ("overall", "spread", "varied")
+        )
+        return Profile(means, *(np.average(each, 0, sizes) for each in (means, spread, varied)))
+
+    @property
+    def assign_features(self) -> Callable[[Array, pa.Array], Assignment]:
+        """A function of rows and their groups, which gives NO_CLUSTER where there is no model."""
+        models = {
+            name: (run.preprocessing, run.model, run.spread) for name, run in self.groups.items()
+        }
+        return partial(_assign, models)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's cluster within its group, for a pandas DataFrame or an Arrow table.
+
+        It is -1 for a row that a run would leave out, or whose group has no model.
+        """
+        groups = cells.plain(cells.to_table(named_columns(X, [self.by])).column(0))
+        clusters = np.full(len(groups), NO_CLUSTER, np.int32)
+        for name, rows in rows_by_group(groups).items():
+            if name in self.groups:
+                clusters[rows] = self.groups[name].predict(X.take(rows))
+        return clusters
+
+    def __repr__(self) -> str:
+        return f"GroupedRun(id={self.id!r}, by={self.by!r}, groups={len(self.groups)})"
+
+
+def rows_by_group(groups: pa.Array) -> dict[str, Array]:
+    """Return the ascending positions of each value, as text. Nulls are in no group."""
+    encoded = pc.dictionary_encode(groups.cast(pa.string()))
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(len(encoded.dictionary)))
+    return dict(zip(encoded.dictionary.to_pylist(), np.split(order, starts)[1:], strict=True))
+
+
+def _assign(
+    models: Mapping[str, tuple[Preprocessing | None, Model, Spread | None]],
+    X: Array,
+    groups: pa.Array,
+) -> Assignment:
+    clusters = np.full(len(X), NO_CLUSTER, np.int32)
+    distance, margin = np.full((2, len(X)), np.nan)
+    for name, rows in rows_by_group(groups).items():
+        if name in models:
+            view, model, spread = models[name]
+            features = view.transform(X[rows]) if view else X[rows]
+            clusters[rows], distance[rows], margin[rows] = assign(model, spread, features)
+    return Assignment(clusters, distance, margin)
+
+
+def build_grouped_run(
+    outcomes: Mapping[str, Run | dict[str, Any]],
+    preprocessing: Preprocessing,
+    context: Mapping[str, Any],
+    previous: GroupedRun | None,
+    next_ids: Mapping[str, int],
+) -> GroupedRun:
+    """Join the groups' runs. A group that has none gives its `n_rows` and its `error` instead.
+
+    Outside `groups` and `next_cluster_ids`, the result names no group: those are cell values.
+    """
+    runs = {name: each for name, each in outcomes.items() if isinstance(each, Run)}
+    counts = [run.n_clusters for run in runs.values()]
+    warnings = list(context["warnings"])
+    if n_failed := len(outcomes) - len(runs):
+        warnings.append(
+            f"groups_skipped: {n_failed:,} of {len(outcomes):,} groups could not be clustered, so "
+            "their rows have no cluster. `groups` in result.json gives the reasons."
+        )
+    result = {
+        **GENERATOR,
+        "format_version": FORMAT_VERSION,
+        **stamp(),
+        **context,
+        "by": context["settings"]["by"],
+        "n_groups": len(outcomes),
+        "n_clusters": sum(counts),
+        "algorithm": str(context["settings"]["algorithm"]),
+        "rule": context["settings"]["rule"],
+        "clarity": min((run.result["clarity"] for run in runs.values()), key=_CLARITIES.index),
+        "explanation": (
+            f"Each group was clustered on its own: the fewest clusters are {min(counts)}, "
+            f"and the most {max(counts)}."
+        ),
+        "warnings": warnings,
+        "held": [],
+        "comparison": _comparison(previous, runs) if previous else None,
+        "next_cluster_ids": {
+            **next_ids,
+            **{k: r.result["next_cluster_id"] for k, r in runs.items()},
+        },
+    }
+    groups = {
+        name: each.result if isinstance(each, Run) else {"n_clusters": None, **each}
+        for name, each in outcomes.items()
+    }
+    return GroupedRun(strict_json(result) | {"groups": groups}, preprocessing, runs)
+
+
+def _comparison(previous: GroupedRun, runs: Mapping[str, Run]) -> dict[str, Any]:
+    changes = [(run.result["n_rows"], run.comparison) for run in runs.values() if run.comparison]
+    known = [(n, each["agreement"]) for n, each in changes if each["agreement"] is not None]
+    counts = {
+        "n_changed_groups": sum(each["changed"] for _, each in changes),
+        "n_new_groups": len(runs.keys() - previous.groups.keys()),
+        "n_gone_groups": len(previous.groups.keys() - runs.keys()),
+    }
+    return {
+        "previous_run_id": previous.id,
+        "previous_created": previous.result["created"],
+        "previous_n_rows": previous.result["n_rows"],
+        "previous_n_clusters": previous.n_clusters,
+        "changed": any(counts.values()),
+        "agreement": sum(n * a for n, a in known) / sum(n for n, _ in known) if known else None,
+        **counts,
+    }
