@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         plan_job,
         read_table,
         score_candidates,
+        select_groups,
         write_run,
     )
     from prefect_kscout.tasks.pipelines import select_table
@@ -30,6 +31,7 @@ __all__ = [
     "publish_run",
     "read_table",
     "score_candidates",
+    "select_groups",
     "select_table",
     "write_run",
 ]

@@ -13,7 +13,7 @@ from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.report import scores_rows
-from prefect_kscout.validity.output.runs import Run
+from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.result import FORMAT_VERSION
 
 P = ParamSpec("P")
@@ -41,11 +41,12 @@ def directly(step: Callable[P, R]) -> Callable[P, R]:
     return retried
 
 
-def select_table(source: Any, **options: Any) -> Run:
+def select_table(source: Any, **options: Any) -> Run | GroupedRun:
     """Do what `kscout run --no-prefect` does, and return the run. Its `result` is the JSON.
 
     `source` is a path, a URL, a pandas, Dask or Polars DataFrame or an Arrow table. `options` are
-    the parameters of `select_clusters`, except those that name blocks.
+    the parameters of `select_clusters`, except those that name blocks. A run that was held
+    back is returned too, with the reasons in its `held`.
     """
     run, files = select(job_without_blocks(source, **options))
     run.result["files"] = files
@@ -59,12 +60,16 @@ def job_without_blocks(source: Any, **options: Any) -> Job:
     return build_job(source, **options)
 
 
-def select(job: Job, call: Call = directly) -> tuple[Run, dict[str, str]]:
+def select(job: Job, call: Call = directly) -> tuple[Run | GroupedRun, dict[str, str]]:
     """Return the run and the addresses of its files."""
     with _read(job, call) as data:
-        fitted = call(steps.fit_candidates)(data)
-        chosen = call(steps.score_candidates)(data, fitted)
-        run = call(steps.describe_clusters)(data, chosen)
+        run: Run | GroupedRun
+        if job.table.by:
+            run = call(steps.select_groups)(data)
+        else:
+            fitted = call(steps.fit_candidates)(data)
+            chosen = call(steps.score_candidates)(data, fitted)
+            run = call(steps.describe_clusters)(data, chosen)
         return run, call(steps.write_run)(data, run)
 
 
@@ -83,7 +88,7 @@ def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
 
 def predict(job: Job, call: Call = directly) -> Document:
     with _read(job, call) as data:
-        return _document(data, labels=call(steps.write_predictions)(data))
+        return _document(data, **call(steps.write_predictions)(data))
 
 
 @contextmanager
@@ -98,4 +103,4 @@ def _read(job: Job, call: Call) -> Iterator[steps.Data]:
 
 
 def _document(data: steps.Data, **found: Any) -> Document:
-    return {"format_version": FORMAT_VERSION, **found, **data.context()}
+    return {"format_version": FORMAT_VERSION, **data.context(), **found}

@@ -22,12 +22,20 @@ REASONS = {
     "code": "a code",
     "flag": "a flag",
     "few": "a code with few values",
+    "still": "few values, as in the previous run",
     "beside": "beside an embedding",
     "constant": "constant",
     "empty": "empty",
+    "missing": "mostly missing",
     "partition": "a Hive partition",
     "ragged": "lists of varying length",
     "other": "nested or binary values",
+}
+# A few rows decide these, so they could come and go between samples of the same data.
+FEW_VALUED = {REASONS[kind] for kind in ("constant", "flag", "few", "still")}
+# The reasons that mean a fault in a column that used to be a feature.
+UNUSABLE = {
+    REASONS[kind] for kind in ("text", "date", "constant", "empty", "missing", "ragged", "other")
 }
 
 
@@ -74,6 +82,17 @@ def choose(
         elif embedded:
             kinds[name] = "beside"
     return {name: REASONS[kind] for name, kind in kinds.items()}
+
+
+def as_before(
+    left_out: Mapping[str, str], found: Survey, was_used: Mapping[str, bool]
+) -> dict[str, str]:
+    """Return `left_out`, with each few-valued column in or out as it was in the previous run."""
+    steady = {k: why for k, why in left_out.items() if not (was_used.get(k) and why in FEW_VALUED)}
+    for name, used in was_used.items():
+        if not used and name in found.tallies and len(found.tallies[name].values) <= FEW_VALUES:
+            steady.setdefault(name, REASONS["still"])
+    return steady
 
 
 def check_readable(column: Column, tally: Tally) -> None:

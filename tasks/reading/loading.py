@@ -1,6 +1,6 @@
 """From a plan to a Table: survey the source, settle its columns, and fit its preprocessing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import dask
@@ -8,10 +8,18 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
 
-from prefect_kscout.tasks.reading.choice import REASONS, check_readable, choose, listed, no_features
+from prefect_kscout.tasks.reading.choice import (
+    REASONS,
+    as_before,
+    check_readable,
+    choose,
+    listed,
+    no_features,
+)
 from prefect_kscout.tasks.reading.files import Cut
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.missing_codes import find_codes
+from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.parts import Part, into_parts
 from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
@@ -26,6 +34,7 @@ from prefect_kscout.validity.core.sample import sample_rows
 from prefect_kscout.validity.scaling import fit_preprocessing, needs_sample
 
 MAX_MISSING = 0.1
+MAX_GROUPS = 10_000
 _NOISE = {"-1", "-1.0"}
 _NO_ROWS = np.empty(0, np.int64)
 
@@ -47,6 +56,11 @@ def load_table(plan: TablePlan) -> Table:
         raise InputError(f"No row of {plan.source.url} passes --filter. Check its values.")
 
     reader, left_out = _settled(plan, found)
+    if plan.options.by and not plan.fixed and len(found.labels) > MAX_GROUPS:
+        raise InputError(
+            f"--by {plan.options.by!r} makes {len(found.labels):,} groups, and the limit is "
+            f"{MAX_GROUPS:,}. Name a column with fewer values, or choose some with --filter."
+        )
     counted = found
     if _counts_differ(expected, reader, found):
         counted, picks = survey(reader, parts, guess, _NO_ROWS), _NO_ROWS
@@ -101,12 +115,18 @@ def _parts(plan: TablePlan, cuts: Sequence[Cut]) -> tuple[list[Part], list[str]]
 
 def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
     """The usable rows on which to fit the preprocessing, by number, if it needs any."""
-    options = plan.options
     inputs = {column.name: column.width for column in reader.features}
-    if plan.fixed or not needs_sample(inputs, options.scale, options.pca, options.metric):
+    if plan.fixed or plan.options.by:
         return _NO_ROWS
-    size = int(np.clip(2**22 // reader.width, 4_096, 32_768))
-    return sample_rows(sum(lengths), size, options.seed)
+    return view_rows(inputs, plan.options, sum(lengths))
+
+
+def view_rows(inputs: Mapping[str, int], options: TableOptions, n_rows: int) -> Array:
+    """Return the numbers of the rows on which to fit a view; none if it needs no fitting."""
+    if not needs_sample(inputs, options.scale, options.pca, options.metric):
+        return _NO_ROWS
+    size = int(np.clip(2**22 // sum(inputs.values()), 4_096, 32_768))
+    return sample_rows(n_rows, size, options.seed)
 
 
 def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
@@ -117,16 +137,21 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
     if not plan.options.columns:
         candidates = sorted([*reader.features, *plan.unsure], key=lambda each: order[each.name])
         codes = find_codes({each.name: found.tallies[each.name] for each in candidates})
-        left_out |= choose(candidates, found, codes)
+        left_out = as_before(choose(candidates, found, codes), found, plan.was_used) | left_out
         features = tuple(column for column in candidates if column.name not in left_out)
         if not features:
             raise no_features(plan.source.url, left_out)
         reader = replace(reader, features=features)
+    gaps = {each.name: found.tallies[each.name].n_missing for each in reader.features}
+    sparse = {name for name in plan.dispensable if gaps.get(name, 0) > found.n_rows / 2}
+    if sparse and (rest := tuple(each for each in reader.features if each.name not in sparse)):
+        left_out |= dict.fromkeys(sparse, REASONS["missing"])
+        reader = replace(reader, features=rest)
     if not plan.fixed:
         codes = find_codes({each.name: found.tallies[each.name] for each in reader.features})
         reader = replace(reader, missing_codes=codes)
     # -1 and 1 alone are two classes: a clustering with noise counts its clusters from 0.
-    if found.labels not in ({"-1", "1"}, {"-1.0", "1.0"}):
+    if plan.options.labels and found.labels not in ({"-1", "1"}, {"-1.0", "1.0"}):
         reader = replace(reader, noise=tuple(sorted(found.labels & _NOISE)))
     for column in reader.numeric:
         check_readable(column, found.tallies[column.name])
@@ -212,10 +237,12 @@ def _fitted(
     plain = Preprocessing(
         inputs, identifiers, reader.drops_zero_rows, missing_codes=reader.missing_codes
     )
+    if options.by:  # each group gets its own view
+        return plain
     X = None if sample is None else sample[:, : reader.width]
     weights = sample[:, -1] if sample is not None and reader.weight else None
     return fit_preprocessing(
-        plain, X, weights, options.scale, options.pca, options.metric, options.seed
+        plain, X, weights, options.scale, options.pca, options.metric, options.seed, plan.previous
     )
 
 

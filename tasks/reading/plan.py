@@ -1,7 +1,7 @@
 """Check a request against the source's schema and first rows, before any real work starts."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 import pyarrow as pa
@@ -36,6 +36,11 @@ class TablePlan:
     warnings: tuple[str, ...]
     fixed: Preprocessing | None = None  # a saved model's, when predicting
     cuts: list[Cut] | None = None  # where metadata gives them
+    previous: Preprocessing | None = None  # the job's last view, which is tried first
+    # The previous run's features (True), and the columns that it left out for their few values.
+    was_used: Mapping[str, bool] = field(default_factory=dict)
+    # Columns that are left out if they are mostly missing, where others would stop the run.
+    dispensable: Collection[str] = ()
 
     @property
     def shape(self) -> tuple[int | None, int]:
@@ -64,8 +69,9 @@ def plan_table(source: Source, options: TableOptions | None = None) -> TablePlan
 def plan_for(
     source: Source, preprocessing: Preprocessing, options: TableOptions | None = None
 ) -> TablePlan:
-    """Plan to read new rows for a saved model. Of `options`, the filter and the ids count."""
-    options = TableOptions(id=options.id, filter=options.filter) if options else TableOptions()
+    """Plan to read new rows for a saved model. Of `options`, the filter, ids and groups count."""
+    given = options or TableOptions()
+    options = TableOptions(id=given.id, by=given.by, filter=given.filter)
     head = _head(source, preprocessing.inputs, options)
     if misfit := _misfit(preprocessing, head, source):
         raise InputError(f"{source.url} does not fit the model: {misfit}.")
@@ -78,7 +84,7 @@ def _head(source: Source, features: Collection[str], options: TableOptions) -> H
     def wanted(name: str) -> bool:
         named = (
             name in features
-            or name in (options.weight, options.labels)
+            or name in (options.weight, options.naming)
             or name in (options.filter or "")
         )
         return named or not (features or name in options.reserved)
@@ -97,7 +103,11 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     folders = _folder_columns(source, head)
     columns = describe(head) | {name: Column(name, "partition") for name in folders}
     _check_names([*options.columns, *options.reserved], columns, source)
-    features, unsure, identifiers = [], [], list(options.id)
+    features, unsure, identifiers = (
+        [],
+        [],
+        list(dict.fromkeys(filter(None, (options.by, *options.id)))),
+    )
     left_out, reserved = {}, options.reserved
     named = {*options.columns, *reserved, *folders, *head.partitions}
     for name, column in columns.items():
@@ -185,9 +195,9 @@ def _weight(columns: Mapping[str, Column], options: TableOptions) -> Column | No
 
 
 def _labels(columns: Mapping[str, Column], options: TableOptions, head: Head) -> Column | None:
-    if options.labels is None:
+    if options.naming is None:
         return None
-    column = _single(columns[options.labels], "--labels")
+    column = _single(columns[options.naming], "--by" if options.by else "--labels")
     # Until a number shows, NA and none are labels like any other.
     shown = column.kind == "number" and cells.present(cells.plain(head.rows[column.name])).any()
     return column if shown else column._replace(kind="text")

@@ -132,7 +132,7 @@ def _check_roles(found: Survey, reader: Reader, batch: Batch, numbers: Sequence[
 def _few_enough(labels: set[str]) -> set[str]:
     if len(labels) > MAX_LABELS:
         raise InputError(
-            f"The --labels column has over {MAX_LABELS:,} different values. "
-            "Name the column that holds the clusters."
+            f"The --labels or --by column has over {MAX_LABELS:,} different values. "
+            "Name the column that holds the clusters or the groups."
         )
     return labels

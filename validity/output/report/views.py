@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.core.text import listing
-from prefect_kscout.validity.output.report import clusters, html, markdown, scores
+from prefect_kscout.validity.output.report import clusters, groups, html, markdown, scores
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.wording import counted
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,14 +17,23 @@ if TYPE_CHECKING:
     from prefect_kscout.validity.result import Selection
 
 
-def to_html(run: "Run") -> str:
+def to_html(run: "Run | GroupedRun") -> str:
     """The report as one self-contained page."""
+    if isinstance(run, GroupedRun):
+        return html.page(f"kscout: {groups.headline(run.result)}", of_groups(run.result, True))
     return html.page(f"kscout: {scores.headline(run.result)}", _outline(run))
 
 
-def to_markdown(run: "Run") -> str:
+def to_markdown(run: "Run | GroupedRun") -> str:
     """The same report for a Prefect artifact. It holds aggregates only."""
-    return markdown.render(_outline(run))
+    return markdown.render(
+        of_groups(run.result, False) if isinstance(run, GroupedRun) else _outline(run)
+    )
+
+
+def of_groups(result: Mapping[str, Any], named: bool) -> Iterator[doc.Block]:
+    yield from groups.outline(result, subtitle(result), named)
+    yield from notes(result)
 
 
 def score_rows(run: "Run") -> list[dict[str, Any]]:
@@ -61,10 +71,15 @@ def _outline(run: "Run") -> Iterator[doc.Block]:
     # Drawn first, so that a failure is among the warnings below.
     curves = _drawn(run, "curves", run.result) if run.result["scores"] else None
     picture = _drawn(run, "picture", run.density) if run.density else None
+    points = run.result.get("timeline", ())
+    timeline = _drawn(run, "timeline", points) if len(points) > 1 else None
     yield from scores.answer(run.result, subtitle(run.result))
     yield from clusters.picture(run, picture)
     yield from clusters.profiles(run)
     yield from clusters.comparison(run)
+    if timeline:
+        yield doc.Heading("Over time")
+        yield doc.Picture(timeline, "The job's count and cluster sizes at each run")
     yield from scores.evidence(run.result, curves)
     yield from notes(run.result)
     yield doc.Heading("Timings")
@@ -86,8 +101,10 @@ def _drawn(run: "Run", name: str, data: Any) -> bytes | None:
     if name not in run.figures:
         try:
             from prefect_kscout.validity.output.report import figures
+            from prefect_kscout.validity.output.report.timeline import timeline
 
-            run.figures[name] = figures.png(getattr(figures, name)(data))
+            draw: Any = {"curves": figures.curves, "picture": figures.picture, "timeline": timeline}
+            run.figures[name] = figures.png(draw[name](data))
         except Exception as error:  # the rest of the report is still worth having
             run.figures[name] = None
             run.warn("plot_failed", f"The report's {name} could not be drawn", error)

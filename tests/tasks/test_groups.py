@@ -1,0 +1,95 @@
+"""One answer for each value of a column."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.outputs import blobs
+
+from prefect_kscout.tasks import grouping, pipelines, select_table
+from prefect_kscout.tasks.job import build_job
+from prefect_kscout.validity import InputError, load_run
+from prefect_kscout.validity.output import report
+
+QUICK = {"clusters": "2:5", "algorithm": "kmeans", "indices": "nni"}
+NORTH, SOUTH = "<b>north</b>", "-1"
+
+
+def shops(seed=0, **more):
+    """Two groups in other units and with other counts, and one of two rows, shuffled."""
+    groups = {NORTH: blobs((0, 1), seed=seed), SOUTH: blobs(seed=seed) * [1, 1e3, 1]}
+    groups |= {"tiny": blobs()[:2], **more}
+    frame = pd.concat([rows.assign(region=name) for name, rows in groups.items()])
+    return frame.sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def answers(run):
+    return {
+        name: (each["n_clusters"], each.get("centers"))
+        for name, each in run.result["groups"].items()
+    }
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("groups")
+    shops().to_csv(folder / "shops.csv", index=False)
+    return select_table(folder / "shops.csv", by="region", out=folder / "out", **QUICK), folder
+
+
+def test_each_group_gets_the_answer_that_it_would_get_alone(saved):
+    (run, folder), frame = saved, shops()
+    labels, groups = pd.read_parquet(folder / "out" / "labels"), run.result["groups"]
+    assert labels.region.tolist() == frame.region.tolist()
+    for name, count in ((NORTH, 2), (SOUTH, 3)):
+        rows = frame[frame.region == name]
+        alone = select_table(rows, resume=False, **QUICK)
+        assert groups[name]["n_clusters"] == count
+        np.testing.assert_allclose(groups[name]["centers"], alone.result["centers"])
+        assert labels.cluster[rows.index].tolist() == alone.predict(rows).tolist()
+    assert (groups["tiny"]["n_rows"], groups["tiny"]["n_clusters"]) == (2, None)
+    assert "Too few rows" in groups["tiny"]["error"]
+    assert labels.cluster.isna().equals(frame.region == "tiny")
+    assert run.warnings[0].startswith("groups_skipped: 1 of 3")
+
+
+def test_only_the_saved_page_names_the_groups(saved):
+    run, folder = saved
+    assert "&lt;b&gt;north" in (folder / "out" / "report.html").read_text()
+    assert "north" not in report.to_markdown(run)
+
+
+def test_predict_sends_each_row_to_its_groups_model(saved, tmp_path):
+    out, frame = saved[1] / "out", shops(seed=1, west=blobs(each=2))
+    result = pipelines.predict(build_job(frame, run=out, out=tmp_path / "new.parquet"))
+    labels, run = pd.read_parquet(result["labels"]), load_run(out)
+    assert labels.cluster.fillna(-1).tolist() == run.predict(frame).tolist()
+    south = frame[frame.region == SOUTH]
+    assert labels.cluster[south.index].tolist() == run.groups[SOUTH].predict(south).tolist()
+    assert labels.cluster.isna().equals(frame.region.isin(["tiny", "west"]))
+    assert (result["drifted"], result["warnings"][0][:22]) == (False, "unknown_groups: 8 rows")
+    with pytest.raises(InputError, match="no column 'region'"):
+        pipelines.predict(build_job(blobs(), run=out, out=tmp_path / "new.parquet"))
+
+
+def test_groups_have_a_past_and_a_gate(tmp_path):
+    def night(frame):
+        return select_table(frame, by="region", out=tmp_path, **QUICK)
+
+    night(shops(west=blobs((0, 1))))
+    second = night(shops(seed=1))
+    assert second.result["groups"][SOUTH]["previous"] == "kept"
+    assert (second.comparison["n_changed_groups"], second.comparison["n_gone_groups"]) == (0, 1)
+    assert night(shops(west=blobs((0, 1)))).groups["west"].cluster_ids == [2, 3]
+    assert night(shops()[:100]).held
+    with pytest.raises(InputError, match="No group of 'region' can be clustered"):
+        night(shops().assign(region=lambda frame: frame.index // 2))
+
+
+def test_workers_give_the_same_answers(saved, process_client):
+    assert answers(select_table(saved[1] / "shops.csv", by="region", **QUICK)) == answers(saved[0])
+
+
+def test_local_processes_give_the_same_answers(saved, monkeypatch):
+    monkeypatch.setattr(grouping, "_GROUPS_PER_PROCESS", 1)
+    monkeypatch.setattr(grouping, "CPU_COUNT", 2)
+    assert answers(select_table(saved[1] / "shops.csv", by="region", **QUICK)) == answers(saved[0])
