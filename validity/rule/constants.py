@@ -5,19 +5,19 @@
 # Each term's weight for thin data (lines and sheets) and for thick data (many directions).
 # benchmarks/tune_rule.py fits them.
 WEIGHTS = {
-    "walk": (12.2, 17.0),
-    "silhouette": (0.0, 4.0),
-    "peak": (0.0, 1.9),
-    "misplaced": (15.2, 0.0),
+    "walk": (11.6, 16.4),
+    "silhouette": (0.0, 4.3),
+    "peak": (0.0, 1.6),
+    "misplaced": (15.5, 0.0),
     "balance": (7.2, 2.0),
-    "consensus": (0.0, 20.1),
-    "cut": (0.0, 2.0),
-    "clean": (5.9, 0.0),
+    "consensus": (0.0, 19.8),
+    "cut": (0.0, 1.9),
+    "clean": (6.5, 0.0),
     "leak": (1.0, 0.0),
-    "link": (4.6, 2.3),
-    "elbow": (3.5, 2.7),
-    "last_elbow": (0.0, 2.8),
-    "valley": (3.2, 0.0),
+    "link": (5.2, 2.1),
+    "elbow": (3.6, 2.8),
+    "last_elbow": (0.0, 2.7),
+    "valley": (3.4, 0.0),
 }
 # The weight of a labelling's expected agreement with the right one. The odds of being right are
 # raised to the power CAUTION, since sums that were fitted are too sure of themselves.
@@ -36,8 +36,8 @@ PEAK_WIDTH = 0.05
 ELBOW_SPAN = 10
 # The floor of cuts and leaks that count as clean, in rows. In one column many are, by chance.
 LEAK_FLOOR, LINE_LEAK_FLOOR = 0.1, 3.0
-# The contrast in cuts counts up to this much more than that in leaks.
-CLEAN_OVER_LEAK = 0.5
+# This share of the worst leak counts as cut too, and cuts contrast at most this more than leaks.
+LEAK_SHARE, CLEAN_OVER_LEAK = 0.003, 0.5
 # Where no boundary leaks, a cluster of so many rows counts as this share of the mean size at least.
 APART_ROWS, APART_BALANCE = 20, 0.15
 # A valley this many standard errors deep is real.

@@ -56,14 +56,16 @@ def terms(table: Table) -> dict[str, Floats]:
     elbow = np.minimum([by_count.get(c, 0.0) for c in counts], constants.SHARP_ELBOW)
     valleys = np.log1p([table.cells[c].valleys.min() for c in counts])
     like_kmeans = agreement[np.arange(len(counts)), table.kmeans_rows]
+    # A cut through a small or sparse cluster severs little of all the flow, but much of its own.
+    leaks = table.column("leak")
     cut, leak = (
-        np.maximum(contrast(np.log(table.column(name) + clean / table.n_rows)), 0)
-        for name in ("cut", "leak")
+        np.maximum(contrast(np.log(shares + clean / table.n_rows)), 0)
+        for shares in (table.column("cut") + constants.LEAK_SHARE * leaks, leaks)
     )
     # A small cluster is no fault if it is too large for chance and nothing joins it to the rest.
     smallest = table.column("smallest")
     apart = smallest * table.n_rows / counts >= constants.APART_ROWS
-    apart &= table.column("leak") < constants.CUT_FLOOR
+    apart &= leaks < constants.CUT_FLOOR
     return {
         "walk": table.column("walk"),
         "silhouette": np.log(np.maximum(silhouette, 0) + constants.SILHOUETTE_FLOOR),
@@ -72,7 +74,6 @@ def terms(table: Table) -> dict[str, Floats]:
         "balance": np.log(np.maximum(smallest, constants.APART_BALANCE * apart)),
         "consensus": (agreement**4).mean(axis=1),
         "cut": contrast(np.log(table.column("cut") + constants.CUT_FLOOR)),
-        # Cuts through a sparse cluster sever little of all the flow, but much of its own.
         "clean": np.minimum(cut, leak + constants.CLEAN_OVER_LEAK),
         "leak": leak,
         "link": np.maximum(contrast(np.log(table.column("link") + constants.LINK_FLOOR)), 0),
