@@ -12,7 +12,7 @@ from sklearn import cluster, decomposition, metrics, neighbors, preprocessing
 
 def peers(family: str, X: np.ndarray, seed: int) -> Iterator[tuple[str, np.ndarray]]:
     """Yield each method's labels. Tables are standardised, and noise takes the nearest label."""
-    X = np.asarray(preprocessing.scale(X) if family == "tables" else X, np.float32)
+    X = np.ascontiguousarray(preprocessing.scale(X) if family == "tables" else X, np.float32)
     methods = {
         "UMAP + HDBSCAN": umap_hdbscan,
         "PLSCAN": plscan,
