@@ -180,7 +180,8 @@ def _of_one_blob(found: Search, structure: float, may_be_one: bool) -> Search:
         runner_up=c,
         margin=margin,
         clarity=clarity,
-        explanation=wording.ONE_BLOB,
+        levels=[1, c] if clarity == "weak" else [1],
+        explanation=wording.explain_blob(c, clarity),
         warnings=found.warnings,
     )
 

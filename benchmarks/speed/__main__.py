@@ -11,10 +11,13 @@ from pathlib import Path
 
 import in_memory
 import on_a_cluster
+import real
 import small_jobs
 import sources
 
 SECTIONS = {
+    "real": real.real,
+    "grown": real.grown,
     "sweep": in_memory.sweep,
     "quality": in_memory.quality,
     "neighbors": in_memory.neighbors,
@@ -34,10 +37,12 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"from {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--only", default="", help="only the data sets whose name matches this")
     parser.add_argument("--scratch", help="where to write data, up to 8 GB")
+    parser.add_argument("--real", type=Path, help="the folder of accuracy_real.py")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
-    for name in options.sections or SECTIONS:
+    usual = [name for name in SECTIONS if options.real or name not in ("real", "grown")]
+    for name in options.sections or usual:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
             options.folder = Path(folder)

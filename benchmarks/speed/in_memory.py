@@ -133,7 +133,7 @@ def _peer_nni(shape):
 
 def _select(X, _, shape):
     scores = validity.select(X, None if shape.most == 20 else shape.counts).scores
-    return scores.inertia[scores.c <= shape.most].to_numpy()
+    return scores.inertia[(scores.algorithm == "kmeans") & (scores.c <= shape.most)].to_numpy()
 
 
 def _count(X, *_):

@@ -8,10 +8,6 @@ from prefect_kscout.validity.rule.evidence import evidence, has_valleys
 from prefect_kscout.validity.rule.table import Table
 
 ONE_ROW = "All rows are equal, so they are one cluster."
-ONE_BLOB = (
-    "The data splits no more cleanly than a single blob of the same shape would, "
-    "so it is one cluster."
-)
 ONE_LEFT = "No other count that was asked for can be fitted, so the answer is one cluster."
 NO_STRUCTURE = (
     "no_structure: the data is a single blob, so the clusters are cuts through it and not natural "
@@ -35,15 +31,30 @@ def explain(table: Table, choice: Choice) -> str:
             "but no more than sampling noise gives."
         )
     elif choice.runner_up:
-        gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}
-        by_margin = choice._replace(confidence=1.0).clarity
-        sentences.append(f"The runner-up, {choice.runner_up}, is {gap[by_margin]}.")
-        if by_margin != choice.clarity:
-            sentences.append("Other ways to draw the boundaries have nearly as much evidence.")
+        gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}[choice.clarity]
+        if choice._replace(confidence=1.0).clarity == choice.clarity:
+            sentences.append(f"The runner-up, {choice.runner_up}, is {gap}.")
+        else:
+            sentences.append(
+                f"The runner-up is {choice.runner_up}, and other clusterings fit well too."
+            )
     if others := [str(level) for level in choice.levels if level != c]:
         listed = " or ".join(filter(None, [", ".join(others[:-1]), others[-1]]))
         sentences.append(f"The data also supports {listed} clusters.")
     return " ".join(sentences)
+
+
+def explain_blob(runner_up: int, clarity: str) -> str:
+    """Why the answer is 1, and the best split if that is a close call."""
+    why = (
+        "The data splits no more cleanly than a single blob of the same shape would, "
+        "so it is one cluster."
+    )
+    return (
+        f"{why} It is a close call; the best split is into {runner_up}."
+        if clarity == "weak"
+        else why
+    )
 
 
 def range_notes(
