@@ -61,7 +61,7 @@ def plscan(X, seed):
     from fast_hdbscan import PLSCAN
 
     reduced = decomposition.PCA(min(20, X.shape[1]), random_state=seed).fit_transform(X)
-    return PLSCAN().fit_predict(reduced)
+    return PLSCAN().fit_predict(np.ascontiguousarray(reduced))
 
 
 def evoc(X, seed):

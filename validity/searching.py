@@ -77,7 +77,7 @@ def search(
     found = _of_choice(survey, choice, asked or shown_counts(table, choice, judged), theirs)
 
     if structure <= 1:
-        found = _of_one_blob(found, structure, may_be_one=not asked or 1 in asked)
+        found = _of_one_blob(found, structure, table.n_rows, may_be_one=not asked or 1 in asked)
     else:
         free = choose(table, values, own & np.isin(table.counts, [*judged, *asked]))
         notes = list(wording.range_notes(table, free, choice, asked))
@@ -162,7 +162,7 @@ def _candidates(
     return [*kmeans, *map(survey.pool.on_landmarks, labellings[len(kmeans) :])]
 
 
-def _of_one_blob(found: Search, structure: float, may_be_one: bool) -> Search:
+def _of_one_blob(found: Search, structure: float, n_rows: int, may_be_one: bool) -> Search:
     """The verdict on data with no clusters: 1, or else the best of the counts asked for."""
     assert found.choice is not None
     c = found.candidates[found.choice].c
@@ -172,7 +172,7 @@ def _of_one_blob(found: Search, structure: float, may_be_one: bool) -> Search:
         return replace(
             found, clarity="weak", levels=[c], explanation=explanation, warnings=warnings
         )
-    margin, clarity = blob.grade(structure)
+    margin, clarity = blob.grade(structure, n_rows)
     return Search(
         found.counts,
         found.candidates,

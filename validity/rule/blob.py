@@ -41,10 +41,11 @@ def strength(table: Table, references: Sequence[Table]) -> float:
     return float(walk_gains(table, references).max() + valleys)
 
 
-def grade(found: float) -> tuple[float, str]:
+def grade(found: float, n_rows: int) -> tuple[float, str]:
     """For a single blob: how far its `structure` falls short of 1, and that as a clarity."""
     margin = 1 - found
-    return margin, next((name for name, least in constants.BLOB_GRADES if margin >= least), "weak")
+    grades = constants.BLOB_GRADES.items()
+    return margin, next((name for name, (a, b) in grades if margin >= a and n_rows >= b), "weak")
 
 
 def walk_gains(table: Table, references: Sequence[Table]) -> Floats:

@@ -93,7 +93,7 @@ NEW_ROWS, NEW_LEAK, NEW_SHARE, NEW_SHIFT = 10, 0.05, 0.4, 1.0
 # Evidence within this of the best is close to it.
 CLOSE = 3.0
 # The least margin and the least expected agreement for each grade.
-GRADES = {"clear": (2.0, 0.91), "moderate": (0.75, 0.8)}
-# The least margin for each grade of an answer of 1.
-BLOB_GRADES = ("clear", 0.35), ("moderate", 0.15)
+GRADES = {"clear": (2.0, 0.91), "moderate": (0.75, 0.75)}
+# The least margin and rows for each grade of an answer of 1: few rows can hide overlapping groups.
+BLOB_GRADES = {"clear": (0.35, 2000), "moderate": (0.15, 0)}
 MOST_LEVELS = 4
