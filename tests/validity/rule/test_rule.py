@@ -109,6 +109,13 @@ def test_a_small_cluster_outranks_halving_a_large_one(algorithm):
     assert (answer.chosen.algorithm, answer.ari(truth)) == ("kmeans", 1)
 
 
+def test_four_loose_groups_around_a_dense_one_are_five():
+    truth = np.repeat(range(5), [80, 22, 22, 38, 38])
+    centers = np.array([(55, 50), (26, 21), (26, 79), (87, 17), (87, 82)])
+    spreads = np.array([(9, 6), (7, 12), (7, 10), (15, 10), (15, 9)])
+    assert Answer(np.random.default_rng(0).normal(centers[truth], spreads[truth]).round()).c == 5
+
+
 def topics(count, rows, seed=0):
     """Unit rows of 200 columns about `count` directions, in families of five."""
     rng = np.random.default_rng(seed)
