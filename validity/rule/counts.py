@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule.choosing import Choice
 from prefect_kscout.validity.rule.constants import (
     CLOSE,
@@ -33,7 +34,7 @@ def further_counts(table: Table) -> list[int]:
     """The counts to fit next; none once the best has both of its neighbours."""
     values, counts = evidence(table), table.counts
     reach = surveyed(table)
-    if lies_beyond(table) and reach < REACHES[-1]:
+    if reach < REACHES[-1] and _lies_beyond(table, values, reach):
         top = min(next(each for each in REACHES if each > reach), table.n_rows // 3)
         if steps := [c for c in _steps() if reach < c <= top and c not in table.cells]:
             return steps
@@ -65,14 +66,14 @@ def surveyed(table: Table) -> int:
     return int(fitted[np.append(wide, True).argmax()])
 
 
-def lies_beyond(table: Table) -> bool:
-    """Whether there may be more clusters than the counts so far."""
-    values, counts, reach = evidence(table), table.counts, surveyed(table)
-    best = counts[np.argmax(values)]
-    if values[counts >= TOP * reach].max() > values.max() - CLOSE:
+def _lies_beyond(table: Table, values: Floats, reach: int) -> bool:
+    """Whether there may be more clusters than `reach`, going by the evidence in `values`."""
+    counts = table.counts
+    best, top = counts[np.argmax(values)], counts >= TOP * reach
+    if values[top].max() > values.max() - CLOSE:
         return True
     # On a line or a sheet the silhouette rises with the count whether or not there are clusters.
-    silhouette, top = table.column("silhouette"), counts >= TOP * reach
+    silhouette = table.column("silhouette")
     below = silhouette[~top & (counts >= TOP**3 * reach)]
     if thinness(table) < 0.5 and silhouette[top].max() > below.max(initial=0):
         return True
