@@ -51,6 +51,8 @@ def select_clusters(
     keep: int = KEEP,
     force: bool = False,
     by: str | None = None,
+    min_share: float = 0.0,
+    describe: Names = None,
 ) -> Choice:
     """Find how many clusters a table has.
 
@@ -90,6 +92,8 @@ def select_clusters(
         keep: How many runs the history holds.
         force: Ignore the previous clusters, and publish a run that would be held.
         by: A column with a group for each value. Each group gets its own answer.
+        min_share: The least share of the rows that a cluster may hold, such as 0.03.
+        describe: Columns that profile and name the clusters without being features.
     """
     run, files = pipelines.select(make_job(**locals()), as_task)
     return publish_run(run, files)

@@ -71,6 +71,8 @@ def build_parser() -> Parser:
 def _selection_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("search").add_argument
     add("--clusters", metavar="2:20", help="counts to try (default: 2 to 20, widened if need be)")
+    add("--min-share", metavar="0.03", type=float, help="the least share of rows in a cluster")
+    add("--describe", metavar="a,b", type=split_names, help="columns that only describe clusters")
     add("--algorithm", metavar="A", help="auto (default), kmeans, spectral or dask-ml")
     add("--rule", metavar="R", help="auto (default), or the index that decides, such as nni")
     add("--by", metavar="COL", help="give one answer for each value of this column")

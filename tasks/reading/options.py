@@ -32,6 +32,7 @@ class TableOptions:
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
+    describe: tuple[str, ...] = ()
     weight: str | None = None
     labels: str | None = None
     by: str | None = None
@@ -42,7 +43,7 @@ class TableOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for field in ("columns", "exclude", "id"):
+        for field in ("columns", "exclude", "id", "describe"):
             value = getattr(self, field) or ()
             names = split_names(value) if isinstance(value, str) else value
             object.__setattr__(self, field, tuple(dict.fromkeys(names)))

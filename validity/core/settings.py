@@ -41,6 +41,7 @@ class Settings:
     metric: str = "euclidean"
     exact: bool = False
     random_state: int = 0
+    min_share: float = 0.0
 
     def __post_init__(self) -> None:
         if isinstance(self.algorithm, str):
