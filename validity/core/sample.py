@@ -1,6 +1,7 @@
 """The seeded sample on which candidates are sought and the default rule is judged."""
 
 import operator
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,15 @@ class Sample:
     complete: bool  # whether it stands for every row
 
 
-def sample_rows(n_rows: int, size: int, seed: int | list[int]) -> Array:
+def stream(seed: int, name: str, *parts: int) -> np.random.Generator:
+    """Return the random numbers for one purpose, independent of those with any other name.
+
+    `parts`, such as a block's first row, tell the uses of one name apart.
+    """
+    return np.random.default_rng([zlib.crc32(name.encode()), len(parts), seed, *parts])
+
+
+def sample_rows(n_rows: int, size: int, seed: int | list[int] | np.random.Generator) -> Array:
     """Ascending row numbers, drawn without replacement."""
     if n_rows <= size:
         return np.arange(n_rows)
