@@ -16,6 +16,8 @@ from prefect_kscout.tasks.reading.choice import (
     listed,
     no_features,
 )
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.described import Described
 from prefect_kscout.tasks.reading.files import Cut
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.missing_codes import find_codes
@@ -49,7 +51,8 @@ def load_table(plan: TablePlan) -> Table:
     guess = [part.n_rows for part in parts]
     picks = _NO_ROWS if expected.filter else _picks(plan, expected, guess)
     typed = FORMATS[plan.source.files[0].format].TYPED
-    watched = [*expected.numeric, *plan.unsure]
+    numbers = [column for column in plan.described if column.kind == "number"]
+    watched = [*{each.name: each for each in (*numbers, *expected.numeric, *plan.unsure)}.values()]
     texts = [*plan.identifiers, *(each.name for each in expected.features if each.kind == "number")]
     found = survey(expected, parts, guess, picks, watched, () if typed else texts)
     if not found.n_rows:
@@ -90,6 +93,7 @@ def load_table(plan: TablePlan) -> Table:
         found.n_rows - sum(lengths),
         warnings,
         counted.n_noise,
+        _described(plan, found),
     )
 
 
@@ -156,6 +160,18 @@ def _settled(plan: TablePlan, found: Survey) -> tuple[Reader, dict[str, str]]:
     for column in reader.numeric:
         check_readable(column, found.tallies[column.name])
     return reader, dict(sorted(left_out.items(), key=lambda item: order[item[0]]))
+
+
+def _described(plan: TablePlan, found: Survey) -> Described:
+    """The --describe columns. One is a number only if all its cells are numbers or missing."""
+    tallies = {
+        each.name: found.tallies[each.name] for each in plan.described if each.kind != "text"
+    }
+    numbers = {k: tally for k, tally in tallies.items() if tally.n_numbers and not tally.example}
+    columns = (
+        each if each.name in numbers else Column(each.name, "text") for each in plan.described
+    )
+    return Described(tuple(columns), find_codes(numbers))
 
 
 def _counts_differ(expected: Reader, final: Reader, found: Survey) -> bool:

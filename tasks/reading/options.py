@@ -27,7 +27,7 @@ def check_encoding(name: str) -> str:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """`columns`, `exclude` and `id` take a sequence of names, or text such as "a,b"."""
+    """`columns`, `exclude`, `id` and `describe` take a sequence of names, or text as "a,b"."""
 
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -68,6 +68,7 @@ class TableOptions:
         """The columns that these options keep out of the features, each with its reason."""
         roles = {self.weight: "the weight", self.labels: "the labels", self.by: "the groups"}
         return {
+            **{name: "only describes" for name in self.describe if name not in self.columns},
             **dict.fromkeys(self.exclude, "excluded"),
             **dict.fromkeys(self.id, "an identifier"),
             **{name: role for name, role in roles.items() if name is not None},

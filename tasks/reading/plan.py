@@ -34,6 +34,7 @@ class TablePlan:
     identifiers: tuple[str, ...]
     left_out: Mapping[str, str]
     warnings: tuple[str, ...]
+    described: tuple[Column, ...] = ()
     fixed: Preprocessing | None = None  # a saved model's, when predicting
     cuts: list[Cut] | None = None  # where metadata gives them
     previous: Preprocessing | None = None  # the job's last view, which is tried first
@@ -51,7 +52,7 @@ class TablePlan:
     @property
     def needed(self) -> list[str]:
         """The columns that every file must have."""
-        names = [*self.reader.names, *self.identifiers]
+        names = [*self.reader.names, *self.identifiers, *self.options.describe]
         return [name for name in names if name not in self.reader.folders]
 
 
@@ -84,7 +85,7 @@ def _head(source: Source, features: Collection[str], options: TableOptions) -> H
     def wanted(name: str) -> bool:
         named = (
             name in features
-            or name in (options.weight, options.naming)
+            or name in (options.weight, options.naming, *options.describe)
             or name in (options.filter or "")
         )
         return named or not (features or name in options.reserved)
@@ -154,7 +155,7 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     )
     return TablePlan(
         source, options, files, head.rows.schema, reader, (*unsure,), (*identifiers,), left_out,
-        head.notes,
+        head.notes, tuple(_described(columns[name], head) for name in options.describe),
     )  # fmt: skip
 
 
@@ -186,6 +187,12 @@ def _named(column: Column, option: str) -> Column:
             f"Take it out of {option}, or encode it first."
         )
     return column
+
+
+def _described(column: Column, head: Head) -> Column:
+    """The column as a number, if its first rows allow and it is no code or date; else as text."""
+    is_number = column.kind == "number" and by_name(column, head).kind == "number"
+    return column if is_number else Column(column.name, "text")
 
 
 def _weight(columns: Mapping[str, Column], options: TableOptions) -> Column | None:

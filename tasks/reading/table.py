@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
+from prefect_kscout.tasks.reading.described import Described
 from prefect_kscout.tasks.reading.header import distinct_names
 from prefect_kscout.tasks.reading.parts import Part
-from prefect_kscout.tasks.reading.reader import Reader, label_text
+from prefect_kscout.tasks.reading.reader import Batch, Reader, label_text
 from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.inputs import Rows, constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.distances import Assignment
@@ -45,7 +47,8 @@ class Table:
     left_out: dict[str, str]
     n_dropped: int
     warnings: list[str]
-    n_noise: int = 0  # among the dropped rows, those whose label marks noise
+    n_noise: int  # among the dropped rows, those whose label marks noise
+    described: Described
 
     @property
     def n_rows(self) -> int:
@@ -88,6 +91,26 @@ class Table:
         """For each part, its usable rows, their positions in `label_names`, and their weights."""
         read = constant(partial(_grouped, self.reader, self.dtype, self.label_names))
         return [part.task(call, read) for part in self.parts]
+
+    @property
+    def described_schema(self) -> pa.Schema:
+        return self.described.schema
+
+    def clustered_parts(self) -> list[Delayed]:
+        """Return a Delayed ClusteredRows for each part."""
+        names = distinct_names([*LABEL_COLUMNS, *self.id_types])[len(LABEL_COLUMNS) :]
+        ids = {
+            name: pa.field(shown, dtype)
+            for (name, dtype), shown in zip(self.id_types.items(), names, strict=True)
+            if shown != self.group_column
+        }
+        files = {each.piece.file.name for part in self.parts for each in part.slices}
+        places = [] if ids else ["source_file", "row_number"][len(files) < 2 :]
+        read = partial(
+            _clustered, self.reader, self.dtype, self.label_names, ids, places, self.described
+        )
+        shared = constant(read)
+        return [part.task(call, shared) for part in self.parts]
 
     @property
     def group_column(self) -> str | None:
@@ -183,6 +206,46 @@ def _grouped(
     return np.vstack(X), np.concatenate(groups), np.concatenate(weights) if reader.weight else None
 
 
+def _clustered(
+    reader: Reader,
+    dtype: np.dtype[Any],
+    groups: Sequence[str],
+    ids: Mapping[str, pa.Field],
+    places: Sequence[str],
+    described: Described,
+    part: Part,
+) -> ClusteredRows:
+    schema = pa.schema([*ids.values(), *((name, LABEL_COLUMNS[name]) for name in places)])
+    X, n_rows = np.empty((part.n_rows, reader.width), dtype), 0
+    weights, positions, named, cells = [np.empty(0)], [np.empty(0, np.int32)], [], []
+    for batch in reader.batches(part, [*ids, *described.schema.names]):
+        numbers = reader.numbers(batch)
+        keep = reader.usable(batch, numbers)
+        n_rows += len(reader.matrix(numbers, keep, X[n_rows:]))
+        if reader.weight:
+            weights.append(numbers[-1][keep])
+        if reader.labels:
+            labels = batch.cells[reader.labels.name].filter(keep)
+            positions.append(_positions(labels, pa.array(groups, pa.string())))
+        columns = [batch.cells[name].cast(field.type) for name, field in ids.items()]
+        columns += [_place(batch)[name] for name in places]
+        named.append(pa.record_batch(columns, schema=schema).filter(keep))
+        if described.columns:
+            cells.append(described.read(batch).filter(keep))
+    return ClusteredRows(
+        X if n_rows == len(X) else X[:n_rows].copy(),
+        np.concatenate(weights) if reader.weight else None,
+        np.concatenate(positions) if reader.labels else None,
+        pa.Table.from_batches(named, schema),
+        pa.Table.from_batches(cells, described.schema),
+    )
+
+
+def _place(batch: Batch) -> dict[str, pa.Array]:
+    file = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int32), [batch.file.name])
+    return {"source_file": file, "row_number": pa.array(batch.rows)}
+
+
 def _positions(cells: pa.Array, known: pa.Array) -> Array:
     positions: Array = pc.index_in(label_text(cells), known).to_numpy()
     return positions
@@ -213,8 +276,7 @@ def _labelled(
             clusters[keep], distance[keep], margin[keep] = found
         columns = [
             pa.array(clusters, mask=clusters == NO_CLUSTER),
-            pa.DictionaryArray.from_arrays(np.zeros(len(keep), np.int32), [batch.file.name]),
-            batch.rows,
+            *_place(batch).values(),
             *(pa.array(each, from_pandas=True).cast(pa.float32()) for each in (distance, margin)),
             pa.array(Assignment(clusters, distance, margin).outlier, mask=np.isnan(distance)),
             *(batch.cells[name].cast(id_type) for name, id_type in id_types.items()),

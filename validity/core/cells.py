@@ -153,6 +153,18 @@ def to_flags(column: pa.Array) -> Array:
     return to_numbers(pc.index_in(_tidy(column), pa.array(_FLAGS, column.type))) % 2
 
 
+def to_text(column: pa.Array) -> pa.Array:
+    """Strings without surrounding spaces, and null for an empty cell. Lists are joined by ", "."""
+    try:
+        text = column.cast(pa.string())
+    except pa.ArrowException:  # nested or binary values
+        values = column.to_pylist()
+        values = [", ".join(map(str, each)) if isinstance(each, list) else each for each in values]
+        text = pa.array([None if each is None else str(each) for each in values], pa.string())
+    text = pc.utf8_trim(text, _SPACES)
+    return only(text, mask(pc.not_equal(text, "")) & ~mask(pc.is_null(column, nan_is_null=True)))
+
+
 def to_lists(column: pa.Array) -> pa.Array:
     """Lists, also from text such as [0.1, 0.2], which is how pandas saves them in a CSV file."""
     if kind_of(column.type) != "text":
