@@ -6,7 +6,7 @@ from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass
-from prefect_kscout.validity.core.sample import Sample, distinct
+from prefect_kscout.validity.core.sample import Sample, distinct, stream
 
 _DRAWN = 1024
 # Rows are drawn by this power of their distance. A plain cut-off would make a gap in any tail.
@@ -65,7 +65,7 @@ def _nearest(X: Floats, centers: Floats) -> tuple[Array, Floats]:
 
 def _draw(block: Block, centers: Floats, seed: int) -> Drawn:
     """A weighted draw without replacement (Efraimidis and Spirakis 2006)."""
-    waits = np.random.default_rng([seed, block.start]).standard_exponential(len(block.X))
+    waits = stream(seed, "rare rows", block.start).standard_exponential(len(block.X))
     return _highest(_nearest(block.X, centers)[1] / waits ** (1 / _POWER), block.X)
 
 

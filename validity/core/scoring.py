@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Dataset
 from prefect_kscout.validity.core.settings import Settings
@@ -28,6 +30,17 @@ class Scoring:
     sample_size: int | None = None  # a score function's request for an estimate
     exact: bool = False  # no estimates at all
     shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
+
+    @property
+    def centers(self) -> list[Floats]:
+        """(clusters, columns) for each candidate: the centres that label its rows, whose bisectors
+        are then its very boundaries, or its centroids if it has no such centres."""
+        if self.candidates is None:
+            return self.centroids
+        return [
+            each.prototypes[np.argsort(each.cluster_of)] if each.has_centers else centroids
+            for each, centroids in zip(self.candidates, self.centroids, strict=True)
+        ]
 
     def must_be_exact(self, name: str) -> bool:
         return self.exact or self.settings.rule == name

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
-
-if TYPE_CHECKING:
-    pass
 
 Status = Literal["exact", "estimate", "lower_bound", "upper_bound", "undefined"]
 

@@ -1,7 +1,8 @@
 """Runs the plans of many indices side by side, one read of the data per step."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Generator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
-from prefect_kscout.validity.core.sample import sample_rows, sample_size
+from prefect_kscout.validity.core.sample import sample_rows, sample_size, stream
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings, check_whole
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.centroids import summing
+
+T = TypeVar("T")
 
 
 def prepare(
@@ -29,7 +32,8 @@ def prepare(
     """Find what every index may use, in one pass over labelled data."""
     counts = [each.c for each in candidates] if candidates else data.reduce(Pass(_count, max))[0]
     # Not the rows that the candidates were fitted on, which would flatter them.
-    rows = sample_rows(data.n_rows, size or sample_size(data.n_columns), [settings.random_state, 1])
+    random = stream(settings.random_state, "scoring sample")
+    rows = sample_rows(data.n_rows, size or sample_size(data.n_columns), random)
     (sizes, masses, sums), sample = data.reduce(summing(counts), data.taking(rows))
     cuts = cluster_bounds(counts)[1:-1]
     return Scoring(
@@ -48,29 +52,46 @@ def prepare(
 
 
 def evaluate(indices: Sequence[Index], scoring: Scoring) -> dict[str, list[Score]]:
-    """Return every index's score for every candidate."""
-    plans = {index.name: index.plan(scoring) for index in indices}
-    scores: dict[str, list[Score]] = {}
-    replies: dict[str, Any] = dict.fromkeys(plans)
+    """Return every index's score for every candidate. No pass is run twice."""
+    plans = side_by_side([index.plan(scoring) for index in indices])
     totals: dict[Pass, Any] = {}
+    reply: Any = None
     step = 0
-    while replies:
-        report("scoring", 1 - 0.45 * 0.5**step)
+    while True:
+        report("scoring", 1 - 0.5**step)
         step += 1
-        asked = {}
-        for name, reply in replies.items():
-            try:
-                asked[name] = plans[name].send(reply)
-            except StopIteration as done:
-                scores[name] = done.value
-        wanted = (each for ask in asked.values() for each in _passes(ask))
-        if fresh := [each for each in dict.fromkeys(wanted) if each not in totals]:
+        try:
+            asked = plans.send(reply)
+        except StopIteration as done:
+            return {index.name: each for index, each in zip(indices, done.value, strict=True)}
+        if fresh := [each for each in dict.fromkeys(asked) if each not in totals]:
             totals.update(zip(fresh, scoring.data.reduce(*fresh), strict=True))
+        reply = tuple(totals[each] for each in asked)
+
+
+def side_by_side(
+    plans: Sequence[Generator[Any, Any, T]],
+) -> Generator[tuple[Pass, ...], tuple[Any, ...], list[T]]:
+    """Join plans into one whose every step holds a step of each, and return their results in order.
+
+    A plan yields a Pass and is sent its total, or yields a tuple of them and is sent a tuple.
+    """
+    results: dict[int, T] = {}
+    replies: dict[int, Any] = dict.fromkeys(range(len(plans)))
+    while True:
+        asked = {}
+        for i, reply in replies.items():
+            try:
+                asked[i] = plans[i].send(reply)
+            except StopIteration as done:
+                results[i] = done.value
+        if not asked:
+            return [results[i] for i in range(len(plans))]
+        totals = iter((yield tuple(each for ask in asked.values() for each in _passes(ask))))
         replies = {
-            name: totals[ask] if isinstance(ask, Pass) else tuple(totals[each] for each in ask)
-            for name, ask in asked.items()
+            i: next(totals) if isinstance(ask, Pass) else tuple(islice(totals, len(ask)))
+            for i, ask in asked.items()
         }
-    return {name: scores[name] for name in plans}
 
 
 @dask_owns_the_cores()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.bisectors import bisector_scales
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors.search import Nearest, improve
@@ -30,10 +31,8 @@ class Margins:
         # Half the inverse distances between centres. Two that coincide give a margin of zero.
         self.scales = np.zeros((len(self.centers), max(map(len, sets), default=0)))
         for first, centers in zip(self.bounds, sets, strict=False):
-            for i, (row, center) in enumerate(zip(self.scales[first:], centers, strict=False)):
-                apart = np.linalg.norm(centers - center, axis=1) * _ROUNDING
-                np.divide(0.5, apart, out=row[: len(centers)], where=apart > 0)
-                row[i] = 1.0
+            c = len(centers)
+            self.scales[first : first + c, :c] = bisector_scales(centers) / _ROUNDING + np.eye(c)
 
     def of(self, X: Floats, labels: Array) -> Floats:
         """Return (chosen candidates, rows), rounded down."""

@@ -38,7 +38,7 @@ def refine(
     for done in range(passes):
         if not moving:
             break
-        report("refining on every row", 0.3 + 0.2 * done / passes)
+        report("refining on every row", done / passes)
         sets = [centers[i] for i in moving]
         summing = Pass(_assign_and_sum, add, (sets,))
         (_, masses, sums), *more = data.reduce(summing, *(() if done else others))

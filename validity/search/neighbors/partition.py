@@ -9,7 +9,7 @@ from dask.delayed import delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, compact
 from prefect_kscout.validity.core.dataset import Block, Dataset
-from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.search.neighbors.splits import Splits, split
 
 _FAN = 8  # pieces into and out of one task of the shuffle
@@ -39,7 +39,7 @@ def partition(data: Dataset, region_rows: int) -> list[list[Any]]:
     if data.n_rows <= region_rows:
         return [data.map(_addressed, None, None)]
     size = _SAMPLE_PER_REGION * -(-data.n_rows // region_rows)
-    sample = data.take(sample_rows(data.n_rows, size, 0)).X
+    sample = data.take(sample_rows(data.n_rows, size, stream(0, "regions"))).X
     leaf_rows = max(len(sample) * region_rows // data.n_rows, 1)
     splits = split(sample, leaf_rows)
     # Only identical rows overfill a leaf. They are dealt out over several regions.
