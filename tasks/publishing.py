@@ -31,7 +31,9 @@ def publish_run(run: Run | GroupedRun, files: Mapping[str, str] | None = None) -
     previous = run.comparison["previous_n_clusters"] if run.comparison else None
     details = run.result | {"files": dict(files or {})}
     name = run.result.get("job") or short_name(run.result["source"])
-    choice = Choice.model_validate(details | {"job": name, "previous_n_clusters": previous})
+    names = run.public_names if isinstance(run, Run) else []
+    public = {"job": name, "previous_n_clusters": previous, "names": names}
+    choice = Choice.model_validate(details | public)
     if _begin(choice, details):
         _publish_choice(run, choice)
     choice.raise_if_held()

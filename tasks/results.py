@@ -63,6 +63,7 @@ class Choice(Result):
     estimated_picks: list[str] = []
     columns: list[str]
     cluster_ids: list[int] = []
+    names: list[str] = []  # from column names alone; `details["names"]` has the full ones
     sizes: list[int] = []
     previous_n_clusters: int | None
     previous: str | None = None  # whether the previous clusters were "kept" or "replaced"

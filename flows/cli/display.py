@@ -13,9 +13,9 @@ from rich.text import Text
 
 from prefect_kscout.tasks.failures import printable
 from prefect_kscout.validity.core.progress import watch
+from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import scores, views
-from prefect_kscout.validity.output.report.wording import counted, share
 
 Result = dict[str, Any]
 

@@ -15,8 +15,8 @@ from support.outputs import blobs, run_of
 from prefect_kscout.validity import Score, select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.output import report
+from prefect_kscout.validity.output.formatting import number
 from prefect_kscout.validity.output.report import figures
-from prefect_kscout.validity.output.report.wording import number
 from prefect_kscout.validity.output.runs import build_run
 from prefect_kscout.validity.output.runs.density import estimate_density
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.formatting import counted, number, share
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report.wording import color, counted, number, share
+from prefect_kscout.validity.output.report.wording import color
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.runs import Run

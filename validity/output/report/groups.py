@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import scores
-from prefect_kscout.validity.output.report.wording import algorithm_title, counted, share
+from prefect_kscout.validity.output.report.wording import algorithm_title
 
 _MOST_GROUPS = 1_000
 

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from prefect_kscout.validity.output.formatting import counted, number
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.wording import (
     algorithm_title,
-    counted,
     index_meaning,
     index_title,
-    number,
 )
 from prefect_kscout.validity.result import strict_json
 

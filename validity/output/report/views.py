@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.formatting import counted
 from prefect_kscout.validity.output.report import clusters, groups, html, markdown, scores
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report.wording import counted
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 
 if TYPE_CHECKING:

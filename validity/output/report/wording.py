@@ -1,7 +1,6 @@
-"""Names, numbers and colours, as the text and the figures both show them."""
+"""Titles and colours, as the text and the figures both show them."""
 
 import colorsys
-import math
 
 # Each index's title, and what it measures.
 _INDICES = {
@@ -39,24 +38,3 @@ def color(cluster: int) -> str:
         return f"#{_PALETTE[cluster]}"
     rgb = colorsys.hls_to_rgb(cluster * 0.381966 % 1, 0.5 + 0.08 * (cluster % 3), 0.52)
     return f"#{bytes(round(255 * channel) for channel in rgb).hex()}"
-
-
-def number(value: float, digits: int = 3, unit: float = math.inf) -> str:
-    """Round to so many digits, or to more if a difference of `unit` would not show."""
-    if not value or not math.isfinite(value):
-        return f"{value or 0:g}"
-    size = math.floor(math.log10(abs(value)))
-    if 0 < unit < math.inf:
-        digits = min(15, digits + max(0, size - math.floor(math.log10(unit))))
-    if not -4 <= size < max(9, digits):
-        return f"{value:.{digits - 1}e}"
-    decimals = digits - 1 - size
-    return f"{round(value, decimals):,.{max(0, decimals)}f}"
-
-
-def share(fraction: float) -> str:
-    return "<0.1%" if 0 < fraction < 0.001 else f"{fraction:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,7 +9,7 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
-from prefect_kscout.validity.output.runs.profile import Glimpse, Profile
+from prefect_kscout.validity.output.runs.profile import LabelledSample, Profile
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.runs.run import Run
@@ -21,7 +21,7 @@ _LEAST_AGREEMENT = 0.8
 
 
 def compare(
-    previous: "Run", run: "Run", glimpse: Glimpse | None, next_id: int | None
+    previous: "Run", run: "Run", sample: LabelledSample | None, next_id: int | None
 ) -> tuple[Array, dict[str, Any]]:
     """Return an id for each of `run`'s clusters, which count from 0, and the comparison.
 
@@ -58,7 +58,7 @@ def compare(
     units = new.units()
     squares = np.stack([(((old.means - mean) / units) ** 2).sum(axis=1) for mean in new.means])
     cost = squares / (squares.sum() or 1.0)  # all of it together weighs no more than one row
-    counted = _overlap(previous, run, glimpse) if len(shared) == len(before) else None
+    counted = _overlap(previous, run, sample) if len(shared) == len(before) else None
     overlap, inside = counted or (None, np.zeros_like(cost))
     if overlap is not None:
         cost = cost * _OUTLIER_WEIGHT - inside - _OUTLIER_WEIGHT * overlap
@@ -136,7 +136,8 @@ def _pairs(cost: Floats) -> tuple[Array, Array]:
 def _on(profile: Profile, names: list[str], position: dict[str, int]) -> Profile:
     keep = [position[name] for name in names]
     spread = None if profile.spread is None else profile.spread[keep]
-    return Profile(profile.means[:, keep], profile.overall[keep], spread)
+    overall, means = np.nan_to_num(profile.overall[keep]), profile.means[:, keep]
+    return Profile(np.where(np.isnan(means), overall, means), overall, spread)
 
 
 def _gaps(means: Floats) -> Floats:
@@ -145,13 +146,15 @@ def _gaps(means: Floats) -> Floats:
     return np.array([nearest[-1] for nearest in others])
 
 
-def _overlap(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Floats, Floats] | None:
+def _overlap(
+    previous: "Run", run: "Run", sample: LabelledSample | None
+) -> tuple[Floats, Floats] | None:
     """How many sampled rows are in each new cluster and each previous one: all of them, and
     those that are no outliers there."""
-    if glimpse is None or not len(glimpse.labels):
+    if sample is None or not len(sample.labels):
         return None
     position = {name: i for i, name in enumerate(run.columns)}
-    X = glimpse.originals[:, [position[name] for name in previous.columns]]
+    X = sample.originals[:, [position[name] for name in previous.columns]]
     try:
         if not (known := previous.predict(X) != NO_CLUSTER).any():
             return None
@@ -160,7 +163,7 @@ def _overlap(previous: "Run", run: "Run", glimpse: Glimpse | None) -> tuple[Floa
     except InputError:  # such as values too large for the previous model
         return None
     overlap, inside = np.zeros((2, run.n_clusters, previous.n_clusters))
-    cells = glimpse.labels[known], np.searchsorted(previous.cluster_ids, old.cluster)
+    cells = sample.labels[known], np.searchsorted(previous.cluster_ids, old.cluster)
     np.add.at(overlap, cells, 1)
     np.add.at(inside, cells, ~old.outlier)
     return overlap, inside

@@ -1,7 +1,7 @@
 """Each cluster's means in the original columns, and a labelled sample, from one pass."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,12 +19,16 @@ from prefect_kscout.validity.core.sample import sample_rows
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Weighted means: one row of `means` for each cluster."""
+    """Weighted statistics of the cells that hold a value. A mean of no cells is NaN.
 
-    means: Floats
-    overall: Floats
-    spread: Floats | None  # each column's standard deviation, if the rows were at hand
+    All but the first two are known only if the rows were at hand.
+    """
+
+    means: Floats  # (clusters, columns)
+    overall: Floats  # (columns,)
+    spread: Floats | None  # each column's standard deviation
     varied: Floats | None = None  # the share of sampled rows that differ from the column's median
+    ranks: Floats | None = None  # (clusters, columns): the sampled rows' mean rank, from 0 to 1
 
     @classmethod
     def from_centers(cls, centers: Floats, sizes: Array) -> "Profile":
@@ -35,6 +39,22 @@ class Profile:
         spread = self.means.std(axis=0) if self.spread is None else self.spread
         return np.where(spread > 0, spread, np.inf)
 
+    def gaps(self) -> Floats:
+        """Return how far each cluster lies above the overall level, as (clusters, columns).
+
+        The unit is a standard deviation: of the ranks where known, which skew does not distort.
+        """
+        # Centres alone do not say which columns are noise, so there all share one unit.
+        units = self.units() if self.spread is not None else self.means.std(axis=0).max() or 1.0
+        gaps = (self.means - self.overall) / units
+        if self.ranks is not None:
+            gaps = np.where(np.isnan(self.ranks), gaps, (self.ranks - 0.5) * np.sqrt(12))
+        return np.nan_to_num(gaps)
+
+    def of_clusters(self, order: Array) -> "Profile":
+        ranks = None if self.ranks is None else self.ranks[order]
+        return replace(self, means=self.means[order], ranks=ranks)
+
     def to_dict(self) -> dict[str, Any]:
         return {k: None if v is None else v.tolist() for k, v in vars(self).items()}
 
@@ -44,39 +64,79 @@ class Profile:
         return cls(**arrays)
 
 
-class Glimpse(NamedTuple):
+class LabelledSample(NamedTuple):
     """A seeded sample of the rows. It never leaves this process."""
 
     features: Array
-    originals: Floats
+    originals: Floats  # NaN where a cell is missing
     labels: Array
 
 
-class _Moments(NamedTuple):
-    masses: Floats
-    means: Floats
-    scatter: Floats  # each column's sum of squares within the clusters
+class Moments(NamedTuple):
+    """Of the cells that are not NaN."""
+
+    masses: Floats  # (clusters, columns)
+    means: Floats  # (clusters, columns), arbitrary where there is no mass
+    scatter: Floats  # (clusters, columns): the sum of squares about the mean
+
+    @classmethod
+    def of(cls, X: Floats, labels: Array, weights: Floats, n_clusters: int) -> "Moments":
+        totals = np.zeros((3, n_clusters, X.shape[1]))
+        whole = np.bincount(labels, weights, n_clusters)
+        for j, column in enumerate(X.T):
+            at, values, w, masses = labels, column.copy(), weights, whole
+            if not (present := ~np.isnan(values)).all():
+                at, values, w = labels[present], values[present], weights[present]
+                masses = np.bincount(at, w, n_clusters)
+            # Summed about one of the values, so that a large offset costs no digits.
+            pivot = values[0] if len(values) else 0.0
+            values -= pivot
+            means = np.bincount(at, w * values, n_clusters) / np.where(masses > 0, masses, 1.0)
+            values -= means[at]
+            totals[:, :, j] = masses, means + pivot, np.bincount(at, w * values**2, n_clusters)
+        return cls(*totals)
+
+    def merged(self, other: "Moments") -> "Moments":
+        masses = self.masses + other.masses
+        share = other.masses / np.where(masses > 0, masses, 1.0)
+        step = other.means - self.means
+        means = np.where(self.masses > 0, self.means + share * step, other.means)
+        return Moments(masses, means, self.scatter + other.scatter + self.masses * share * step**2)
+
+    def profile(self) -> Profile:
+        total = self.masses.sum(axis=0)
+        shares = self.masses / np.where(total > 0, total, 1.0)
+        pivot = np.take_along_axis(self.means, shares.argmax(axis=0)[None], axis=0)[0]
+        overall = pivot + (shares * (self.means - pivot)).sum(axis=0)
+        within = self.scatter.sum(axis=0) / np.where(total > 0, total, 1.0)
+        spread = np.sqrt(within + (shares * (self.means - overall) ** 2).sum(axis=0))
+        means = np.where(self.masses > 0, self.means, np.nan)
+        return Profile(means, np.where(total > 0, overall, np.nan), spread)
 
 
-def survey(
-    model: Model, preprocessing: Preprocessing | None, originals: Any, weights: Any
-) -> tuple[Profile, Glimpse]:
-    """Label the rows by `model`, whose clusters count from 0, and describe the clusters."""
-    rows = matrix_rows(originals)
+def profile_clusters(
+    model: Model,
+    preprocessing: Preprocessing | None,
+    originals: Any,
+    weights: Any,
+    ranked: Sequence[int],
+) -> tuple[Profile, LabelledSample]:
+    """Label the rows by `model`, whose clusters count from 0, and profile the clusters.
+
+    The profile has ranks in the `ranked` columns only.
+    """
+    rows, c = matrix_rows(originals), model.candidate.c
     features = partial(_features, preprocessing, rows.itemsize)
     data = _as_they_are(rows, weights, partial(_labels, model, features))
     size = int(np.clip(2**21 // data.n_columns, 2_000, 30_000))
     with dask_owns_the_cores():
-        (masses, means, scatter), sample = data.reduce(
-            Pass(_moments, _merge, (model.candidate.c,)),
-            data.taking(sample_rows(data.n_rows, size, 0)),
+        moments, sample = data.reduce(
+            Pass(_moments, Moments.merged, (c,)), data.taking(sample_rows(data.n_rows, size, 0))
         )
-    overall = means[0] + np.average(means - means[0], axis=0, weights=masses)
-    spread = np.sqrt((scatter + masses @ (means - overall) ** 2) / masses.sum())
     sample = sample.subset(sample.mass() > 0)
-    glimpse = Glimpse(features(sample.X), sample.X, sample.labels[0])
-    varied = np.not_equal(sample.X, np.median(sample.X, axis=0)).mean(axis=0)
-    return Profile(means, overall, spread, varied), glimpse
+    ranks = _mean_ranks(sample, ranked, c) if ranked else None
+    profile = replace(moments.profile(), varied=_varied(sample.X), ranks=ranks)
+    return profile, LabelledSample(features(sample.X), sample.X, sample.labels[0])
 
 
 def _as_they_are(rows: Rows, weights: Any, labeller: Callable[[Floats], Array]) -> Dataset:
@@ -107,22 +167,30 @@ def _labels(model: Model, features: Callable[[Floats], Array], X: Floats) -> Arr
     return model.predict(features(X))[None]
 
 
-def _moments(block: Block, c: int) -> _Moments:
+def _moments(block: Block, c: int) -> Moments:
     assert block.labels is not None
-    labels, weights = block.labels[0], block.mass()
-    # Summed about one of the rows, so that a large offset costs no digits.
-    pivot = block.X[0]
-    X = block.X - pivot
-    masses: Array = np.bincount(labels, weights, c)
-    sums = np.stack([np.bincount(labels, weights * column, c) for column in X.T], axis=1)
-    means = sums / np.where(masses > 0, masses, 1.0)[:, None]
-    X -= means[labels]
-    return _Moments(masses, means + pivot, np.einsum("i,ij,ij->j", weights, X, X))
+    return Moments.of(block.X, block.labels[0], block.mass(), c)
 
 
-def _merge(a: _Moments, b: _Moments) -> _Moments:
-    masses = a.masses + b.masses
-    share = b.masses / np.where(masses > 0, masses, 1.0)
-    step = b.means - a.means
-    means = np.where(a.masses[:, None] > 0, a.means + share[:, None] * step, b.means)
-    return _Moments(masses, means, a.scatter + b.scatter + (a.masses * share) @ step**2)
+def _varied(X: Floats) -> Floats:
+    """The share of rows whose cell holds a value other than the column's median."""
+    present = ~np.isnan(X)
+    middle = np.maximum(present.sum(axis=0) - 1, 0) // 2
+    medians = np.take_along_axis(np.sort(X, axis=0), middle[None], axis=0)  # NaN sorts last
+    varied: Floats = (present & (medians != X)).mean(axis=0)
+    return varied
+
+
+def _mean_ranks(sample: Block, columns: Sequence[int], c: int) -> Floats:
+    """Each cluster's mean rank from 0 to 1, with ties at their middle; NaN in other columns."""
+    assert sample.labels is not None
+    ranks = np.full((c, sample.X.shape[1]), np.nan)
+    for j in columns:
+        if (present := ~np.isnan(sample.X[:, j])).any():
+            weights = sample.mass()[present]
+            levels = np.unique(sample.X[present, j], return_inverse=True)[1]
+            masses = np.bincount(levels, weights)
+            middles = (np.cumsum(masses) - masses / 2) / masses.sum()
+            found = Moments.of(middles[levels, None], sample.labels[0, present], weights, c)
+            ranks[:, j] = np.where(found.masses > 0, found.means, np.nan)[:, 0]
+    return ranks

@@ -19,11 +19,22 @@ from prefect_kscout.validity.output.runs.comparison import compare, preprocessin
 from prefect_kscout.validity.output.runs.density import Density, estimate_density
 from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign, measure_spread
 from prefect_kscout.validity.output.runs.layout import GENERATOR
+from prefect_kscout.validity.output.runs.names import Name, name_clusters, public_names
 from prefect_kscout.validity.output.runs.prediction import predict
-from prefect_kscout.validity.output.runs.profile import Glimpse, Profile, survey
+from prefect_kscout.validity.output.runs.profile import LabelledSample, Profile, profile_clusters
 from prefect_kscout.validity.output.runs.store import new_id
+from prefect_kscout.validity.output.runs.summaries import (
+    Shares,
+    Summary,
+    from_json,
+    readable_columns,
+    summarise_features,
+)
+from prefect_kscout.validity.output.runs.traits import Trait
 from prefect_kscout.validity.result import Selection, strict_json
 
+# The mean of fewer rows comes close to showing them, so it is kept from the Prefect server.
+FEWEST_ROWS = 5
 _TIMELINE = 90  # runs
 _OUTLIER_HINT = " In the labels, the column `outlier` marks the rows far from their cluster."
 
@@ -80,11 +91,57 @@ class Run(Record):
     @property
     def columns(self) -> list[str]:
         """The original columns; an array's are named by their position."""
-        return self.result["columns"] or [f"column {i}" for i in range(len(self.model.origin))]
+        return self.result["columns"] or _positions(self.model)
 
     @cached_property
     def profile(self) -> Profile:
         return Profile.from_dict(self.result["profile"])
+
+    @property
+    def sizes(self) -> Array:
+        return np.array(self.result["sizes"])
+
+    @property
+    def names(self) -> list[str]:
+        """A short, distinct name for each cluster. It may hold cell values."""
+        return [name.text for name in self._names()]
+
+    @property
+    def public_names(self) -> list[str]:
+        """The names as the Prefect server may see them: made of column names alone."""
+        return public_names(self._names(), self.cluster_ids, list(self.sizes < FEWEST_ROWS))
+
+    @property
+    def saved_names(self) -> list[Name]:
+        """The names in the result: none in a folder from before there were names."""
+        saved = zip(self.result.get("names", ()), self.result.get("name_traits", ()), strict=False)
+        return [Name(text, [Trait(**each) for each in traits]) for text, traits in saved]
+
+    def _names(self) -> list[Name]:
+        return self.saved_names or name_clusters(
+            self.summaries, self.cluster_ids, {}, not self.has_vectors
+        )
+
+    @property
+    def described(self) -> list[Summary]:
+        """The summaries of the `--describe` columns."""
+        return [from_json(each) for each in self.result.get("described", ())]
+
+    @property
+    def summaries(self) -> list[Summary]:
+        """A summary of each feature that is not part of a vector, and of each described column."""
+        features = {each.column for each in self.feature_summaries}
+        return [*self.feature_summaries, *(x for x in self.described if x.column not in features)]
+
+    @cached_property
+    def feature_summaries(self) -> list[Summary]:
+        return summarise_features(self.profile, self.columns, self.preprocessing)
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether some features are parts of a vector, such as an embedding."""
+        widths = (len(x.values) if isinstance(x, Shares) else 1 for x in self.feature_summaries)
+        return sum(widths) < len(self.columns)
 
     @property
     def predict_features(self) -> Callable[[Array], Array]:
@@ -126,18 +183,22 @@ def build_run(
     `next_id` is the least id that the job has never used.
     """
     began, context = time.perf_counter(), dict(context or {})
-    glimpse = None
+    columns = list(preprocessing.columns) if preprocessing else selection.columns
+    sample = None
     if originals is None:
         profile = Profile.from_centers(selection.centers, selection.sizes)
     else:
-        profile, glimpse = survey(selection.model, preprocessing, originals, weights)
+        ranked = readable_columns(columns or _positions(selection.model), preprocessing)
+        profile, sample = profile_clusters(
+            selection.model, preprocessing, originals, weights, ranked
+        )
     result = {
         **GENERATOR,
         **selection.to_dict(),
         **stamp(),
         "scaling": preprocessing.scale if preprocessing else "none",
         **context,
-        "columns": list(preprocessing.columns) if preprocessing else selection.columns,
+        "columns": columns,
         "warnings": [*context.get("warnings", ()), *selection.warnings],
         "timings": {**context.get("timings", {}), **selection.timings},
         "cluster_ids": list(range(selection.n_clusters)),
@@ -151,7 +212,7 @@ def build_run(
         run = _renumbered(run, ids := ids + next_id)
     if previous:
         try:
-            ids, comparison = compare(previous, run, glimpse, next_id)
+            ids, comparison = compare(previous, run, sample, next_id)
             run.result["comparison"] = comparison
             run.result["warnings"] += preprocessing_changes(comparison, run.result["scaling"])
             run = _renumbered(run, ids)
@@ -162,16 +223,34 @@ def build_run(
     run.result["next_cluster_id"] = max(next_id or 0, max(run.cluster_ids) + 1)
     earlier = _timeline(previous) if previous and next_id is not None else []
     run.result["timeline"] = [*earlier, *_timeline(run)][-_TIMELINE:]
-    if glimpse:
+    if sample:
         sizes = np.array(run.result["sizes"])
-        spread = measure_spread(run.model, glimpse.features, ids[glimpse.labels], sizes)
+        spread = measure_spread(run.model, sample.features, ids[sample.labels], sizes)
         run = replace(run, spread=spread)
         run.result["warnings"] = [
             each + _OUTLIER_HINT * each.startswith("outliers: ") for each in run.warnings
         ]
-        run = _with_density(run, glimpse, ids) if pictured else run
+        run = _with_density(run, sample, ids) if pictured else run
+    name_run(run, previous)
     run.result["timings"]["describe"] = time.perf_counter() - began
     return run
+
+
+def name_run(run: Run, previous: Run | None) -> None:
+    """Put the clusters' names in the result. Those that `previous` also had may keep theirs."""
+    earlier: dict[int, Name] = {}
+    described = [[each.column for each in r.described] for r in (run, previous) if r]
+    if previous and run.comparison and described[0] == described[1]:
+        continued = {each["cluster"] for each in run.comparison["clusters"]}
+        named = zip(previous.cluster_ids, previous.saved_names, strict=False)
+        earlier = {cluster: name for cluster, name in named if cluster in continued}
+    names = name_clusters(run.summaries, run.cluster_ids, earlier, not run.has_vectors)
+    run.result["names"] = [name.text for name in names]
+    run.result["name_traits"] = strict_json([[t._asdict() for t in name.traits] for name in names])
+
+
+def _positions(model: Model) -> list[str]:
+    return [f"column {i}" for i in range(len(model.origin))]
 
 
 def stamp() -> dict[str, str]:
@@ -188,15 +267,15 @@ def _timeline(run: Run) -> list[dict[str, Any]]:
 def _renumbered(run: Run, ids: Array) -> Run:
     order = np.argsort(ids)
     listed = {key: [run.result[key][i] for i in order] for key in ("sizes", "centers")}
-    profile = replace(run.profile, means=run.profile.means[order]).to_dict()
+    profile = run.profile.of_clusters(order).to_dict()
     result = {**run.result, **listed, "profile": profile, "cluster_ids": ids[order].tolist()}
     return replace(run, result=strict_json(result), model=run.model.renumbered(ids))
 
 
-def _with_density(run: Run, glimpse: Glimpse, ids: Array) -> Run:
+def _with_density(run: Run, sample: LabelledSample, ids: Array) -> Run:
     try:
-        X = to_working_space(glimpse.features, run.model.origin, run.model.metric)
-        return replace(run, density=estimate_density(X, ids[glimpse.labels]))
+        X = to_working_space(sample.features, run.model.origin, run.model.metric)
+        return replace(run, density=estimate_density(X, ids[sample.labels]))
     except Exception as error:  # the result matters more than its picture
         run.warn("plot_failed", "The picture of the clusters could not be drawn", error)
         return run

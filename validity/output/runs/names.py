@@ -1,0 +1,121 @@
+"""A short, distinct name for each cluster, which it keeps for as long as the name is true."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.output.runs.summaries import Means, Summary, Words
+from prefect_kscout.validity.output.runs.traits import NOTABLE, Trait, traits_of
+
+_USUAL_LENGTH, _MOST_LENGTH = 52, 72  # characters; the latter if that tells two clusters apart
+_USUAL_TRAITS, _MOST_TRAITS = 2, 3
+_CONSIDERED = 12  # of a cluster's strongest traits
+_AVERAGE = "near the average"
+
+
+class Name(NamedTuple):
+    text: str
+    traits: Sequence[Trait]  # those that the text states
+
+
+def name_clusters(
+    summaries: Sequence[Summary], ids: Sequence[int], previous: Mapping[int, Name], complete: bool
+) -> list[Name]:
+    """Return a name for each of `ids`: its `previous` one, if that is still true.
+
+    If the summaries are `complete`, covering every feature, a cluster with no trait is average.
+    """
+    if len(ids) == 1:
+        return [Name("all rows", ())]
+    # Weaker traits keep a name than earn one, or names would flicker from run to run.
+    weak = [traits_of(summaries, i, NOTABLE / 2) for i in range(len(ids))]
+    names = {
+        cluster: previous[cluster]
+        for cluster, traits in zip(ids, weak, strict=True)
+        if cluster in previous and _still_true(previous[cluster], traits)
+    }
+    strong = [[t for t in traits[:_CONSIDERED] if t.strength >= NOTABLE] for traits in weak]
+    has_average = complete and not all(isinstance(each, Words) for each in summaries)
+    gaps = {each.column: each.gaps for each in summaries if isinstance(each, Means)}
+    taken = {name.text for name in names.values()}
+    for i, cluster in enumerate(ids):
+        if cluster not in names:
+            traits = _choose(strong[i], strong[:i] + strong[i + 1 :], gaps)
+            text = _text(traits) or (_AVERAGE if has_average else f"cluster {cluster}")
+            while text in taken:
+                text += f" #{cluster}"
+            names[cluster] = Name(text, traits)
+            taken.add(text)
+    return [names[cluster] for cluster in ids]
+
+
+def public_names(names: Sequence[Name], ids: Sequence[int], hidden: Sequence[bool]) -> list[str]:
+    """Return distinct names with column names and no cell value; `hidden` ones have neither."""
+    texts = [
+        f"cluster {cluster}"
+        if hide
+        else ", ".join(each.public_phrase() for each in name.traits) or name.text
+        for name, cluster, hide in zip(names, ids, hidden, strict=True)
+    ]
+    counts = Counter(texts)
+    return [t if counts[t] == 1 else f"{t} #{i}" for t, i in zip(texts, ids, strict=True)]
+
+
+def _text(traits: Sequence[Trait]) -> str:
+    return ", ".join(each.phrase() for each in traits)
+
+
+def _choose(
+    traits: Sequence[Trait], others: Sequence[Sequence[Trait]], gaps: Mapping[str, Floats]
+) -> list[Trait]:
+    """Pick strong traits one by one, favouring those that rule out the clusters that still fit."""
+    chosen: list[Trait] = []
+    while len(chosen) < (_MOST_TRAITS if others else _USUAL_TRAITS):
+        if not others and chosen and chosen[-1].kind == "words":
+            break
+        options = []
+        for trait in traits:
+            fitting = [other for other in others if _fits(trait, other)]
+            ruled_out = 1 - len(fitting) / len(others) if others else 0.0
+            is_needed = len(fitting) < len(others) and not fitting
+            is_new = all(trait.column != each.column for each in chosen)
+            room = _MOST_LENGTH if is_needed or not chosen else _USUAL_LENGTH
+            fits = not chosen or len(_text([*chosen, trait])) <= room
+            if is_new and fits and (is_needed or len(chosen) < _USUAL_TRAITS):
+                repeated = max((_redundancy(trait, each, gaps) for each in chosen), default=0.0)
+                merit = trait.strength * (1 + ruled_out) * (1 - 0.7 * repeated)
+                options.append((merit, trait, fitting))
+        if not options:
+            break
+        _, trait, others = max(options, key=lambda option: option[0])
+        chosen.append(trait)
+    return chosen
+
+
+def _redundancy(a: Trait, b: Trait, gaps: Mapping[str, Floats]) -> float:
+    """From 0 to 1: the squared cosine between two columns' gaps over the clusters."""
+    if a.column not in gaps or b.column not in gaps:
+        return 0.0
+    x, y = gaps[a.column], gaps[b.column]
+    return float((x @ y / (np.linalg.norm(x) * np.linalg.norm(y))) ** 2)
+
+
+def _fits(trait: Trait, others: Sequence[Trait]) -> bool:
+    """Whether a cluster with the `others` traits could be taken for the one with `trait`."""
+    return any(trait.resembles(each) and each.strength > 0.6 * trait.strength for each in others)
+
+
+def _still_true(name: Name, traits: Sequence[Trait]) -> bool:
+    if not name.traits:
+        return all(each.strength < 2 * NOTABLE for each in traits)
+    return all(
+        any(old.resembles(new) and _is_near(old, new) for new in traits) for old in name.traits
+    )
+
+
+def _is_near(old: Trait, new: Trait) -> bool:
+    """Whether the mean in a name still serves. That of a far cluster is the less certain."""
+    return abs(new.mean - old.mean) <= new.unit * max(1.0, new.strength) / 2

@@ -1,0 +1,94 @@
+"""What one column holds in each cluster. Clusters are in the order of `cluster_ids`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.runs.profile import Profile
+from prefect_kscout.validity.result import strict_json
+
+# So many columns whose names differ only in a number are the coordinates of a vector.
+_VECTOR_WIDTH = 32
+
+
+class Means(NamedTuple):
+    """A column of numbers."""
+
+    column: str
+    means: Floats  # (clusters,), NaN where a cluster has no value
+    overall: float
+    spread: float  # the standard deviation; NaN if the rows were not at hand
+    gaps: Floats  # (clusters,): how far above the overall level, in standard deviations
+
+
+class Shares(NamedTuple):
+    """A column of categories. Its `values` are cell values."""
+
+    column: str
+    values: Sequence[str]
+    shares: Floats  # (clusters, values), of the rows that have a value
+    overall: Floats  # (values,)
+
+
+class Words(NamedTuple):
+    """A column of text. Its `words` are cell values."""
+
+    column: str
+    # For each cluster, most distinctive first: the word, and the shares of the cluster's rows
+    # and of the other rows that hold it.
+    words: Sequence[Sequence[tuple[str, float, float]]]
+    n_rows: int  # how many rows were read
+
+
+Summary = Means | Shares | Words
+_KINDS: dict[str, type[Summary]] = {"number": Means, "category": Shares, "text": Words}
+_ARRAYS = {"number": ("means", "gaps"), "category": ("shares", "overall"), "text": ()}
+
+
+def to_json(summary: Summary) -> dict[str, Any]:
+    kind = next(name for name, each in _KINDS.items() if isinstance(summary, each))
+    values = summary._asdict()
+    arrays = {name: values[name].tolist() for name in _ARRAYS[kind]}
+    return dict(strict_json({"kind": kind, **values, **arrays}))
+
+
+def from_json(saved: Mapping[str, Any]) -> Summary:
+    kind = saved["kind"]
+    values = {name: np.nan if saved[name] is None else saved[name] for name in _KINDS[kind]._fields}
+    values |= {name: np.array(saved[name], float) for name in _ARRAYS[kind]}
+    return _KINDS[kind](**values)
+
+
+def summarise_features(
+    profile: Profile, columns: Sequence[str], preprocessing: Preprocessing | None
+) -> list[Summary]:
+    """Return a summary of each feature that is not part of a vector."""
+    return [*means_of(profile, columns, readable_columns(columns, preprocessing))]
+
+
+def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int]) -> list[Means]:
+    gaps = profile.gaps()
+    spread = np.full(len(columns), np.nan) if profile.spread is None else profile.spread
+    return [
+        Means(
+            columns[j], profile.means[:, j], float(profile.overall[j]), float(spread[j]), gaps[:, j]
+        )
+        for j in positions
+    ]
+
+
+def readable_columns(columns: Sequence[str], preprocessing: Preprocessing | None) -> list[int]:
+    """Return the positions of the numbers that mean something alone, unlike a vector's parts."""
+    stems = [re.sub(r"\d+", "", name) for name in columns]
+    widths = Counter(stems)
+    single = {*columns}
+    if preprocessing:
+        single = {name for name, width in preprocessing.inputs.items() if width == 1}
+    return [
+        j for j, name in enumerate(columns) if name in single and widths[stems[j]] < _VECTOR_WIDTH
+    ]
