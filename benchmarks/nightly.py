@@ -22,7 +22,7 @@ from prefect_kscout.validity import select
 from prefect_kscout.validity.output.runs import Run
 
 SETS = ["pendigits", "satimage", "dry_bean", "optdigits", "segment"]
-OUTLIER_SETS = [*SETS, "shuttle", "mnist", "clinc150_k12", "clinc150_k20", "clinc150_k30"]
+OUTLIER_SETS = [*SETS, "shuttle", "mnist", "hwu64_k20", *(f"clinc150_k{k}" for k in (12, 20, 30))]
 MOST_ROWS, NEW_SHARE = 4_000, 0.1
 
 
@@ -56,24 +56,30 @@ def new_class(X: np.ndarray, y: np.ndarray, size: int, rng: np.random.Generator)
     return (rows + high - low).astype(X.dtype)
 
 
-def outliers(family: str, X: np.ndarray, y: np.ndarray, seed: int = 0, **options) -> dict:
-    """Return the share of outliers in held-out rows, and in a quarter of the classes, unseen."""
+def outliers(family: str, X: np.ndarray, y: np.ndarray, seed: int = 0) -> dict:
+    """Return the share of outliers in held-out rows, in a quarter of the classes, which the run
+    has not seen, in a row of zeros, and in rows drawn uniformly from the columns' ranges."""
     rng = np.random.default_rng(seed)
     names = rng.permutation(np.unique(y))
     is_unseen = np.isin(y, names[: max(1, len(names) // 4)])
     seen = rng.permutation(X[~is_unseen])
     training, held_out = np.split(seen, [len(seen) * 7 // 10])
-    run = select_table(as_frame(family, training), resume=False, **options)
+    run = select_table(as_frame(family, training), resume=False, indices="nni")
 
     def share(rows: np.ndarray) -> float:
         if family != "embeddings":
             rows = as_frame(family, rows)[run.columns].to_numpy()
-        return round(
-            float(run.assign_features(run.preprocessing.transform(rows)).outlier.mean()), 4
-        )
+        return float(run.assign_features(run.preprocessing.transform(rows)).outlier.mean())
 
-    shares = {"held out": share(held_out), "unseen": share(X[is_unseen])}
-    return {"algorithm": run.result["algorithm"], "c": run.n_clusters, **shares}
+    random = rng.uniform(training.min(axis=0), training.max(axis=0), (500, X.shape[1]))
+    kinds = {"held out": held_out, "unseen": X[is_unseen], "zeros": 0 * X[:1], "random": random}
+    return {kind: share(rows) for kind, rows in kinds.items()}
+
+
+def over_splits(found: list[dict]) -> dict:
+    """Return the mean and the range of each share."""
+    shares = {kind: [each[kind] for each in found] for kind in found[0]}
+    return {k: f"{np.mean(v):.1%} ({min(v):.1%} to {max(v):.1%})" for k, v in shares.items()}
 
 
 def groups(count: int, seed: int = 0) -> dict:
@@ -104,6 +110,7 @@ def main() -> None:
     parser.add_argument("--groups", type=int, metavar="N")
     parser.add_argument("--sets", nargs="+", metavar="NAME")
     parser.add_argument("--nights", type=int, default=20)
+    parser.add_argument("--splits", type=int, default=4, help="of each set, with --outliers")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--afresh", action="store_true")
     parser.add_argument("--outliers", action="store_true")
@@ -118,7 +125,8 @@ def main() -> None:
         if name not in wanted:
             continue
         if options.outliers:
-            found = outliers(family, X, y, options.seed)
+            seeds = range(options.seed, options.seed + options.splits)
+            found = over_splits([outliers(family, X, y, seed) for seed in seeds])
         else:
             found = nights(family, X, y, options.nights, options.seed, force=options.afresh)
         show(name, found)

@@ -7,21 +7,28 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.output.runs.shapes import discounted_lengths, fit_shape
 
-# Quantiles of the training rows' distances: within a cluster, and over all clusters.
-_BULK, _EDGE = 0.9, 0.95
-_INSIDE, _NEAR = 0.999, 0.993
+_OUTSIDE = 0.008  # the share of new rows that the radii aim to leave out
+_BULK, _EDGE = 0.9, 0.95  # quantiles of the distances within a cluster
+_INSIDE = 0.999  # and of all distances, each over its cluster's bulk
 _MOST_STRETCH = 4.0  # of the bulk's distance, so that far training rows are outliers too
+_WIDTH_POWER = 0.25
 _FEWEST_ROWS = 5
 _ROUNDING = 1e-6  # relative to the size of the prototypes
+# In so many columns, rows keep away from their overall mean, where a row of zeros may well lie.
+_HOLLOW_COLUMNS, _HOLLOW_QUANTILE, _HOLLOW_SHARE = 16, 0.002, 0.7
 
 
 class Spread(NamedTuple):
-    """An entry for each cluster, by ascending id, in the model's working space."""
+    """Where new rows are expected, in the model's working space. Clusters go by ascending id."""
 
-    radii: Floats
-    centroids: Floats
+    radii: Floats  # (clusters,)
+    centroids: Floats  # (clusters, columns)
     outlier_share: float  # of the sampled training rows
+    shapes: Floats | None = None  # (clusters, axes, columns), each from `fit_shape`
+    mean: Floats | None = None  # (columns,), of all the rows
+    hollow: float = 0.0  # the radius around `mean` within which no row is expected
 
 
 class Assignment(NamedTuple):
@@ -38,54 +45,79 @@ class Assignment(NamedTuple):
 
 def assign(model: Model, spread: Spread | None, features: Array) -> Assignment:
     """Return each row's cluster, and how well it fits there."""
-    clusters = model.predict(features)
+    clusters, candidate = model.predict(features), model.candidate
     X = to_working_space(features, model.origin, model.metric)
-    own, other = _two_nearest(model.candidate, X)
+    own, other = _two_nearest(candidate, X)
     margin = 1 - np.divide(own, other, out=np.ones(len(X)), where=other > 0)
     if spread is None:
         return Assignment(clusters, np.full(len(X), np.nan), margin)
-    at = np.searchsorted(np.unique(model.candidate.cluster_of), clusters)
-    whole = np.hypot(own, _off_axes(model.candidate, X, spread.centroids, at))
-    return Assignment(clusters, whole / spread.radii[at], margin)
+    at = np.searchsorted(np.unique(candidate.cluster_of), clusters)
+    distance = np.zeros(len(X)) if candidate.has_centers else own
+    if _has_residuals(candidate):
+        residuals = _residuals(candidate, X, spread.centroids, at)
+        for i, rows in enumerate(_members(at, candidate.c)):
+            shape = residuals[:0] if spread.shapes is None else spread.shapes[i]
+            distance[rows] = np.hypot(distance[rows], discounted_lengths(residuals[rows], shape))
+    distance /= spread.radii[at]
+    if spread.hollow:
+        depth = 1 - np.linalg.norm(X - spread.mean, axis=1) / spread.hollow
+        distance = np.where(depth > 0, np.maximum(distance, 1 + depth), distance)
+    return Assignment(clusters, distance, margin)
 
 
 def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array) -> Spread:
-    """Return the radii outside which under 1% of new rows fall, from a sample of training rows.
+    """Return the limits outside which under 1% of new rows fall, from a sample of training rows.
 
-    A radius is the cluster's own 90th percentile of distance, times one factor for all clusters:
-    a single cluster seldom has enough rows to show its far tail. That factor is too large for the
-    widest clusters, so no radius goes beyond both its cluster's edge and nearly all the rows.
+    Each row is measured as a new one would be: as if it had not drawn its centre towards itself,
+    shaped its cluster or served as a landmark. `sizes` count all the rows of each cluster.
     """
     candidate = model.candidate
     X = to_working_space(features, model.origin, model.metric)
     at = np.searchsorted(np.unique(candidate.cluster_of), clusters)
-    members = [np.flatnonzero(at == i) for i in range(candidate.c)]
+    members = _members(at, candidate.c)
     centroids = np.stack([X[rows if len(rows) else slice(None)].mean(axis=0) for rows in members])
-    nearest = _query(candidate.prototypes, _projected(candidate, X), 2)
-    off_axes = _off_axes(candidate, X, centroids, at)
     least = _ROUNDING * (np.abs(candidate.prototypes).max() or 1.0)
 
-    # A training row drew its centre towards itself, or is itself a landmark. A new row is neither.
-    inflation = (sizes / np.maximum(sizes - 1, 1))[at]
-    if candidate.has_centers:
-        held_out = nearest[:, 0] * inflation
-    else:
-        own = np.where(nearest[:, 0] > least, nearest[:, 0], nearest[:, -1])
-        held_out = np.hypot(own, off_axes * inflation)
-    bulk, edge = np.maximum(
-        least,
-        [
-            np.quantile(held_out[rows] if len(rows) >= _FEWEST_ROWS else held_out, [_BULK, _EDGE])
-            for rows in members
-        ],
-    ).T
-    stretch = np.clip(np.quantile(held_out / bulk[at], _INSIDE), 1.0, _MOST_STRETCH)
+    distances, shapes = np.zeros(len(X)), None
+    if not candidate.has_centers:
+        nearest = _query(candidate.prototypes, _projected(candidate, X), 2)
+        distances = np.where(nearest[:, 0] > least, nearest[:, 0], nearest[:, -1])
+    if _has_residuals(candidate):
+        residuals = _residuals(candidate, X, centroids, at)
+        fits = [fit_shape(residuals[rows]) for rows in members]
+        shapes = np.stack([shape for shape, _ in fits])
+        for rows, size, (_, lengths) in zip(members, sizes, fits, strict=True):
+            distances[rows] = np.hypot(distances[rows], lengths * size / max(size - 1, 1))
+    radii = _radii(np.maximum(distances, least), at, members)
+
+    mean, hollow = X.mean(axis=0), 0.0
+    if X.shape[1] >= _HOLLOW_COLUMNS:
+        hollow = _HOLLOW_SHARE * np.quantile(np.linalg.norm(X - mean, axis=1), _HOLLOW_QUANTILE)
+    outlier_share = float(np.mean(distances > radii[at]))
+    return Spread(radii, centroids, outlier_share, shapes, mean, float(hollow))
+
+
+def _radii(distances: Floats, at: Array, members: list[Array]) -> Floats:
+    """Each cluster's own 90th percentile of distance, times one factor for all clusters.
+
+    A single cluster seldom has enough rows to show its far tail. The factor is too large for the
+    widest clusters, which strange rows fall to, so beyond its cluster's edge a radius is capped
+    by a limit that grows little with the cluster's width.
+    """
+    own = (distances[rows] if len(rows) >= _FEWEST_ROWS else distances for rows in members)
+    bulk, edge = np.transpose([np.quantile(each, [_BULK, _EDGE]) for each in own])
+    stretch = np.clip(np.quantile(distances / bulk[at], _INSIDE), 1.0, _MOST_STRETCH)
     counts = np.maximum([len(rows) for rows in members], _FEWEST_ROWS)
+    widths = bulk**_WIDTH_POWER
+    cap = widths * np.quantile(distances / widths[at], 1 - _OUTSIDE, method="weibull")
     # Few rows understate the tail.
-    radii = bulk * stretch * (1 + 2 / counts)
-    radii = np.minimum(radii, np.maximum(edge * (1 + 2 / counts), np.quantile(held_out, _NEAR)))
-    radii *= 1 + 5 / len(X)
-    return Spread(radii, centroids, float(np.mean(held_out > radii[at])))
+    radii: Floats = np.minimum(bulk * stretch * (1 + 2 / counts), np.maximum(edge, cap))
+    return radii * (1 + 2 / len(distances))
+
+
+def _members(at: Array, c: int) -> list[Array]:
+    """The ascending positions in `at` of each of 0 to c - 1."""
+    return np.split(np.argsort(at, kind="stable"), np.bincount(at, minlength=c).cumsum()[:-1])
 
 
 def _two_nearest(candidate: Candidate, X: Floats) -> tuple[Floats, Floats]:
@@ -111,10 +143,14 @@ def _projected(candidate: Candidate, X: Floats) -> Floats:
     return ready(X if candidate.axes is None else X @ candidate.axes.T)
 
 
-def _off_axes(candidate: Candidate, X: Floats, centroids: Floats, at: Array) -> Floats:
-    """The part of each row's distance from its centroid that the projection hides."""
+def _has_residuals(candidate: Candidate) -> bool:
+    """False for landmarks in all the columns: they trace their clusters' shapes themselves."""
+    return candidate.has_centers or candidate.axes is not None
+
+
+def _residuals(candidate: Candidate, X: Floats, centroids: Floats, at: Array) -> Floats:
+    """Each row less its centre; or, with landmarks, the part of that which their axes hide."""
     if candidate.axes is None:
-        return np.zeros(len(X))
+        return X - candidate.prototypes[np.argsort(candidate.cluster_of)[at]]
     offsets = X - centroids[at]
-    lengths: Floats = np.linalg.norm(offsets - offsets @ candidate.axes.T @ candidate.axes, axis=1)
-    return lengths
+    return offsets - offsets @ candidate.axes.T @ candidate.axes

@@ -1,0 +1,53 @@
+"""How far a row is from its cluster."""
+
+import numpy as np
+import pytest
+
+from prefect_kscout.validity.clustering.candidates import Candidate, Model
+from prefect_kscout.validity.output.runs.distances import assign, measure_spread
+from prefect_kscout.validity.output.runs.shapes import discounted_lengths, fit_shape
+
+
+def judge(*clusters):
+    """A function that says which rows are outliers to these clusters."""
+    X, centers = np.vstack(clusters), np.stack([each.mean(axis=0) for each in clusters])
+    model = Model(Candidate.from_centers("kmeans", centers), np.zeros(X.shape[1]), "euclidean")
+    labels = model.predict(X)
+    spread = measure_spread(model, X, labels, np.bincount(labels))
+    return lambda rows: assign(model, spread, rows).outlier
+
+
+@pytest.mark.parametrize("width", [5, 200])
+def test_the_length_is_mahalanobis_under_low_rank_plus_a_floor(width):
+    rng = np.random.default_rng(0)
+    X, new = (rng.normal(size=(60, width)) * np.geomspace(9, 1, width) for _ in range(2))
+    values, vectors = np.linalg.eigh(X.T @ X / len(X))
+    floor = 0.3 * values.mean()
+    covariance = vectors[:, -8:] * values[-8:] @ vectors[:, -8:].T + floor * np.eye(width)
+    expected = np.sqrt(floor * np.sum(new @ np.linalg.inv(covariance) * new, axis=1))
+    np.testing.assert_allclose(discounted_lengths(new, fit_shape(X)[0]), expected)
+
+
+def test_a_row_beside_a_long_cluster_is_an_outlier_and_one_along_it_is_not():
+    rng, spreads = np.random.default_rng(0), [10, 1, 1, 1, 1, 1]
+    is_outlier = judge(rng.normal(size=(600, 6)) * spreads)
+    assert is_outlier(12 * np.eye(2, 6)).tolist() == [False, True]
+    assert 0.002 < is_outlier(rng.normal(size=(5000, 6)) * spreads).mean() < 0.02
+
+
+def test_zeros_are_an_outlier_among_embeddings_although_near_every_centre():
+    rng = np.random.default_rng(0)
+    topics = 0.7 * rng.normal(size=(6, 1, 128))
+
+    def embeddings():
+        X = topics + rng.normal(size=(6, 100, 128))
+        return X / np.linalg.norm(X, axis=2, keepdims=True)
+
+    is_outlier = judge(*embeddings())
+    assert is_outlier(np.zeros((1, 128))).all()
+    assert is_outlier(np.vstack(embeddings())).mean() < 0.02
+
+
+def test_copies_and_single_rows_have_limits():
+    is_outlier = judge(np.ones((40, 2)), np.full((1, 2), 9.0))
+    assert is_outlier(np.array([[1.0, 1], [9, 9], [1, 1.1]])).tolist() == [False, False, True]
