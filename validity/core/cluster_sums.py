@@ -35,9 +35,19 @@ def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
 
 def centroid_gaps(centroids: Floats) -> Floats:
     """Distances between centroids, infinite from one to itself."""
-    gaps = np.array([np.sqrt(np.square(centroids - each).sum(axis=1)) for each in centroids])
-    np.fill_diagonal(gaps, np.inf)
+    gaps = np.full((len(centroids), len(centroids)), np.inf)
+    _gaps(ready(centroids), gaps)
     return gaps
+
+
+@kernel(fast=True)
+def _gaps(centroids: Floats, gaps: Floats) -> None:
+    for a in range(centroids.shape[0]):
+        for b in range(a):
+            squared = 0.0
+            for j in range(centroids.shape[1]):
+                squared += (centroids[a, j] - centroids[b, j]) ** 2
+            gaps[a, b] = gaps[b, a] = np.sqrt(squared)
 
 
 @kernel

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, compact, ready
-from prefect_kscout.validity.core.execution import fits_in_memory
+from prefect_kscout.validity.core.execution import fits_in_memory, run_tasks
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import constant
 
 _FAN_IN = 8
+_FEW_VALUES = 2**15  # on which a pass is over before a thread could start it
 
 Merge = Callable[[Any, Any], Any]
+Labeller = Callable[[Floats], Array]  # from (rows, columns) to (candidates, rows) int32
 
 
 class Block(NamedTuple):
@@ -35,7 +37,7 @@ class Block(NamedTuple):
         """The weights, which are ones if none were given."""
         return np.ones(len(self.X)) if self.weights is None else self.weights
 
-    def subset(self, rows: Any) -> "Block":
+    def subset(self, rows: Array | slice) -> "Block":
         return Block(
             ready(self.X[rows]),
             None if self.weights is None else ready(self.weights[rows]),
@@ -64,18 +66,20 @@ def add(a: Any, b: Any) -> Any:
 class Dataset:
     """Rows in non-empty blocks. `as_dataset` makes one."""
 
-    values: Sequence[Any]  # a Delayed array per block, as the input had it
+    values: Sequence[Delayed]  # an array per block, as the input had it
     offsets: Array  # each block's first row number, then the number of rows
     origin: Floats  # subtracted from every row
     low: Floats  # the least value of each column, in the working space
     high: Floats
     metric: str
-    resident: bool  # held in memory, so that a further pass is cheap
+    resident: bool  # kept in memory or on the workers' disks, so that the source is read once
     itemsize: int
-    weights: Sequence[Any] | None = None
-    labels: Sequence[Any] | None = None
-    labeller: Callable[[Floats], Array] | None = None  # in place of labels too large to keep
+    weights: Sequence[Delayed] | None = None
+    labels: Sequence[Delayed] | None = None
+    labeller: Labeller | None = None  # in place of labels that are not kept
     columns: list[str] | None = None
+    # The same blocks, if they are small and in this process: a pass over them then needs no graph.
+    held: Sequence[Block] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -90,12 +94,14 @@ class Dataset:
         return self.weights is not None
 
     @cached_property
-    def blocks(self) -> list[Any]:
+    def blocks(self) -> list[Delayed]:
         """A Delayed Block for each block, for graphs other than reductions."""
         return self.map(_identity)
 
-    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
         """Return a Delayed `function(block, *args)` for each block."""
+        if self.held:
+            return [delayed(_apply)(constant((function, each, args))) for each in self.held]
         shared = constant((function, args, self.origin, self.metric, self.labeller))
         absent = [None] * len(self.values)
         task = delayed(_on_block, name="block")
@@ -112,8 +118,19 @@ class Dataset:
 
     def reduce(self, *passes: Pass) -> tuple[Any, ...]:
         """Return the total of each pass, reading the data once for all of them."""
-        merge = partial(_merge_each, [each.merge for each in passes])
-        return tuple(tree_reduce(merge, self.map(_partials, passes)).compute())
+        if not self.held:
+            merge = partial(_merge_each, [each.merge for each in passes])
+            return tuple(tree_reduce(merge, self.map(_partials, passes)).compute())
+        tasks = [partial(p.partial, block, *p.args) for p in passes for block in self.held]
+        found, n = run_tasks(tasks, self._repays_threads), len(self.held)
+        return tuple(
+            _merge_in_groups(partial(_merge_all, each.merge), found[i * n : (i + 1) * n])
+            for i, each in enumerate(passes)
+        )
+
+    @property
+    def _repays_threads(self) -> bool:
+        return self.n_rows * max(self.n_columns, 16) > _FEW_VALUES
 
     def taking(self, rows: Array) -> Pass:
         """The pass whose total is a Block of the rows with these ascending numbers."""
@@ -123,20 +140,32 @@ class Dataset:
         block: Block = self.reduce(self.taking(rows))[0]
         return block
 
-    def with_labels(self, labeller: Callable[[Floats], Array], n_candidates: int) -> "Dataset":
+    def with_labels(self, labeller: Labeller, n_candidates: int) -> "Dataset":
         """Give blocks the labels `labeller(block.X)`, computed once if there is room for them."""
+        if self.held:
+            # A row's label does not depend on its block, so a lone block can use two threads.
+            cuts = 2 if len(self.held) == 1 and self._repays_threads else 1
+            parts = [X for block in self.held for X in np.array_split(block.X, cuts)]
+            found = run_tasks([partial(labeller, X) for X in parts], self._repays_threads)
+            labels = found if cuts == 1 else [np.hstack(found)]
+            pairs = zip(self.held, labels, strict=True)
+            return replace(self, held=[b._replace(labels=ready(x, np.int32)) for b, x in pairs])
         row_bytes = self.itemsize * self.n_columns + n_candidates
         if not (self.resident and fits_in_memory(self.n_rows * row_bytes)):
             return replace(self, labeller=labeller)
         return replace(self, labels=dask.persist(*self.map(_compact_labels, labeller)))
 
 
-def tree_reduce(merge: Merge, partials: Sequence[Any]) -> Any:
+def tree_reduce(merge: Merge, partials: Sequence[Delayed]) -> Delayed:
     """Merge Delayed partials in their order, a few to a task."""
+    # A group is not passed as a list, for which Dask would copy the graph behind it at every call.
+    total: Delayed = _merge_in_groups(partial(delayed(_merge_all), merge), partials)
+    return total
+
+
+def _merge_in_groups(merge_all: Callable[..., Any], partials: Sequence[Any]) -> Any:
     while len(partials) > 1:
-        groups = [partials[i : i + _FAN_IN] for i in range(0, len(partials), _FAN_IN)]
-        # Not as a list, for which Dask would copy the graph behind it at every call.
-        partials = [delayed(_merge_all)(merge, *group) for group in groups]
+        partials = [merge_all(*partials[i : i + _FAN_IN]) for i in range(0, len(partials), _FAN_IN)]
     return partials[0]
 
 
@@ -160,6 +189,11 @@ def _on_block(shared: Any, values: Array, weights: Any, labels: Any, start: int)
     return function(Block(X, weights, start, labels), *args)
 
 
+def _apply(call: tuple[Callable[..., Any], Block, tuple[Any, ...]]) -> Any:
+    function, block, args = call
+    return function(block, *args)
+
+
 def _identity(block: Block) -> Block:
     return block
 
@@ -178,8 +212,10 @@ def _merge_each(merges: Sequence[Merge], left: list[Any], right: list[Any]) -> l
 
 def _take(block: Block, rows: Array) -> Block:
     first, last = np.searchsorted(rows, [block.start, block.start + len(block.X)])
+    if last - first == len(block.X):
+        return block
     return block.subset(rows[first:last] - block.start)
 
 
-def _compact_labels(block: Block, labeller: Callable[[Floats], Array]) -> Array:
+def _compact_labels(block: Block, labeller: Labeller) -> Array:
     return compact(labeller(block.X))

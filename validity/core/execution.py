@@ -2,20 +2,24 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 from dask import threaded
+from dask.task_spec import Task
 from threadpoolctl import ThreadpoolController
 
 # Kernels, partials and transfers need the rest.
 _MEMORY_SHARE = 0.35
 _LEAST_MEMORY = 2**29  # of any machine that can run us
 _FEW_VALUES = 2**13
+_SERIAL = ("sync", "synchronous", "single-threaded", dask.get)
+
+T = TypeVar("T")
 
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
 
@@ -36,6 +40,18 @@ def compute_on_sample(tasks: Iterable[Any], n_values: int) -> tuple[Any, ...]:
     return tuple(dask.compute(*tasks, scheduler=dask.get if n_values <= _FEW_VALUES else None))
 
 
+def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> list[T]:
+    """Call functions on this process's Dask threads, and return their results in order.
+
+    They share the caller's memory, and cost far less than Delayed objects. Inside a task, or for
+    work of under a millisecond, turn `parallel` off: the caller then runs them.
+    """
+    if not parallel or len(functions) < 2 or dask.config.get("scheduler", None) in _SERIAL:
+        return [function() for function in functions]
+    graph = {("task", i): Task(("task", i), function) for i, function in enumerate(functions)}
+    return list(threaded.get(graph, list(graph)))
+
+
 def fits_in_memory(n_bytes: int) -> bool:
     """Whether so much data may stay in the workers' memory between passes."""
     client = active_client()
@@ -48,6 +64,10 @@ def fits_in_memory(n_bytes: int) -> bool:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         total = sum(worker["memory_limit"] or total for worker in workers)
     return bool(n_bytes <= _MEMORY_SHARE * total)
+
+
+def can_keep(n_bytes: int) -> bool:
+    return fits_in_memory(n_bytes)
 
 
 @contextmanager

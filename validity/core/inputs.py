@@ -16,6 +16,7 @@ from dask.task_spec import Task
 
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import active_client, run_tasks
 
 MAX_DENSIFIED_BYTES = 2 * 2**30
 
@@ -147,9 +148,12 @@ def map_rows(rows: Rows, function: Callable[[Array], Array]) -> Any:
     """Apply `function`, which gives an int32 per row: lazily, chunk for chunk, for Dask input."""
     task = partial(delayed(_call), constant(function))
     if not rows.lazy:
-        step = max(1, 2**20 // rows.n_columns)
+        step = max(1, min(2**20 // rows.n_columns, max(len(rows) // 2 + 1, 1024)))
         starts = np.arange(0, max(len(rows), 1) + step, step)
-        return np.concatenate(dask.compute(*map(task, rows.cut(starts), starts)))
+        if active_client():
+            return np.concatenate(dask.compute(*map(task, rows.cut(starts), starts)))
+        calls = [partial(_call, function, rows.pieces[0][a:b], a) for a, b in pairwise(starts)]
+        return np.concatenate(run_tasks(calls))
     import dask.array as da
 
     parts = map(task, rows.pieces, accumulate(rows.lengths, initial=0))

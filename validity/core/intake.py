@@ -1,23 +1,26 @@
 """From a user's arrays to a checked Dataset."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import dask
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.dataset import Block, Dataset
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.execution import active_client, fits_in_memory
-from prefect_kscout.validity.core.geometry import exact_origin, unit_rows
+from prefect_kscout.validity.core.execution import active_client, can_keep
+from prefect_kscout.validity.core.geometry import exact_origin, to_working_space, unit_rows
 from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows, vector_rows
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.settings import METRICS, check_choice
 
 # Sums of squared distances must stay within float64.
 _LARGEST, _SMALLEST = 1e140, 1e-140
+_HELD_VALUES = 2**22  # up to which a float64 copy costs less than a graph for every pass
 
 
 def as_dataset(
@@ -74,46 +77,97 @@ def check_values(X: Array, metric: str, start: int = 0) -> tuple[Floats, Floats]
 def _build(inputs: dict[str, Rows], metric: str, block_rows: int | None) -> Dataset:
     rows = inputs["X"]
     offsets = block_offsets(len(rows), rows.n_columns, block_rows)
-    parts = {name: each.cut(offsets) for name, each in inputs.items()}
     local = not active_client() and not any(each.lazy for each in inputs.values())
-    resident = local or fits_in_memory(len(rows) * rows.n_columns * rows.itemsize)
-    if resident and not local:
-        (parts,) = dask.persist(parts)
+    if local and len(rows) * max(rows.n_columns, 8) <= _HELD_VALUES:
+        return _held(
+            {name: each.pieces[0] for name, each in inputs.items()}, rows, metric, block_rows
+        )
 
+    parts = {name: each.cut(offsets) for name, each in inputs.items()}
     weights = parts.get("sample_weight")
-    surveys = [
-        delayed(_survey)(values, weights and weights[i], metric, int(offsets[i]))
+    checks = [
+        delayed(_check_block)(values, weights and weights[i], metric, int(offsets[i]))
         for i, values in enumerate(parts["X"])
     ]
-    lows, highs, kept = zip(*dask.compute(*surveys), strict=True)
+    resident = local or can_keep(len(rows) * rows.n_columns * rows.itemsize)
+    if resident and not local:
+        parts, checks = dask.persist(parts, checks)
+        weights = parts.get("sample_weight")
+    lows, highs, kept = zip(*dask.compute(*checks), strict=True)
     if weights and sum(kept) < len(rows):
-        if not sum(kept):
-            raise InputError("Every sample_weight is zero, which leaves no rows.")
+        _check_some_weight(sum(kept))
         for name, each in inputs.items():
-            pieces = [delayed(_weighty)(*pair) for pair in zip(parts[name], weights, strict=True)]
+            pairs = zip(parts[name], weights, strict=True)
+            pieces = [delayed(_with_weight)(*pair) for pair in pairs]
             inputs[name] = replace(each, pieces=pieces, lengths=kept, lazy=True)
         return _build(inputs, metric, block_rows)
+    return replace(
+        _dataset(rows, parts["X"], offsets, lows, highs, metric),
+        resident=resident,
+        weights=weights,
+        labels=_encoded(parts["labels"], resident) if "labels" in parts else None,
+    )
 
+
+def _held(arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | None) -> Dataset:
+    """The same data set for small arrays in this process, with its blocks made once."""
+    X, weights, labels = ready(arrays["X"]), arrays.get("sample_weight"), arrays.get("labels")
+    low, high, kept = _check_block(X, weights, metric, 0)
+    if weights is not None and kept < len(X):
+        _check_some_weight(kept)
+        arrays = {name: _with_weight(each, weights) for name, each in arrays.items()}
+        return _held(arrays, rows, metric, block_rows)
+    offsets = block_offsets(*X.shape, block_rows)
+    data = _dataset(rows, [], offsets, [low], [high], metric)
+    whole = Block(
+        to_working_space(X, data.origin, metric),
+        None if weights is None else ready(weights),
+        0,
+        None if labels is None else _codes(labels, _names(labels)),
+    )
+    blocks = [whole.subset(slice(a, b))._replace(start=int(a)) for a, b in pairwise(offsets)]
+    return replace(
+        data,
+        values=[constant(X[a:b]) for a, b in pairwise(offsets)],
+        weights=None if weights is None else [constant(each.weights) for each in blocks],
+        held=blocks,
+    )
+
+
+def _dataset(
+    rows: Rows,
+    values: Sequence[Delayed],
+    offsets: Array,
+    lows: Sequence[Floats],
+    highs: Sequence[Floats],
+    metric: str,
+) -> Dataset:
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     if 0 < (high - low).max() < _SMALLEST:
         raise InputError(f"The rows of X differ by less than {_SMALLEST:g}. Scale them up.")
     origin = np.zeros_like(low) if metric == "cosine" else exact_origin(low, high)
     return Dataset(
-        values=parts["X"],
+        values=values,
         offsets=offsets,
         origin=origin,
         low=low - origin,
         high=high - origin,
         metric=metric,
-        resident=resident,
+        resident=True,
         itemsize=rows.itemsize,
-        weights=weights,
-        labels=_encoded(parts["labels"], resident) if "labels" in parts else None,
         columns=rows.columns,
     )
 
 
-def _survey(X: Array, weights: Any, metric: str, start: int) -> tuple[Floats, Floats, int]:
+def _check_some_weight(n_weighted_rows: int) -> None:
+    if not n_weighted_rows:
+        raise InputError("Every sample_weight is zero, which leaves no rows.")
+
+
+def _check_block(
+    X: Array, weights: Array | None, metric: str, start: int
+) -> tuple[Floats, Floats, int]:
+    """Each column's least and greatest value, and the number of rows whose weight is not zero."""
     if weights is None:
         return *check_values(X, metric, start), len(X)
     try:
@@ -129,11 +183,11 @@ def _survey(X: Array, weights: Any, metric: str, start: int) -> tuple[Floats, Fl
     return *check_values(X, metric, start), int(np.count_nonzero(weights))
 
 
-def _weighty(values: Array, weights: Array) -> Array:
+def _with_weight(values: Array, weights: Array) -> Array:
     return values[ready(weights) > 0]
 
 
-def _encoded(labels: list[Any], resident: bool) -> list[Any]:
+def _encoded(labels: list[Delayed], resident: bool) -> list[Delayed]:
     """Number labels of any type from 0, in order of first appearance."""
     names = dask.compute(*(delayed(_names)(part) for part in labels))
     codes = constant(_names(np.concatenate(names)))

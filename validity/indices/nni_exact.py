@@ -5,22 +5,27 @@ sums and the medians are found apart. The clusters of all candidates are numbere
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple
 
 import dask
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds
-from prefect_kscout.validity.core.dataset import Dataset, tree_reduce
+from prefect_kscout.validity.core.dataset import Block, Dataset, join, tree_reduce
+from prefect_kscout.validity.core.execution import run_tasks
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.jit import kernel
-from prefect_kscout.validity.search.neighbors.graph import Roster, build_graph
-from prefect_kscout.validity.search.neighbors.search import Nearest
+from prefect_kscout.validity.search.neighbors.graph import RegionRows, build_graph
+from prefect_kscout.validity.search.neighbors.search import Nearest, knn
 
 _CELLS = 2**15  # in the histograms of all clusters together
-_LABELS = 2**18  # of neighbours, looked up at once
+_SORTED_EDGES = 2**19  # up to which sorting them is quicker than rounds of histograms
+_ONE_TASK_VALUES = 2**22
+_FEW_EDGES = 2**19  # times the candidates, which threads would not finish any sooner
+_SAFE_EXPONENT = 600.0  # exp(-this) is a float64 with all its digits
 
 
 class _Lengths(NamedTuple):
@@ -41,38 +46,81 @@ def exact_logs(
     data: Dataset, counts: Sequence[int], k: int, region_rows: int | None = None
 ) -> list[float]:
     """Return log NNI for each candidate."""
-    bounds = cluster_bounds(counts)
-    tallies = [
-        delayed(_tally, nout=2)(each.nearest, each.rows, bounds, *each.rosters)
-        for each in build_graph(data, k, region_rows)
-    ]
-    lengths, summaries = zip(*tallies, strict=True)
-    lengths, total = dask.persist(lengths, tree_reduce(_merge_summaries, summaries))
-    summary: _Summary = total.compute()
-    logs = summary.log_sums + _medians(lengths, bounds, summary)
+    bounds = ready(cluster_bounds(counts), np.int64)
+    # The shape alone decides: the two ways add in different orders.
+    small = data.n_rows * k <= _SORTED_EDGES and data.n_rows * data.n_columns <= _ONE_TASK_VALUES
+    if small and not region_rows:
+        if data.held:
+            logs = _cluster_logs(bounds, k, True, *data.held)
+        else:
+            logs = delayed(_cluster_logs)(bounds, k, False, *data.blocks).compute()
+    else:
+        tallies = [
+            delayed(_tally, nout=2)(each.nearest, each.rows, bounds, *each.regions)
+            for each in build_graph(data, k, region_rows)
+        ]
+        lengths, summaries = zip(*tallies, strict=True)
+        lengths, total = dask.persist(lengths, tree_reduce(_merge_summaries, summaries))
+        summary: _Summary = total.compute()
+        logs = summary.log_sums + _medians(lengths, bounds, summary)
     return [float(log) for log in np.logaddexp.reduceat(logs, bounds[:-1])]
 
 
+def _cluster_logs(bounds: Array, k: int, parallel: bool, *blocks: Block) -> Floats:
+    """The logarithm of each cluster's term, from all the blocks at once."""
+    block = reduce(join, blocks)
+    assert block.labels is not None
+    labels = block.labels
+    distances, ends = knn(block.X, k, parallel)
+    ascending = np.argsort(distances, axis=None)
+    lengths, owners = distances.ravel()[ascending], ascending // k
+
+    def of_candidates(first: int, last: int) -> Floats:
+        own_bounds = bounds[first : last + 1] - bounds[first]
+        table = ready(labels[first:last].T, _label_type(bounds))
+        log_sums, edges = _crossing_sums(distances, ends, table, table, own_bounds)
+        middles = np.zeros((own_bounds[-1], 2))
+        _find_middles(lengths, owners, table, own_bounds, edges, middles)
+        logs: Floats = log_sums + middles.sum(axis=1) / 2
+        return logs
+
+    m = len(labels)
+    spans = [(0, m)] if m == 1 or m * len(lengths) <= _FEW_EDGES else [(0, m // 2), (m // 2, m)]
+    return np.concatenate(run_tasks([partial(of_candidates, *span) for span in spans], parallel))
+
+
+def _label_type(bounds: Array) -> np.dtype[np.unsignedinteger]:
+    return np.min_scalar_type(int(np.diff(bounds).max()) - 1)
+
+
 def _tally(
-    found: Nearest, rows: slice, bounds: Array, *rosters: Roster
+    found: Nearest, rows: slice, bounds: Array, *regions: RegionRows
 ) -> tuple[_Lengths, _Summary]:
-    own, *others = rosters
-    labels = own.labels[rows].copy()
-    shortest, sums = np.full(bounds[-1], np.inf), np.zeros(bounds[-1])
-    edges = np.zeros(bounds[-1], np.int64)
-    step = _LABELS // (found.ids.shape[1] * labels.shape[1]) + 1
-    for some in (slice(first, first + step) for first in range(0, len(labels), step)):
-        ids = found.ids[some]
-        theirs = own.labels.take(Roster.places(ids), axis=0, mode="clip").astype(np.int32)
-        for roster in others:
-            here = roster.holds(ids)
-            theirs[here] = roster.labels[Roster.places(ids[here])]
-        ours = ready(found.distances[some]), ready(labels[some], np.int32)
-        _sum_crossing(*ours, theirs, bounds, shortest, sums, edges)
-    bits = found.distances.view(np.int64)
+    own, *others = regions
+    ends, tables = RegionRows.places(found.ids), [own.labels]
+    for region in others:
+        here = region.holds(found.ids)
+        tables.append(region.labels[ends[here]])
+        ends[here] = sum(map(len, tables[:-1])) + np.arange(len(tables[-1]))
+    table = ready(np.concatenate(tables) if others else own.labels, _label_type(bounds))
+    labels, bits = table[rows].copy(), found.distances.view(np.int64)
+    log_sums, edges = _crossing_sums(ready(found.distances), ends, labels, table, bounds)
+    return _Lengths(bits, labels), _Summary(log_sums, edges, bits[:, 0].min(), bits[:, -1].max())
+
+
+def _crossing_sums(
+    distances: Floats, ends: Array, ours: Array, table: Array, bounds: Array
+) -> tuple[Floats, Array]:
+    """Each cluster's log of the sum of exp(-d) over its crossing edges, and its number of edges.
+
+    `ours` is (rows, candidates). `ends` is (rows, k), and points into the labels in `table`.
+    """
+    sums, edges = np.zeros((bounds[-1], 3)), np.zeros(bounds[-1], np.int64)
+    sums[:, 2], least = np.inf, distances[:, 0].min()
+    _sum_crossing(distances, ends, ours, table, bounds, least, np.empty(ours.shape[1]), sums, edges)
     with np.errstate(divide="ignore"):
-        summary = _Summary(np.log(sums) - shortest, edges, bits[:, 0].min(), bits[:, -1].max())
-    return _Lengths(bits, labels), summary
+        near, far = np.log(sums[:, :2]).T
+    return np.logaddexp(near - least, far - sums[:, 2]), edges
 
 
 def _merge_summaries(a: _Summary, b: _Summary) -> _Summary:
@@ -80,7 +128,7 @@ def _merge_summaries(a: _Summary, b: _Summary) -> _Summary:
     return _Summary(log_sums, a.edges + b.edges, min(a.least, b.least), max(a.most, b.most))
 
 
-def _medians(lengths: Sequence[Any], bounds: Array, summary: _Summary) -> Floats:
+def _medians(lengths: Sequence[Delayed], bounds: Array, summary: _Summary) -> Floats:
     """The median edge of each cluster that has a crossing one, by narrowing histograms.
 
     A bin keeps its least and greatest value. So the range shrinks to one bin in each round,
@@ -113,7 +161,7 @@ def _histograms(lengths: _Lengths, shared: tuple[Array, Array, tuple[int, int]])
     ranges, bounds, shape = shared
     cells = np.zeros((*shape, 3), np.int64)
     cells[:, :, 1] = np.iinfo(np.int64).max
-    arrays = ready(lengths.bits, np.int64), ready(lengths.labels, np.int32)
+    arrays = ready(lengths.bits, np.int64), ready(lengths.labels, lengths.labels.dtype)
     _count(*arrays, ready(bounds, np.int64), ready(ranges, np.int64), cells)
     return cells
 
@@ -126,27 +174,63 @@ def _merge_histograms(a: Array, b: Array) -> Array:
 @kernel
 def _sum_crossing(
     distances: Floats,
+    ends: Array,
     ours: Array,
-    theirs: Array,
+    table: Array,
     bounds: Array,
-    shortest: Floats,
+    least: float,
+    row_sums: Floats,
     sums: Floats,
     edges: Array,
 ) -> None:
-    """Keep each cluster's shortest crossing edge, and the sum of exp(shortest - d) over all."""
+    """Add each crossing edge to one of its cluster's two sums.
+
+    The first is of exp(least - d), which all candidates share. An edge so long that this would
+    underflow goes to the second, of exp(shortest - d); the third column holds that shortest.
+    """
+    u = np.uint64  # an unsigned index is not checked for wrapping round
     for i in range(distances.shape[0]):
         for candidate in range(ours.shape[1]):
-            label = ours[i, candidate]
-            cluster = np.uint64(bounds[candidate] + label)
-            edges[cluster] += distances.shape[1]
-            for j in range(distances.shape[1]):
-                if theirs[i, j, candidate] != label:
-                    excess = distances[i, j] - shortest[cluster]
+            row_sums[candidate] = 0.0
+        for j in range(distances.shape[1]):
+            distance, end = distances[i, j], u(ends[i, j])
+            if distance - least < _SAFE_EXPONENT:
+                term = np.exp(least - distance)
+                for candidate in range(ours.shape[1]):
+                    row_sums[candidate] += term * (table[end, candidate] != ours[i, candidate])
+                continue
+            for candidate in range(ours.shape[1]):
+                if table[end, candidate] != ours[i, candidate]:
+                    cluster = u(bounds[candidate] + ours[i, candidate])
+                    excess = distance - sums[cluster, 2]
                     if excess >= 0.0:
-                        sums[cluster] += np.exp(-excess)
+                        sums[cluster, 1] += np.exp(-excess)
                     else:
-                        sums[cluster] = sums[cluster] * np.exp(excess) + 1.0
-                        shortest[cluster] = distances[i, j]
+                        sums[cluster, 1] = sums[cluster, 1] * np.exp(excess) + 1.0
+                        sums[cluster, 2] = distance
+        for candidate in range(ours.shape[1]):
+            cluster = u(bounds[candidate] + ours[i, candidate])
+            edges[cluster] += distances.shape[1]
+            sums[cluster, 0] += row_sums[candidate]
+
+
+@kernel
+def _find_middles(
+    lengths: Floats, owners: Array, labels: Array, bounds: Array, edges: Array, middles: Floats
+) -> None:
+    """Walk up the sorted edges, and note each cluster's two middle ones. `edges` is spoiled."""
+    u = np.uint64
+    for edge in range(lengths.shape[0]):
+        owner = u(owners[edge])
+        for candidate in range(labels.shape[1]):
+            cluster = u(bounds[candidate] + labels[owner, candidate])
+            # The edges after this one less those before: 0 at the middle, or 1 and -1 around it.
+            balance = edges[cluster] - 1
+            edges[cluster] = balance - 1
+            if u(balance + 1) <= u(2):
+                if balance >= 0:
+                    middles[cluster, 0] = lengths[edge]
+                middles[cluster, 1] = lengths[edge]
 
 
 @kernel

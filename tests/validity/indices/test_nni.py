@@ -47,11 +47,13 @@ def test_many_candidates_over_regions_match_brute_force(kind, seed):
         ]
     )
     data = as_dataset(X, block_rows=97)
-    parts = np.split(labels, data.offsets[1:-1], axis=1)
-    data = replace(data, labels=parts)
+    data = replace(
+        data, held=[b._replace(labels=labels[:, b.start :][:, : len(b.X)]) for b in data.held]
+    )
     graph = brute_knn(X, k)
-    found = exact_logs(data, labels.max(axis=1) + 1, k, region_rows=150)
-    assert found == pytest.approx([log_nni(graph, each) for each in labels], rel=1e-9, abs=1e-9)
+    expected = pytest.approx([log_nni(graph, each) for each in labels], rel=1e-9, abs=1e-9)
+    assert exact_logs(data, labels.max(axis=1) + 1, k, region_rows=150) == expected
+    assert exact_logs(data, labels.max(axis=1) + 1, k) == expected
 
 
 def test_ragged_chunks_and_labels_of_any_type():

@@ -9,6 +9,7 @@ from support.neighbors import KINDS, blobs, brute_knn, brute_query
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.search.neighbors import knn, nearest_neighbors, query
+from prefect_kscout.validity.search.neighbors.dense import beats_a_tree, dense_knn
 from prefect_kscout.validity.search.neighbors.graph import build_graph, collect
 from prefect_kscout.validity.search.neighbors.partition import gather, partition
 from prefect_kscout.validity.search.neighbors.tree import build_tree
@@ -28,6 +29,21 @@ def test_one_tree_and_many_regions_match_brute_force(kind, d):
     assert_same(knn(X, k), expected)
     assert_same(collect(as_dataset(X, block_rows=170), k, region_rows=250), expected)
     assert_same(query(X[100:], X[:150], k), brute_query(X[100:], X[:150], k))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_all_pairs_of_wide_rows_match_brute_force(kind):
+    rng = np.random.default_rng(len(kind))
+    X, k = KINDS[kind](rng, rng.integers(256, 500), 50), int(rng.integers(1, 33))
+    assert beats_a_tree(*X.shape, k)
+    assert_same(knn(X, k, parallel=True), brute_knn(X, k))
+
+
+def test_the_float32_shortlists_settle_ordinary_rows_over_many_strips():
+    X, _ = blobs(1700, 48)
+    distances, ids, unsettled = dense_knn(X, 10, parallel=True)
+    assert not len(unsettled)
+    assert_same((distances, ids), [each[:, 1:] for each in query(X, X, 11)])
 
 
 @pytest.mark.parametrize("kind", ["grid", "duplicates", "blobs"])
@@ -114,6 +130,6 @@ def test_tasks_and_visits_grow_about_linearly():
         X = np.random.default_rng(0).random((400 * blocks, 2))
         with dask.config.set(scheduler=counting):
             stretches = build_graph(as_dataset(X, block_rows=400), 5, region_rows=800)
-        return np.array([sum(tasks), sum(len(each.rosters) for each in stretches)])
+        return np.array([sum(tasks), sum(len(each.regions) for each in stretches)])
 
     assert (work(80) < 7 * work(20)).all()

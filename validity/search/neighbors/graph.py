@@ -5,17 +5,17 @@ and then only in the regions that its rows' k-th distances reach.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.dataset import Dataset
-from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.dataset import Dataset, join
+from prefect_kscout.validity.core.execution import dask_owns_the_cores, run_tasks
 from prefect_kscout.validity.core.inputs import constant, matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.settings import Settings
@@ -25,6 +25,7 @@ from prefect_kscout.validity.search.neighbors.search import (
     Nearest,
     check_enough_rows,
     improve,
+    knn,
     search_own,
 )
 from prefect_kscout.validity.search.neighbors.tree import Tree, build_tree
@@ -36,7 +37,7 @@ _VISITS = 4  # other regions' trees that one task holds
 _ROUNDING = 1 + 1e-9
 
 
-class Roster(NamedTuple):
+class RegionRows(NamedTuple):
     """A region's rows without their values, in the order of its tree."""
 
     ids: Array
@@ -56,8 +57,8 @@ class Stretch:
     """Consecutive rows of one region, and the tasks that give their neighbours."""
 
     rows: slice
-    nearest: Any  # Delayed Nearest
-    rosters: list[Any]  # a Delayed Roster for every region with a neighbour, the own one first
+    nearest: Delayed  # a Nearest
+    regions: list[Delayed]  # the RegionRows of every region with a neighbour, the own one first
 
 
 @dask_owns_the_cores()
@@ -80,14 +81,12 @@ def nearest_neighbors(
 def collect(data: Dataset, k: int, region_rows: int | None = None) -> Nearest:
     """The whole graph in the caller's memory, by row number."""
     check_enough_rows(data.n_rows, k)
+    if data.held and not region_rows:
+        return knn(reduce(join, data.held).X, k, parallel=True)
     stretches = build_graph(data, k, region_rows)
-    tasks = [delayed(_numbered)(s.nearest, s.rosters[0], s.rows) for s in stretches]
+    tasks = [delayed(_numbered)(s.nearest, s.regions[0], s.rows) for s in stretches]
     whole = Nearest(np.empty((data.n_rows, k)), np.empty((data.n_rows, k), np.int64))
-    pieces = dask.compute(*tasks)
-    # Only threads share the caller's memory, wherever the search ran.
-    dask.compute(
-        *(delayed(partial(_place, whole, *each))() for each in pieces), scheduler="threads"
-    )
+    run_tasks([partial(_place, whole, *each) for each in dask.compute(*tasks)])
     return whole
 
 
@@ -96,15 +95,15 @@ def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[S
     region_rows = region_rows or int(np.clip(2**23 // data.n_columns, 2**14, 2**21))
     built = [delayed(_indexed, nout=3)(k, *pieces) for pieces in partition(data, region_rows)]
     if len(built) == 1:
-        tree, roster, _ = built[0]
+        tree, members, _ = built[0]
         return [
-            Stretch(rows, delayed(search_own)(tree, rows, k), [roster])
+            Stretch(rows, delayed(search_own)(tree, rows, k), [members])
             for rows in _stretches(data.n_rows, k, 16)
         ]
 
     (regions,) = dask.persist([tuple(each) for each in built])
     outlines = dask.compute(*(outline for *_, outline in regions))
-    trees, rosters, _ = zip(*(r for r, o in zip(regions, outlines, strict=True) if o), strict=True)
+    trees, members, _ = zip(*(r for r, o in zip(regions, outlines, strict=True) if o), strict=True)
     sizes, lows, highs = map(np.array, zip(*filter(None, outlines), strict=True))
     boxes = constant((lows, highs))
     spans = [(i, rows) for i, size in enumerate(sizes) for rows in _stretches(int(size), k, 2)]
@@ -118,7 +117,7 @@ def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[S
         queries = delayed(_values)(trees[home], rows)
         for first in range(0, len(others), _VISITS):
             found = delayed(_visit)(found, queries, *(trees[i] for i in others[first:][:_VISITS]))
-        stretches.append(Stretch(rows, found, [rosters[i] for i in (home, *others)]))
+        stretches.append(Stretch(rows, found, [members[i] for i in (home, *others)]))
     return stretches
 
 
@@ -129,7 +128,7 @@ def _stretches(n_rows: int, k: int, least: int) -> list[slice]:
 
 
 def _indexed(k: int, *pieces: Piece) -> tuple[Any, Any, Any]:
-    """A region's Tree, Roster and outline (rows, low, high); Nones if it got no rows."""
+    """A region's Tree, RegionRows and outline (rows, low, high); Nones if it got no rows."""
     piece = gather(pieces)
     if not len(piece.rows):
         return None, None, None
@@ -137,8 +136,8 @@ def _indexed(k: int, *pieces: Piece) -> tuple[Any, Any, Any]:
         piece = select(piece, np.argsort(piece.rows, kind="stable"))
     tree = build_tree(piece.X, k)
     ids = piece.rows[tree.ids] << _PLACE_BITS | np.arange(len(tree.ids))
-    roster = Roster(ids, piece.labels.take(tree.ids, axis=0))
-    return tree._replace(ids=ids), roster, (len(ids), tree.low[0], tree.high[0])
+    members = RegionRows(ids, piece.labels.take(tree.ids, axis=0))
+    return tree._replace(ids=ids), members, (len(ids), tree.low[0], tree.high[0])
 
 
 def _values(tree: Tree, rows: slice) -> Floats:
@@ -166,8 +165,8 @@ def _visit(found: Nearest, queries: Floats, *trees: Tree) -> Nearest:
     return found
 
 
-def _numbered(found: Nearest, roster: Roster, rows: slice) -> tuple[Array, Floats, Array]:
-    return roster.ids[rows] >> _PLACE_BITS, found.distances, found.ids >> _PLACE_BITS
+def _numbered(found: Nearest, members: RegionRows, rows: slice) -> tuple[Array, Floats, Array]:
+    return members.ids[rows] >> _PLACE_BITS, found.distances, found.ids >> _PLACE_BITS
 
 
 def _place(whole: Nearest, rows: Array, distances: Floats, neighbors: Array) -> None:

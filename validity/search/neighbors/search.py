@@ -4,12 +4,14 @@ Queries that lie near each other walk the tree together, one to a vector lane. A
 float32 product under a rigorous error bound rules out nearly all rows; float64 ranks the rest.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.execution import run_tasks
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.simd import (
     LANES,
@@ -21,6 +23,7 @@ from prefect_kscout.validity.core.simd import (
     store,
     times,
 )
+from prefect_kscout.validity.search.neighbors.dense import beats_a_tree, dense_knn
 from prefect_kscout.validity.search.neighbors.instructions import (
     QUAD,
     STEP,
@@ -37,6 +40,7 @@ from prefect_kscout.validity.search.neighbors.tree import Tree, build_tree, tole
 NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
 _NEARBY = 64  # rows, and three more for each neighbour, that give a first bound
 _BATCH = 2**17  # queries whose rows and results stay in the cache
+_FEW_VALUES = 2**14  # which threads would not search any sooner
 
 
 class Nearest(NamedTuple):
@@ -51,14 +55,28 @@ class Nearest(NamedTuple):
         return cls(np.full((n, k), np.reshape(within, (-1, 1))), np.full((n, k), NOBODY))
 
 
-def knn(X: Floats, k: int) -> Nearest:
-    """Distances to, and numbers of, the k nearest other rows of each row."""
+def knn(X: Floats, k: int, parallel: bool = False) -> Nearest:
+    """Distances to, and numbers of, the k nearest other rows of each row.
+
+    With `parallel` the search uses this process's Dask threads, so not from inside a task.
+    """
     check_enough_rows(len(X), k)
-    tree = build_tree(X, k)
-    place = np.empty(len(X), np.int64)
-    place[tree.ids] = np.arange(len(X))
-    found = search_own(tree, slice(None), k)
-    return Nearest(found.distances.take(place, axis=0), found.ids.take(place, axis=0))
+    X, parallel = ready(X), parallel and X.size > _FEW_VALUES
+    if beats_a_tree(*X.shape, k):
+        distances, ids, unsettled = dense_knn(X, k, parallel)
+        if len(unsettled):
+            again = Nearest.empty(len(unsettled), k, distances[unsettled, -1])
+            improve(again, build_tree(X, k, n_queries=len(unsettled)), X[unsettled], unsettled)
+            distances[unsettled], ids[unsettled] = again
+        return Nearest(distances, ids)
+    tree, found = build_tree(X, k), Nearest(np.empty((len(X), k)), np.empty((len(X), k), np.int64))
+
+    def search(rows: slice) -> None:
+        found.distances[tree.ids[rows]], found.ids[tree.ids[rows]] = search_own(tree, rows, k)
+
+    step = max(len(X) // 16, 512) if parallel else len(X)
+    run_tasks([partial(search, slice(i, i + step)) for i in range(0, len(X), step)])
+    return found
 
 
 def query(points: Floats, queries: Floats, k: int) -> Nearest:
