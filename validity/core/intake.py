@@ -117,7 +117,7 @@ def _held(arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | N
         _check_some_weight(kept)
         arrays = {name: _with_weight(each, weights) for name, each in arrays.items()}
         return _held(arrays, rows, metric, block_rows)
-    offsets = block_offsets(*X.shape, block_rows)
+    offsets = block_offsets(len(X), rows.n_columns, block_rows)
     data = _dataset(rows, [], offsets, [low], [high], metric)
     whole = Block(
         to_working_space(X, data.origin, metric),
