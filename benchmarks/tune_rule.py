@@ -34,7 +34,7 @@ from prefect_kscout.validity.rule.measuring import adjusted_rand
 from prefect_kscout.validity.rule.table import Table
 from prefect_kscout.validity.scaling import fit_preprocessing
 from prefect_kscout.validity.search.neighbors import query
-from prefect_kscout.validity.surveying import Survey
+from prefect_kscout.validity.surveying import Sweep
 
 SUBSETS, GENERATED, FOLDS = 10, 8, 10
 # How much a set of each kind counts in the fit, and what the right count adds to its ARI.
@@ -108,7 +108,7 @@ def surveyed(data: Labelled) -> Case:
             plain = Preprocessing({str(i): 1 for i in range(X.shape[1])})
             X = fit_preprocessing(plain, X, None).transform(X)
         sample = Sample(*distinct(X, np.ones(len(X))), len(X), True)
-        survey = Survey(sample, Settings(data.counts))
+        survey = Sweep(sample, Settings(data.counts))
     table, prepared, rows = survey.table, survey.pool.prepared, sample_rows(len(X), 5000, 0)
     axes = np.eye(X.shape[1]) if prepared.axes is None else prepared.axes
     nearest = query(sample.X[prepared.source[prepared.rows]] @ axes.T, X[rows] @ axes.T, 1).ids[

@@ -12,11 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from prefect_kscout import tasks, validity
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.core.packing import pack_record, unpack_record
+from prefect_kscout.validity.fitting import Fitted
+from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.rule.judging import Carried, Findings
+from prefect_kscout.validity.rule.table import Cells, Measures, Table
+from prefect_kscout.validity.scoreboard import Scoreboard, Scored
 
 MAX_ENTRIES = 200
 MAX_BYTES = 1 << 30
 ENTRY = re.compile(r"[0-9a-f]{64}\.(fit|score)")
+_RECORDS = (Fitted, Findings, Carried, Table, Measures, Cells, Candidate, Scoreboard, Scored, Score)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +53,14 @@ class StageStore:
 
     def __init__(self, url: str, storage_options: dict[str, Any] | None = None) -> None:
         self.place = Place.at(url, storage_options)
+
+    def get_record(self, name: str) -> Fitted | Scoreboard | None:
+        """Return the stage that is kept under this name, if any."""
+        payload = self.get(name)
+        return unpack_record(payload, _RECORDS) if payload else None
+
+    def put_record(self, name: str, stage: Fitted | Scoreboard) -> None:
+        self.put(name, pack_record(stage))
 
     def get(self, name: str) -> bytes | None:
         try:

@@ -1,11 +1,11 @@
 """The stages of a run as plain functions. Prefect tasks wrap them; `--no-prefect` calls them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.cluster import reconnecting
@@ -13,16 +13,16 @@ from prefect_kscout.tasks.job import InMemory, Job
 from prefect_kscout.tasks.naming import short_name
 from prefect_kscout.tasks.opening import open_input, plan_prediction
 from prefect_kscout.tasks.past import Past, hold_if_broken, read_past
-from prefect_kscout.tasks.progress import share
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.validity import selection
 from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.concluding import conclude
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
-from prefect_kscout.validity.fitting import Fitted
+from prefect_kscout.validity.fitting import Fitted, counts_that_shape_the_fit
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import runs
 from prefect_kscout.validity.output.runs import GroupedRun, Run
@@ -30,10 +30,8 @@ from prefect_kscout.validity.output.runs.drift import measure_drift
 from prefect_kscout.validity.output.runs.groups import build_grouped_run
 from prefect_kscout.validity.output.runs.labels import labels_file
 from prefect_kscout.validity.result import Selection
+from prefect_kscout.validity.scoreboard import Scoreboard
 
-Stage = TypeVar("Stage", Fitted, Selection)
-
-SELECTING = 0.15, 0.8  # the part of a run's progress that fitting and scoring take
 _HALF = 32  # of a resume key: the first half depends on the input alone
 MOST_SKIPPED = 100  # files named in a result
 
@@ -53,6 +51,7 @@ class Data:
         self.plan, self.job, self.table, self.seconds = plan, plan.job, table, seconds
         self.resumed: list[str] = []
         self.resume_key = ""  # under which its stages are kept
+        self.store = self.job.stages and StageStore(*self.job.stages)
         self.client = active_client()
 
     @contextmanager
@@ -83,8 +82,10 @@ class Data:
         """Where its stages may be kept. New ones go under the last."""
         facts = (
             replace(self.table.preprocessing, note="", warnings=()).to_dict(),
-            asdict(self.job.table),
-            asdict(self.job.settings),
+            asdict(replace(self.job.table, describe=())),
+            # A request for other counts shares the stages, if they have what it needs.
+            asdict(self.job.settings)
+            | {"clusters": counts_that_shape_the_fit(self.job.settings, self.table.n_rows)},
         )
         key, previous = stage_key(self.plan.table.source.fingerprint, *facts), self.plan.past.good
         if not (previous and self.previous_model):
@@ -124,7 +125,7 @@ class Data:
 
 def plan_job(job: Job) -> Plan:
     """List the source and refuse whatever its schemas, its first rows or the output rule out."""
-    report("checking the input", 0.01)
+    report("checking the input")
     if job.out:
         (runs.check_labels_output if job.run else runs.check_output)(*job.out)
     saved = runs.load_run(*job.run) if job.run else None
@@ -143,7 +144,7 @@ def plan_job(job: Job) -> Plan:
 @dask_owns_the_cores()
 def read_table(plan: Plan) -> Data:
     """Count the usable rows and settle the preprocessing. The rows stay with Dask."""
-    report("reading", 0.03)
+    report("reading")
     began = time.perf_counter()
     with reconnecting(active_client()):
         table = reading.load_table(plan.table)
@@ -154,23 +155,39 @@ def read_table(plan: Plan) -> Data:
 
 def fit_candidates(data: Data) -> Fitted:
     """Fit a clustering for every count, unless an earlier run did."""
-    settings, previous = data.job.settings, data.previous_model
-    return _resumed(data, "fit", Fitted, lambda: selection.fit(data.dataset, settings, previous))
+    settings, store = data.job.settings, data.store
+    for key in data.keys:
+        data.resume_key = key
+        kept = store and store.get_record(f"{key}.fit")
+        if isinstance(kept, Fitted) and kept.serves(settings):
+            data.resumed.append("fit")
+            return kept
+    with data.computing():
+        fitted = selection.fit(data.dataset, settings, data.previous_model)
+    if store:
+        store.put_record(f"{data.resume_key}.fit", fitted)
+    return fitted
 
 
 def score_candidates(data: Data, fitted: Fitted) -> Selection:
-    """Compute every index and choose, unless an earlier run did."""
-    settings = data.job.settings
-    chosen = _resumed(
-        data, "score", Selection, lambda: selection.score(data.dataset, fitted, settings)
-    )
+    """Compute every index, unless an earlier run did, and choose."""
+    settings, store, entry = data.job.settings, data.store, f"{data.resume_key}.score"
+    kept = store and store.get_record(entry)
+    if isinstance(kept, Scoreboard) and kept.has(fitted.to_score(settings)):
+        data.resumed.append("score")
+        chosen = conclude(fitted, kept, settings)
+    else:
+        with data.computing():
+            chosen = selection.score(data.dataset, fitted, settings)
+        if store:
+            store.put_record(entry, chosen.scoreboard)
     is_rerun = data.resume_key != data.keys[-1] and settings.rule == "auto"
     return replace(chosen, previous="kept") if is_rerun else chosen
 
 
 def describe_clusters(data: Data, chosen: Selection) -> Run:
     """Profile the clusters in the original units, and compare them with the job's last run."""
-    report("describing the clusters", SELECTING[1])
+    report("describing the clusters")
     data.release()
     past = data.plan.past
     with data.computing():
@@ -191,7 +208,7 @@ def select_groups(data: Data) -> GroupedRun:
     """Choose, describe and compare the clusters of each group."""
     from prefect_kscout.tasks import grouping
 
-    report("clustering the groups", SELECTING[0])
+    report("clustering the groups")
     job, table, past, began = data.job, data.table, data.plan.past, time.perf_counter()
     pasts = {name: past.of_group(name) for name in table.label_names}
     with data.computing():
@@ -215,7 +232,7 @@ def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
     job = data.job
     data.plan.table.source.verify()
     if job.out:
-        report("writing", 0.88)
+        report("writing")
         with data.computing():
             parts = data.table.label_parts(run.assign_features)
             return runs.save_run(run, parts, *job.out, job.keep)
@@ -230,7 +247,7 @@ def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
 def score_labels(data: Data) -> dict[str, Score]:
     """Compute every index for the table's own labels."""
     table = data.table
-    with share(*SELECTING), data.computing():
+    with data.computing():
         scores = selection.score_labels(
             table.feature_rows, table.labels, data.job.settings, table.weights
         )
@@ -242,7 +259,7 @@ def write_predictions(data: Data) -> dict[str, Any]:
     """Label every row with the saved run's model. Returns the file's address and the drift."""
     saved, out = data.plan.past.previous, data.job.out
     assert saved and out
-    report("labelling", 0.4)
+    report("predicting")
     with data.computing():
         labels = runs.write_labels(data.table.label_parts(saved.assign_features), *out)
     drift, warnings = measure_drift(saved, labels_file(*out), data.table.group_column)
@@ -252,18 +269,3 @@ def write_predictions(data: Data) -> dict[str, Any]:
         "job": saved.result.get("job") or short_name(saved.result.get("source", "")),
         "warnings": [*warnings, *data.table.warnings],
     }
-
-
-def _resumed(data: Data, stage: str, kind: type[Stage], compute: Callable[[], Stage]) -> Stage:
-    store = data.job.stages and StageStore(*data.job.stages)
-    # The scores belong to one fit, so they are sought only under its key.
-    for key in [data.resume_key] if data.resume_key else data.keys:
-        data.resume_key = key
-        if store and (kept := store.get(f"{key}.{stage}")):
-            data.resumed.append(stage)
-            return kind.from_bytes(kept)
-    with share(*SELECTING), data.computing():
-        result = compute()
-    if store:
-        store.put(f"{data.resume_key}.{stage}", result.to_bytes())
-    return result

@@ -1,16 +1,35 @@
 """`select` as a scikit-learn estimator."""
 
+from functools import partial
 from typing import Any
 
 import dask
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_random_state
+import numpy as np
+from dask.delayed import delayed
+from scipy.spatial.distance import cdist
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.inputs import constant, named_columns
+from prefect_kscout.validity.core.intake import check_values
 from prefect_kscout.validity.selection import MIN_ROWS, select
 
 
-class ClusterCountSearch(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class ClusterCountSearch(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    ClusterMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
     """Clusters data into the number of clusters that it has. The parameters are `select`'s.
 
     Attributes:
@@ -34,6 +53,7 @@ class ClusterCountSearch(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         metric: str = "euclidean",
         exact: bool = False,
         random_state: Any = 0,
+        min_share: float = 0.0,
     ) -> None:
         self.clusters = clusters
         self.algorithm = algorithm
@@ -46,6 +66,7 @@ class ClusterCountSearch(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.metric = metric
         self.exact = exact
         self.random_state = random_state
+        self.min_share = min_share
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "ClusterCountSearch":
         """Choose the count and cluster X. `y` is ignored."""
@@ -54,7 +75,7 @@ class ClusterCountSearch(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             options["random_state"] = int(check_random_state(self.random_state).randint(2**31))
         X = self._validated(X, reset=True, ensure_min_samples=MIN_ROWS)
         self.result_ = select(X, sample_weight=sample_weight, **options)
-        self.n_clusters_ = self.result_.n_clusters
+        self.n_clusters_ = self._n_features_out = self.result_.n_clusters
         self.labels_ = self.result_.labels
         self.cluster_centers_ = self.result_.centers
         return self
@@ -64,6 +85,35 @@ class ClusterCountSearch(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.result_.predict(self._validated(X, reset=False))
 
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to each centre, as (rows, n_clusters_): lazy for Dask input.
+
+        Under the cosine metric rows are scaled to length one first, and a reduced sparse matrix is
+        measured in its reduced columns.
+        """
+        check_is_fitted(self)
+        result, X = self.result_, self._validated(X, reset=False)
+        model, centers = result.model, result.chosen.centers
+        rows = model.features(named_columns(X, result.columns))
+        if not rows.lazy:
+            return _distances(rows.pieces[0], model, centers)
+        import dask.array as da
+
+        parts = (delayed(_distances)(piece, constant(model), centers) for piece in rows.pieces)
+        shapes = ((n, len(centers)) for n in rows.lengths)
+        return da.concatenate(list(map(partial(da.from_delayed, dtype=float), parts, shapes)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _validated(self, X: Any, **options: Any) -> Any:
         # scikit-learn would gather a Dask collection on the client to check it.
-        return validate_data(self, X, skip_check_array=dask.is_dask_collection(X), **options)
+        is_lazy = dask.is_dask_collection(X)
+        return validate_data(self, X, accept_sparse="csr", skip_check_array=is_lazy, **options)
+
+
+def _distances(X: Array, model: Model, centers: Floats) -> Floats:
+    check_values(X, model.metric)
+    return np.asarray(cdist(to_working_space(X, model.origin, model.metric), centers))

@@ -1,40 +1,52 @@
-"""The first stage of a selection: fit a candidate for every count and judge them on the sample."""
+"""The first stage of a selection: fit a candidate for every count, and measure them on a sample."""
 
 import time
 from dataclasses import dataclass, replace
 
-from prefect_kscout.validity.clustering.candidates import Candidate, Model
+import numpy as np
+
+from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.clustering.external import external_fitter
 from prefect_kscout.validity.clustering.kmeans.refine import refine
+from prefect_kscout.validity.clustering.min_share import is_enough
 from prefect_kscout.validity.clustering.rare import RareRows
-from prefect_kscout.validity.core.dataset import Dataset
+from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.dataset import Block, Dataset, Pass, add
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
-from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.sample import Sample, draw_sample
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.rule.constants import USUAL_COUNT
+from prefect_kscout.validity.rule.judging import Findings, judge
 from prefect_kscout.validity.searching import Previous, Search, search
+
+_CORRECTIONS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """All that scoring needs from the fit, and so all that a resumed run needs."""
 
-    search: Search
+    findings: Findings | None  # None if all rows are equal
+    candidates: dict[int, Candidate]  # by row of the findings' table
     sample_rows: int
     distinct_rows: int
     seconds: float
 
-    def to_bytes(self) -> bytes:
-        candidates = [vars(each) for each in self.search.candidates]
-        return pack({**vars(self), "search": {**vars(self.search), "candidates": candidates}})
+    def serves(self, settings: Settings) -> bool:
+        """Whether it has every candidate that the rule needs for the counts in `settings`."""
+        return judge(self.findings, settings).evidence.keys() <= self.candidates.keys()
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Fitted":
-        fields = unpack(data)
-        found = fields.pop("search")
-        found["candidates"] = [Candidate(**each) for each in found["candidates"]]
-        return cls(Search(**found), **fields)
+    def to_score(self, settings: Settings) -> dict[int, Candidate]:
+        """Return those candidates, by row of the table."""
+        return {row: self.candidates[row] for row in judge(self.findings, settings).evidence}
+
+
+def counts_that_shape_the_fit(settings: Settings, n_rows: int) -> tuple[int, ...] | None:
+    """Return `settings.clusters`, or None if the fit measures the same without them."""
+    is_own = settings.algorithm in ("auto", "kmeans", "spectral")
+    is_usual = max(settings.clusters or [0]) <= USUAL_COUNT < n_rows / 2
+    return None if is_own and is_usual else settings.clusters
 
 
 @dask_owns_the_cores()
@@ -44,9 +56,9 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
     The clusters of a `previous` model of the same features stay unless a rival is plainly better.
     """
     began = time.perf_counter()
-    report("sampling", 0.05)
+    report("sampling")
     sample = draw_sample(data, settings.random_state)
-    report("fitting candidates", 0.1)
+    report("fitting candidates")
     before = Previous(previous, data.origin) if previous else None
 
     def sought(sample: Sample) -> Search:
@@ -57,20 +69,54 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
         found, fuller = _refined(data, sample, found, settings.random_state)
         if fuller:
             found, _ = _refined(data, fuller, sought(fuller), settings.random_state)
-    return Fitted(found, sample.n_rows, len(sample.X), time.perf_counter() - began)
+        found = _with_shares_on_all_rows(data, found, settings.min_share)
+    seconds = time.perf_counter() - began
+    return Fitted(found.findings, found.candidates, sample.n_rows, len(sample.X), seconds)
 
 
 def _refined(
     data: Dataset, sample: Sample, found: Search, seed: int
 ) -> tuple[Search, Sample | None]:
     """The K-means candidates on every row, and a fuller sample if this one missed a rare group."""
-    # Far outliers, left out of the chosen fit on purpose, would drag its centres away.
-    trimmed = found.candidates[found.choice] if found.trimmed and found.choice is not None else None
-    own = [c for c in found.candidates if c.algorithm == "kmeans" and c is not trimmed]
-    if not own:
+    if not found.movable:
         return found, None
-    rare = RareRows(sample, own[-1].prototypes, seed)
-    centers, (drawn,) = refine(data, sample, [each.prototypes for each in own], rare.drawing)
-    moved = dict(zip(own, centers, strict=True))
-    candidates = [replace(c, prototypes=moved[c]) if c in moved else c for c in found.candidates]
-    return replace(found, candidates=candidates), rare.added_to_sample(drawn)
+    starts = [found.candidates[row].prototypes for row in found.movable]
+    rare = RareRows(sample, max(starts, key=len), seed)
+    centers, (drawn,) = refine(data, sample, starts, rare.drawing)
+    moved = {
+        row: replace(found.candidates[row], prototypes=each)
+        for row, each in zip(found.movable, centers, strict=True)
+    }
+    return replace(found, candidates=found.candidates | moved), rare.added_to_sample(drawn)
+
+
+def _with_shares_on_all_rows(data: Dataset, found: Search, share: float) -> Search:
+    """The search with K-means' candidates corrected until all the rows meet `share`."""
+    if not (found.findings and found.least_share):
+        return found
+    unsure = {row: each for row, each in found.candidates.items() if each.algorithm == "kmeans"}
+    sure = {row: each for row, each in found.candidates.items() if row not in unsure}
+    for _ in range(_CORRECTIONS):
+        if not unsure:
+            break
+        (masses,) = data.reduce(Pass(_masses, add, (list(unsure.values()),)))
+        checked, unsure = zip(unsure.items(), masses, strict=True), {}
+        for (row, candidate), mass in checked:
+            if is_enough(mass, share):
+                sure[row] = candidate
+            elif corrected := found.least_share.corrected(candidate, mass):
+                unsure[row] = corrected
+    findings = replace(
+        found.findings,
+        usable=np.isin(np.arange(len(found.findings.usable)), list(sure)),
+        forced=tuple(row for row, each in sure.items() if found.least_share.is_forced(each)),
+    )
+    return replace(found, findings=findings, candidates=sure)
+
+
+def _masses(block: Block, candidates: list[Candidate]) -> list[Floats]:
+    labels = label_rows(candidates, block.X)
+    return [
+        np.asarray(np.bincount(row, block.mass(), each.c), float)
+        for each, row in zip(candidates, labels, strict=True)
+    ]

@@ -2,14 +2,21 @@
 
 import math
 import os
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.inputs import map_rows, matrix_rows, named_columns
-from prefect_kscout.validity.core.packing import pack, unpack
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.inputs import Rows, map_rows, named_columns
+from prefect_kscout.validity.core.sparse import Reduction
+from prefect_kscout.validity.rule.verdict import Verdict
+from prefect_kscout.validity.scoreboard import Scoreboard, Scored, ScoreRow
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,49 +24,122 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 
+_CHECKED_ROWS = 1_000
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+
+class Split(TypedDict):
+    """How the clusters of one level share their rows with those of the next."""
+
+    coarse: int
+    fine: int
+    rows: list[list[int]]  # (coarse, fine)
+    estimated: bool  # from a sample
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Selection(Verdict):
     """How many clusters there are, why, and which rows belong to them."""
 
-    n_clusters: int
-    algorithm: str
     rule: str
-    centers: Floats  # (n_clusters, columns)
-    sizes: Array  # rows per cluster
+    chosen: Scored
+    rows: list[ScoreRow]  # of `scores`
+    scoreboard: Scoreboard
     picks: dict[str, int | None]  # each index's own choice, if it has one
     estimated_picks: list[str]  # the indices whose pick rests on estimates or bounds
-    runner_up: int | None
-    margin: float  # the lead over the runner-up, on the rule's own scale
-    clarity: str  # "clear", "moderate" or "weak"
-    levels: list[int]  # the counts that the data supports, coarse to fine, the answer among them
-    explanation: str
-    warnings: list[str]  # each is "code: sentence"
-    table: list[dict[str, Any]]  # the rows of `scores`
-    directions: dict[str, bool]  # whether higher is better, by index
-    n_rows: int
+    directions: dict[str, bool]  # whether higher is better, for "auto" and each index
     sample_rows: int  # the rows on which candidates were sought and the default rule judged
-    columns: list[str] | None
-    model: Model
-    previous: str | None = None  # whether a job's previous clusters were "kept" or "replaced"
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
+    reduction: Reduction | None = None  # of a sparse matrix
     labels: Any = None  # (rows,): lazy for Dask input
+    source: Rows | None = None  # the features that were clustered, for `at`; never pickled
+
+    @property
+    def n_clusters(self) -> int:
+        return self.chosen.candidate.c
+
+    @property
+    def algorithm(self) -> str:
+        return self.chosen.candidate.algorithm
+
+    @property
+    def sizes(self) -> Array:
+        """The number of rows in each cluster."""
+        return self.chosen.sizes
+
+    @property
+    def centers(self) -> Floats:
+        """K-means' centres or else the means, as (n_clusters, columns)."""
+        centers: Floats = self.chosen.centers + self.scoreboard.origin
+        return self.reduction.restore(centers) if self.reduction else centers
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def columns(self) -> list[str] | None:
+        return self.scoreboard.columns
+
+    @property
+    def model(self) -> Model:
+        board = self.scoreboard
+        return Model(self.chosen.candidate, board.origin, board.metric, self.reduction)
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """The rows of `scores`, as plain values."""
+        indices = [name for name in self.directions if name != "auto"]
+        return [row.record(indices) for row in self.rows]
 
     @cached_property
     def scores(self) -> "pd.DataFrame":
         """One row per candidate: every index, with its status and standard error."""
         import pandas as pd
 
-        if self.table:
-            return pd.DataFrame(self.table)
         names = ["algorithm", "c", "status", "inertia", *self.directions, "log_nni"]
-        return pd.DataFrame(columns=names)
+        return pd.DataFrame(self.table) if self.rows else pd.DataFrame(columns=names)
+
+    @property
+    def splits(self) -> list[Split]:
+        """For each two consecutive `levels`, how many rows each two of their clusters share."""
+        found = []
+        for coarse, fine in pairwise(self.levels):
+            a, b = (self._best_at(c).sample_labels.astype(np.int64) for c in (coarse, fine))
+            shared = np.bincount(a * fine + b, minlength=coarse * fine) * (self.n_rows / len(a))
+            rows = np.rint(shared).astype(int).reshape(coarse, fine).tolist()
+            found.append(Split(coarse=coarse, fine=fine, rows=rows, estimated=len(a) < self.n_rows))
+        return found
+
+    def at(self, c: int) -> "Selection":
+        """Return the result at another count of `scores`, or at 1, with no refit.
+
+        Its `labels` come from the X that was clustered. After pickling they are None.
+        """
+        chosen = self._best_at(c)
+        if chosen is self.chosen:
+            return self
+        c = chosen.candidate.c
+        is_level = c in self.levels
+        other = replace(
+            self,
+            chosen=chosen,
+            explanation=f"{c} was asked for; the {self.rule} rule chose {self.n_clusters}.",
+            clarity="weak",
+            runner_up=self.n_clusters,
+            margin=0.0,
+            levels=self.levels if is_level else [c],
+            natural=self.natural and is_level and c > 1,
+            previous=None,
+            labels=None,
+        )
+        if self.source is None:
+            return other
+        self._check_source(self.source)
+        return replace(other, labels=map_rows(self.source, other.model.predict))
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X: lazy for Dask input. Named columns may be in any order."""
-        rows = matrix_rows(named_columns(X, self.columns))
-        self.model.check_width(rows.n_columns)
-        return map_rows(rows, self.model.predict)
+        return self.model.label(named_columns(X, self.columns))
 
     def plot(self) -> "Figure":
         """Draw every index against c, with its pick."""
@@ -74,24 +154,47 @@ class Selection:
         save_selection(self, os.fspath(path))
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as strict JSON values: a score that is not finite is None."""
-        left_out = ("table", "model", "labels", "centers", "sizes")
-        values = {name: value for name, value in self._fields().items() if name not in left_out}
-        arrays = {"sizes": self.sizes.tolist(), "centers": self.centers.tolist()}
-        document = {"format_version": FORMAT_VERSION, **values, **arrays, "scores": self.table}
+        """The result as strict JSON values: a score that is not finite is None.
+
+        The `centers` of a reduced sparse matrix are given in the reduced columns.
+        """
+        names = (
+            *("n_clusters", "algorithm", "rule", "picks", "estimated_picks"),
+            *(each.name for each in fields(Verdict)),
+            *("splits", "directions", "n_rows", "sample_rows", "columns", "timings"),
+        )
+        document = {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(self, name) for name in names},
+            "sizes": self.sizes.tolist(),
+            "centers": (self.chosen.centers + self.scoreboard.origin).tolist(),
+            "scores": self.table,
+        }
         return dict(strict_json(document))
 
-    def to_bytes(self) -> bytes:
-        """Everything but the labels."""
-        return pack({**self._fields(), "model": self.model.to_parts(), "labels": None})
+    def _best_at(self, c: int) -> Scored:
+        if c in (1, self.n_clusters):
+            return self.chosen if c == self.n_clusters else self.scoreboard.whole
+        fitted = [(row.evidence, row.scored) for row in self.rows if row.c == c and row.scored]
+        if not fitted:
+            counts = sorted({1, *(row.c for row in self.rows if row.scored)})
+            raise InputError(
+                f"No clustering into {c!r} was fitted. Choose from {', '.join(map(str, counts))}, "
+                "or select again with that count among `clusters`."
+            )
+        return max(fitted, key=lambda each: each[0])[1]
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Selection":
-        values = unpack(data)
-        return cls(**{**values, "model": Model.from_parts(**values["model"])})
+    def _check_source(self, source: Rows) -> None:
+        """Refuse to label an array that was changed in place since it was clustered."""
+        some = slice(None, None, len(source) // _CHECKED_ROWS + 1)
+        if (
+            not source.lazy
+            and (self.model.predict(source.pieces[0][some]) != self.labels[some]).any()
+        ):
+            raise InputError("X has changed since it was clustered. Select again.")
 
-    def _fields(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"source": None}
 
     def __repr__(self) -> str:
         shown = ("n_clusters", "algorithm", "rule", "clarity", "runner_up", "picks", "warnings")
@@ -105,7 +208,7 @@ class Selection:
 
 def strict_json(value: Any) -> Any:
     """`value` with None for infinities and NaN, which JSON lacks."""
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: strict_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [strict_json(item) for item in value]

@@ -1,4 +1,4 @@
-"""The search on a sample: survey it, let the rule choose, and make candidates of the contenders."""
+"""The search on a sample: measure labellings for the rule, and make candidates of the best."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,17 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.carrying import carry
-from prefect_kscout.validity.clustering.candidates import Candidate, Model
+from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.clustering.external import Fitter
+from prefect_kscout.validity.clustering.min_share import MOST_IGNORED, LeastShare
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.rule import blob, wording
-from prefect_kscout.validity.rule.choosing import Choice, choose, successor
-from prefect_kscout.validity.rule.constants import RELATED, STAY_FACTOR
+from prefect_kscout.validity.rule.choosing import Choice, choose, contenders
+from prefect_kscout.validity.rule.constants import STAY_FACTOR
 from prefect_kscout.validity.rule.counts import judged_counts, shown_counts
-from prefect_kscout.validity.rule.evidence import evidence, evidence_of_one_algorithm
-from prefect_kscout.validity.surveying import Survey
+from prefect_kscout.validity.rule.evidence import evidence
+from prefect_kscout.validity.rule.judging import Carried, Findings, judge
+from prefect_kscout.validity.surveying import Sweep
 
 _RIVALS = 6  # the best contenders, among whose clusters a newly arrived group is sought
 
@@ -31,167 +32,134 @@ class Previous(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """The candidates of a sweep and the default rule's verdict on them."""
+    """What the rule judges by, and the candidates for the rows of its table that may win."""
 
-    counts: tuple[int, ...]  # the range finally searched
-    candidates: list[Candidate]
-    evidence: list[float]  # one per candidate; higher wins
-    choice: int | None = None  # a position in `candidates`, or None for one cluster
-    runner_up: int | None = None
-    margin: float = 0.0
-    clarity: str = "clear"
-    levels: list[int] = field(default_factory=lambda: [1])
-    explanation: str = wording.ONE_ROW
-    warnings: list[str] = field(default_factory=list)
-    trimmed: bool = False  # the choice's centres ignore outliers, and refining would undo that
-    previous: str | None = None  # whether the previous run's clusters were "kept" or "replaced"
+    findings: Findings | None = None  # None if all rows are equal
+    candidates: dict[int, Candidate] = field(default_factory=dict)
+    movable: tuple[int, ...] = ()  # the rows whose centres may be refined on all the data
+    least_share: LeastShare | None = None
 
 
 def search(
     sample: Sample, settings: Settings, fit: Fitter | None = None, previous: Previous | None = None
 ) -> Search:
-    """Fit and judge every count. `fit(counts)` stands in for kscout's own algorithms."""
-    asked = settings.clusters or ()
+    """Fit and measure every count. `fit(counts)` stands in for kscout's own algorithms."""
     if len(sample.X) == 1:
-        return Search(asked or (1,), [], [])
-    survey = Survey(sample, settings)
-    judged = judged_counts(survey.table, len(sample.X))
-    carried, grew = _add_previous(survey, previous, judged) if previous else (None, False)
-    if carried is not None:
-        judged = sorted({*judged, int(survey.table.counts[carried])})
-    theirs = _add_external(survey, fit, asked, judged) if fit else []
-    table, structure = survey.table, survey.structure
-    if previous:  # near the threshold, the last verdict stands
-        structure *= STAY_FACTOR if previous.model.candidate.c > 1 else 1 / STAY_FACTOR
-
-    own = _usable(survey, theirs[0].algorithm if theirs else settings.algorithm)
-    if structure <= 1 and settings.algorithm == "auto":
-        own &= table.is_kmeans  # a single blob has no shapes to follow
-    allowed = own & np.isin(table.counts, asked or judged)
-    if not allowed.any():
-        return Search(asked or (1,), [], [], clarity="weak", explanation=wording.ONE_LEFT)
-    mixed = settings.algorithm in ("auto", "spectral")
-    values = evidence(table) if mixed else evidence_of_one_algorithm(table)
-    keep = None if carried is None else successor(table, values, allowed, carried)
-    choice = choose(table, values, allowed, keep)
-    found = _of_choice(survey, choice, asked or shown_counts(table, choice, judged), theirs)
-
-    if structure <= 1:
-        found = _of_one_blob(found, structure, table.n_rows, may_be_one=not asked or 1 in asked)
-    else:
-        free = choose(table, values, own & np.isin(table.counts, [*judged, *asked]))
-        notes = list(wording.range_notes(table, free, choice, asked))
-        if notes:
-            explanation = wording.explain(table, choice._replace(runner_up=None, margin=0.0))
-            found = replace(found, clarity="weak", explanation=explanation)
-        elif settings.algorithm in ("kmeans", "dask-ml"):
-            notes = list(wording.boundary_notes(table, choice))
-        found = _trimmed(replace(found, warnings=notes + found.warnings), survey, choice)
+        return Search()
+    sweep, counted = _sweep_without_small_groups(sample, settings)
+    judged = judged_counts(sweep.table, len(sweep.pool.sample.X))
+    structure, carried = sweep.structure, None
     if previous:
-        c = 1 if found.choice is None else found.candidates[found.choice].c
-        alike = keep is not None and not grew and table.agreement[keep, carried] >= RELATED
-        kept = c == previous.model.candidate.c and (c == 1 or alike)
-        found = replace(found, previous="kept" if kept else "replaced")
-    return found
+        carried = _add_previous(sweep, previous, judged)
+        if carried.row is not None:
+            judged = sorted({*judged, int(sweep.table.counts[carried.row])})
+        # Near the threshold, the last verdict stands.
+        structure *= STAY_FACTOR if carried.c > 1 else 1 / STAY_FACTOR
+    theirs = _add_external(sweep, fit, settings.clusters, judged) if fit else {}
+
+    names = {
+        "auto": ("kmeans", "spectral") if structure > 1 else ("kmeans",)
+    }  # a blob has no shapes
+    if fit:
+        usable = np.isin(np.arange(len(sweep.table.counts)), list(theirs))
+    else:
+        usable = np.isin(sweep.table.algorithms, names.get(settings.algorithm, settings.algorithm))
+    usable &= [sweep.pool.is_whole(each) for each in sweep.labellings]
+    small_share = float(sample.weights[~counted].sum() / sample.weights.sum())
+    n_outliers = sweep.pool.prepared.n_outliers
+    found = Findings(sweep.table, structure, judged, usable, n_outliers, carried, small_share)
+    if settings.min_share:
+        axes, seed = sweep.pool.prepared.axes, settings.random_state
+        least = LeastShare(sample, counted, axes, settings.min_share, seed)
+        return _with_least_share(sweep, found, theirs, least, settings)
+    if fit:
+        return Search(found, theirs)
+    # Spectral candidates cost nothing to keep, and a request for another count may want one.
+    spare = contenders(found.table, evidence(found.table), usable & ~found.table.is_kmeans)
+    rows = sorted({*judge(found, settings).evidence, *spare.tolist()})
+    return Search(found, *_candidates(sweep, rows))
 
 
-def _add_previous(
-    survey: Survey, previous: Previous, judged: Sequence[int]
-) -> tuple[int | None, bool]:
-    """Measure the previous clusters. Returns their row of the table, which is None for a single
-    cluster, and whether a group has arrived."""
-    table, labellings = survey.table, survey.measurer.labellings
-    best = choose(table, evidence(table), np.isin(table.counts, judged)).rows[:_RIVALS]
-    finer = np.flatnonzero(table.counts == previous.model.candidate.c + 2)
-    carried, grew = carry(*previous, survey.pool, [labellings[row] for row in (*best, *finer)])
-    if carried.c == 1:
-        return None, grew
-    survey.add([carried])
-    return len(survey.table.counts) - 1, grew
+def _best(sweep: Sweep, judged: Sequence[int]) -> Choice:
+    """The choice among all labellings, whatever was asked."""
+    return choose(sweep.table, evidence(sweep.table), np.isin(sweep.table.counts, judged))
+
+
+def _candidates(sweep: Sweep, rows: Sequence[int]) -> tuple[dict[int, Candidate], tuple[int, ...]]:
+    """The candidate for each of these rows of the table, and the rows that may be refined."""
+    kmeans = [row for row in rows if sweep.table.is_kmeans[row]]
+    made = {row: sweep.pool.on_landmarks(sweep.labellings[row]) for row in {*rows} - {*kmeans}}
+    settled = sweep.pool.settled([sweep.labellings[row] for row in kmeans])
+    made |= dict(zip(kmeans, settled, strict=True))
+    # Outliers, left out of the fit on purpose, would drag these centres away on all the rows too.
+    fixed = {row: sweep.pool.without_outliers(sweep.labellings[row], made[row]) for row in kmeans}
+    made |= {row: judged for row, judged in fixed.items() if judged}
+    return made, tuple(row for row in kmeans if not fixed[row])
+
+
+def _add_previous(sweep: Sweep, previous: Previous, judged: Sequence[int]) -> Carried:
+    """Measure the previous clusters, with any group that has arrived since."""
+    c = previous.model.candidate.c
+    rivals = (*_best(sweep, judged).rows[:_RIVALS], *np.flatnonzero(sweep.table.counts == c + 2))
+    labelling, grew = carry(*previous, sweep.pool, [sweep.labellings[row] for row in rivals])
+    return Carried(c, sweep.add([labelling])[0] if labelling.c > 1 else None, grew)
 
 
 def _add_external(
-    survey: Survey, fit: Fitter, asked: Sequence[int], judged: Sequence[int]
-) -> list[Candidate]:
-    """Fit and measure another library's candidates, at the counts that ours would be shown at."""
-    table = survey.table
-    ours = choose(table, evidence(table), np.isin(table.counts, judged))
-    wanted = asked or shown_counts(table, ours, judged)
-    feasible = [c for c in wanted if c in table.counts and c <= len(survey.pool.sample.X)]
+    sweep: Sweep, fit: Fitter, asked: Sequence[int] | None, judged: Sequence[int]
+) -> dict[int, Candidate]:
+    """Another library's candidates by row of the table, at the counts that ours would have."""
+    wanted = asked or shown_counts(sweep.table, _best(sweep, judged), judged)
+    feasible = [c for c in wanted if c in sweep.table.counts and c <= len(sweep.pool.sample.X)]
     theirs = fit(feasible) if feasible else []
-    survey.add(survey.pool.labelled_by(theirs))
-    return theirs
+    return dict(zip(sweep.add(sweep.pool.labelled_by(theirs)), theirs, strict=True))
 
 
-def _of_choice(
-    survey: Survey, choice: Choice, counts: Sequence[int], theirs: Sequence[Candidate]
+def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Sweep, Array]:
+    """The sweep, and which rows it had. Groups under `min_share` are left out if they are few:
+    they can be no cluster, and would pass for structure."""
+    sweep, every = Sweep(sample, settings), np.ones(len(sample.X), bool)
+    if not settings.min_share or sweep.structure <= 1:
+        return sweep, every
+    winner = _best(sweep, judged_counts(sweep.table, len(sample.X))).winner
+    labels = label_rows([_candidates(sweep, [winner])[0][winner]], sample.X)[0]
+    shares = np.bincount(labels, sample.weights) / sample.weights.sum()
+    counted = shares[labels] >= settings.min_share
+    enough_left = counted.sum() > min(2 * max(settings.clusters or [1]), len(counted) // 2)
+    if not (0 < shares[shares < settings.min_share].sum() <= MOST_IGNORED and enough_left):
+        return sweep, every
+    rest = replace(sample, X=sample.X[counted], weights=sample.weights[counted])
+    return Sweep(rest, settings), counted
+
+
+def _with_least_share(
+    sweep: Sweep,
+    found: Findings,
+    theirs: dict[int, Candidate],
+    least: LeastShare,
+    settings: Settings,
 ) -> Search:
-    """The candidates at these counts, and the verdict if the data has clusters."""
-    table = survey.table
-    rows = [row for row in choice.rows if table.counts[row] in counts]
-    rows.sort(key=lambda row: (not table.is_kmeans[row], table.counts[row]))
-    return Search(
-        counts=tuple(counts),
-        candidates=_candidates(survey, rows, theirs),
-        evidence=choice.evidence[rows].tolist(),
-        choice=rows.index(choice.winner),
-        runner_up=choice.runner_up,
-        margin=choice.margin,
-        clarity=choice.clarity,
-        levels=choice.levels,
-        explanation=wording.explain(table, choice),
-        warnings=list(wording.outlier_notes(survey.pool.prepared.n_outliers)),
+    """The search in which only candidates that meet `min_share` may win. K-means' are mended."""
+    table = found.table
+    wanted = np.isin(table.counts, [*found.judged, *(settings.clusters or ())])
+    wanted &= found.usable & (table.counts * settings.min_share <= 1)
+    wanted &= ~table.is_kmeans | (table.kmeans_rows == np.arange(len(wanted)))
+    rows = np.flatnonzero(wanted).tolist()
+    made, movable = ({row: theirs[row] for row in rows}, ()) if theirs else _candidates(sweep, rows)
+
+    others = [row for row in rows if not table.is_kmeans[row]]
+    holds = least.holds_for([made[row] for row in others])
+    kept = {row: made[row] for row, fine in zip(others, holds, strict=True) if fine}
+    mended = {row: least.mended(made[row]) for row in rows if table.is_kmeans[row]}
+    kept |= {row: made[row] for row, each in mended.items() if each is made[row]}
+    changed = [each for row, each in mended.items() if each and row not in kept]
+    kept |= dict(zip(sweep.add(sweep.pool.labelled_by(changed)), changed, strict=True))
+
+    found = replace(
+        found,
+        table=sweep.table,
+        usable=np.isin(np.arange(len(sweep.table.counts)), list(kept)),
+        forced=tuple(row for row, each in kept.items() if least.is_forced(each)),
     )
-
-
-def _usable(survey: Survey, algorithm: object) -> Array:
-    """Which labellings are this algorithm's and can become candidates."""
-    names = ("kmeans", "spectral") if algorithm == "auto" else (algorithm,)
-    labellings = survey.measurer.labellings
-    return np.array([each.algorithm in names and survey.pool.is_whole(each) for each in labellings])
-
-
-def _candidates(
-    survey: Survey, rows: Sequence[int], theirs: Sequence[Candidate]
-) -> list[Candidate]:
-    """The candidate for each of these rows of the table, in which K-means' come first."""
-    labellings = [survey.measurer.labellings[row] for row in rows]
-    if theirs:
-        return [next(each for each in theirs if each.c == labelling.c) for labelling in labellings]
-    kmeans = survey.pool.settled([each for each in labellings if each.algorithm == "kmeans"])
-    return [*kmeans, *map(survey.pool.on_landmarks, labellings[len(kmeans) :])]
-
-
-def _of_one_blob(found: Search, structure: float, n_rows: int, may_be_one: bool) -> Search:
-    """The verdict on data with no clusters: 1, or else the best of the counts asked for."""
-    assert found.choice is not None
-    c = found.candidates[found.choice].c
-    if not may_be_one:
-        explanation = f"Of the counts asked for, {c} divides the data best."
-        warnings = [wording.NO_STRUCTURE, *found.warnings]
-        return replace(
-            found, clarity="weak", levels=[c], explanation=explanation, warnings=warnings
-        )
-    margin, clarity = blob.grade(structure, n_rows)
-    return Search(
-        found.counts,
-        found.candidates,
-        found.evidence,
-        runner_up=c,
-        margin=margin,
-        clarity=clarity,
-        levels=[1, c] if clarity == "weak" else [1],
-        explanation=wording.explain_blob(c, clarity),
-        warnings=found.warnings,
-    )
-
-
-def _trimmed(found: Search, survey: Survey, choice: Choice) -> Search:
-    """`found` with the centres that were judged, if its choice lost a cluster to outliers."""
-    assert found.choice is not None
-    winner, candidates = survey.measurer.labellings[choice.winner], list(found.candidates)
-    if winner.centers is None:
-        return found
-    judged = survey.pool.without_outliers(winner, candidates[found.choice])
-    candidates[found.choice] = judged or candidates[found.choice]
-    return replace(found, candidates=candidates, trimmed=judged is not None)
+    movable = tuple(row for row in movable if row in kept and not found.small_share)
+    return Search(found, kept, movable, least)

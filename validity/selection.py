@@ -1,29 +1,25 @@
 """Choosing the number of clusters: fit the candidates, score them, apply the rule."""
 
-import time
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
+from prefect_kscout.validity.concluding import conclude
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import map_rows, matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
-from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.sparse import fit_reduction, needs_reduction
 from prefect_kscout.validity.fitting import Fitted, fit
-from prefect_kscout.validity.indices.base import Index, Plan, Score
+from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.catalog import indices_of
-from prefect_kscout.validity.indices.centroids import spread
-from prefect_kscout.validity.indices.driver import evaluate, prepare, score_labelling
+from prefect_kscout.validity.indices.driver import score_labelling
 from prefect_kscout.validity.result import Selection
-from prefect_kscout.validity.verdict import decide, notes, score_table
+from prefect_kscout.validity.scoreboard import score_candidates
 
 __all__ = ["Fitted", "check_request", "fit", "score", "score_labels", "select"]
 
@@ -45,12 +41,13 @@ def select(
     sample_weight: Any = None,
     exact: bool = False,
     random_state: int = 0,
+    min_share: float = 0.0,
 ) -> Selection:
     """Find how many clusters X has.
 
     Args:
-        X: (rows, columns): a NumPy or Dask array, a pandas or Dask DataFrame, or an Arrow table.
-            The active Dask client does the work if there is one, else threads.
+        X: (rows, columns): a NumPy or Dask array, a pandas or Dask DataFrame, an Arrow table or a
+            SciPy sparse matrix. The active Dask client does the work if there is one, else threads.
         clusters: The counts that the answer may be. None means 1 to 20, widened if the structure
             lies beyond.
         algorithm: "auto" (K-means and spectral clustering compete), "kmeans", "spectral",
@@ -65,16 +62,38 @@ def select(
         sample_weight: (rows,): an integer weight acts as that many copies of its row.
         exact: Forbid estimated indices, whatever it costs.
         random_state: The seed. The same rows and seed give the same result, however chunked.
+        min_share: No cluster holds less than this share of the rows, or of their weight.
     """
     settings = Settings(
-        *(clusters, algorithm, rule, indices, n_neighbors, linkage, diameter, sigma, metric),
-        *(exact, random_state),
+        clusters=clusters,
+        algorithm=algorithm,
+        rule=rule,
+        indices=indices,
+        n_neighbors=n_neighbors,
+        linkage=linkage,
+        diameter=diameter,
+        sigma=sigma,
+        metric=metric,
+        exact=exact,
+        random_state=random_state,
+        min_share=min_share,
     )
+    reduction = None
+    if needs_reduction(X):
+        check_request(*X.shape, replace(settings, exact=False, rule="auto"))
+        reduction = fit_reduction(X, metric == "cosine", settings.random_state)
+        X = reduction.transform(X)
     rows = matrix_rows(X)
     check_request(len(rows), rows.n_columns, settings)
     data = as_dataset(rows, sample_weight, metric)
     result = score(data, fit(data, settings), settings)
-    return replace(result, labels=map_rows(rows, result.model.predict))
+    return replace(
+        result,
+        labels=map_rows(rows, result.model.predict),
+        source=rows,
+        reduction=reduction,
+        warnings=[*result.warnings, reduction.notice] if reduction else result.warnings,
+    )
 
 
 def check_request(n_rows: int, n_columns: int, settings: Settings) -> None:
@@ -86,6 +105,12 @@ def check_request(n_rows: int, n_columns: int, settings: Settings) -> None:
             f"Too few rows: {n_rows:,} cannot make {settings.clusters[0]:,} clusters. "
             "Lower the range."
         )
+    fewest = math.ceil(settings.min_share * n_rows - 1e-9)
+    if settings.clusters and settings.clusters[0] * fewest > n_rows:
+        raise InputError(
+            f"{n_rows:,} rows cannot make {settings.clusters[0]} clusters of {fewest:,} rows each, "
+            f"as a least share of {settings.min_share:g} asks. Lower the range or the share."
+        )
     for index in indices_of(settings):
         if index.check:
             index.check(n_rows, n_columns, settings)
@@ -94,54 +119,8 @@ def check_request(n_rows: int, n_columns: int, settings: Settings) -> None:
 @dask_owns_the_cores()
 def score(data: Dataset, fitted: Fitted, settings: Settings) -> Selection:
     """Compute every index for every candidate on all the rows, and apply the rule."""
-    began = time.perf_counter()
-    report("labelling", 0.5)
-    settings_used = replace(
-        settings, n_neighbors=max(1, min(settings.n_neighbors, data.n_rows - 1))
-    )
-    candidates, indices = list(fitted.search.candidates), indices_of(settings)
-    scores: dict[str, list[Score]] = {index.name: [] for index in (_INERTIA, *indices)}
-    if candidates:
-        scoring = _prepared(data, candidates, settings_used)
-        scores = evaluate([_INERTIA, *indices], scoring)
-    verdict = decide(fitted, indices, scores, settings)
-
-    if verdict.choice is None:
-        chosen = Candidate.from_centers(_name(settings.algorithm), np.zeros((1, data.n_columns)))
-        if not candidates:
-            scoring = _prepared(data, [chosen], settings_used)
-        masses = scoring.masses[0]
-        centers, sizes = masses[None] @ scoring.centroids[0] / masses.sum(), np.array([data.n_rows])
-        chosen = replace(chosen, prototypes=centers)
-    else:
-        chosen, sizes = candidates[verdict.choice], scoring.sizes[verdict.choice]
-        centers = scoring.centroids[verdict.choice]
-        if chosen.has_centers:
-            centers = chosen.prototypes[np.argsort(chosen.cluster_of)]
-    report("done", 1.0)
-    return Selection(
-        n_clusters=chosen.c,
-        algorithm=chosen.algorithm,
-        rule=settings.rule,
-        centers=centers + data.origin,
-        sizes=sizes,
-        picks=verdict.picks,
-        estimated_picks=verdict.estimated_picks,
-        runner_up=verdict.runner_up,
-        margin=verdict.margin,
-        clarity=verdict.clarity,
-        levels=verdict.levels,
-        explanation=verdict.explanation,
-        warnings=[*verdict.warnings, *notes(data, fitted, scores, settings)],
-        table=score_table(fitted, scores, _name(settings.algorithm)),
-        directions={"auto": True} | {index.name: index.higher_is_better for index in indices},
-        n_rows=data.n_rows,
-        sample_rows=fitted.sample_rows,
-        columns=data.columns,
-        model=Model(chosen, data.origin, data.metric),
-        previous=fitted.search.previous if settings.rule == "auto" else None,
-        timings={"fit": fitted.seconds, "score": time.perf_counter() - began},
-    )
+    report("labelling")
+    return conclude(fitted, score_candidates(data, fitted.to_score(settings), settings), settings)
 
 
 def score_labels(
@@ -149,23 +128,3 @@ def score_labels(
 ) -> dict[str, Score]:
     """Every index in `settings` for a clustering made elsewhere."""
     return score_labelling(indices_of(settings), X, labels, settings, sample_weight)
-
-
-def _prepared(data: Dataset, candidates: Sequence[Candidate], settings: Settings) -> Scoring:
-    labelled = data.with_labels(partial(label_rows, candidates), len(candidates))
-    return prepare(labelled, settings, candidates)
-
-
-def _name(algorithm: Any) -> str:
-    """The name of the algorithm that is sure to run."""
-    if not isinstance(algorithm, str):
-        return type(algorithm).__name__
-    return "kmeans" if algorithm == "auto" else algorithm
-
-
-def _inertia(scoring: Scoring) -> Plan:
-    spreads = yield spread(scoring)
-    return [Score(float(each.squares.sum())) for each in spreads]
-
-
-_INERTIA = Index("inertia", False, _inertia)

@@ -24,7 +24,7 @@ from prefect_kscout.validity.rule.table import Table
 _MOST_ROUNDS = 8
 
 
-class Survey:
+class Sweep:
     """The labellings of a sample of two distinct rows or more, and their measures.
 
     Attributes:
@@ -51,12 +51,21 @@ class Survey:
             self._fit(counts, pool.quick_kmeans)
         self._restart()
 
-    def add(self, labellings: Sequence[Labelling]) -> None:
-        """Measure labellings that were made elsewhere, and our own at any count that they need."""
+    @property
+    def labellings(self) -> list[Labelling]:
+        """One for each row of the table."""
+        return self.measurer.labellings
+
+    def add(self, labellings: Sequence[Labelling]) -> range:
+        """Measure labellings that were made elsewhere, and our own at any count that they need.
+
+        Returns the rows of the table that the former have.
+        """
         wanted = first_counts([each.c for each in labellings], len(self.pool.prepared.X))
         if counts := [c for c in wanted if c not in self.table.cells]:
             self._fit(counts, self.pool.quick_kmeans)
         self.table = self.measurer.add(labellings)
+        return range(len(self.labellings) - len(labellings), len(self.labellings))
 
     def _fit(self, counts: list[int], kmeans: Callable[[list[int]], list[Labelling]]) -> None:
         self.table = self.measurer.add([*kmeans(counts), *self.pool.spectral(counts)])

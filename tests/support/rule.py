@@ -6,6 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.core.sample import Sample, distinct
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.rule.judging import judge
 from prefect_kscout.validity.searching import Previous, search
 
 
@@ -32,12 +33,15 @@ class Answer:
         weights = np.ones(len(X)) if weights is None else np.asarray(weights, float)
         sample, origin = Sample(*distinct(X, weights), len(X), True), np.zeros(X.shape[1])
         before = previous and Previous(Model(previous.chosen, origin, "euclidean"), origin)
-        self.search = search(sample, Settings(**settings), fit, before)
+        found = search(sample, Settings(**settings), fit, before)
+        ruling = judge(found.findings, Settings(**settings))
+        self.verdict, self.counts = ruling.verdict, ruling.counts
+        self.candidates = [found.candidates[row] for row in ruling.evidence]
         self.chosen = Candidate.from_centers("kmeans", X[:1])
-        self.codes = [warning.split(":")[0] for warning in self.search.warnings]
+        self.codes = [warning.code for warning in self.verdict.warnings]
         self.c, self.labels = 1, np.zeros(len(X), int)
-        if self.search.choice is not None:
-            self.chosen = self.search.candidates[self.search.choice]
+        if ruling.winner is not None:
+            self.chosen = found.candidates[ruling.winner]
             self.c, self.labels = self.chosen.c, label_rows([self.chosen], X)[0]
 
     def ari(self, truth):

@@ -12,11 +12,11 @@ def test_fresh_samples_keep_the_count_and_a_new_class_shows_at_once():
     nights = [Answer(rng.permutation(usual)[:800])]
     for _ in range(4):
         nights.append(Answer(rng.permutation(usual)[:800], previous=nights[-1]))
-    assert {(each.c, each.search.previous) for each in nights[1:]} == {(nights[0].c, "kept")}
+    assert {(each.c, each.verdict.previous) for each in nights[1:]} == {(nights[0].c, "kept")}
 
     rows = np.vstack([rng.permutation(usual)[:800], X[y == 0][:90]])
     changed = Answer(rows, previous=nights[-1])
-    assert (changed.c, changed.search.previous) == (nights[0].c + 1, "replaced")
+    assert (changed.c, changed.verdict.previous) == (nights[0].c + 1, "replaced")
     new = changed.labels == np.bincount(changed.labels[800:]).argmax()
     assert new[800:].mean() > 0.95 > 0.01 > new[:800].mean()
 
@@ -31,13 +31,13 @@ def test_real_change_shows_on_the_first_night(centers, algorithm):
     before = Answer(blobs(lattice(4, 1, 10), 150)[0], algorithm=algorithm)
     X, truth = blobs(centers, 150, seed=1)
     after = Answer(X, previous=before, algorithm=algorithm)
-    assert (after.c, after.search.previous, after.ari(truth)) == (len(centers), "replaced", 1)
+    assert (after.c, after.verdict.previous, after.ari(truth)) == (len(centers), "replaced", 1)
 
 
 def test_other_shapes_with_the_same_count_replace_the_clusters():
     X, truth = rings(300)
     after = Answer(X, previous=Answer(blobs([(-2, 0), (2, 0)], 200, spread=0.3)[0]))
-    assert (after.ari(truth), after.search.previous) == (1, "replaced")
+    assert (after.ari(truth), after.verdict.previous) == (1, "replaced")
 
 
 def test_the_counts_asked_for_outrank_the_previous_one():

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import signal
 from itertools import count
 
@@ -14,7 +15,7 @@ from sklearn.cluster import AgglomerativeClustering, MiniBatchKMeans
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.mixture import GaussianMixture
 
-from prefect_kscout.validity import Index, InputError, Selection, load_run, select
+from prefect_kscout.validity import Index, InputError, load_run, select
 from prefect_kscout.validity.core.progress import watch
 
 
@@ -42,7 +43,7 @@ def test_the_result_describes_the_chosen_clustering():
     assert row.inertia == pytest.approx(np.square(X - result.centers[result.labels]).sum())
     assert row.silhouette == pytest.approx(metrics.silhouette_score(X, result.labels), 1e-9)
     assert result.scores.c.tolist() == list(range(2, 21))
-    assert Selection.from_bytes(result.to_bytes()).to_dict() == result.to_dict()
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
 
 
 @pytest.mark.parametrize("rule", ["nni", "dunn"])

@@ -10,7 +10,9 @@ from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.inputs import Rows, map_rows, matrix_rows
 from prefect_kscout.validity.core.intake import check_values
+from prefect_kscout.validity.core.sparse import Reduction
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,7 @@ class Model:
     candidate: Candidate
     origin: Floats
     metric: str
+    reduction: Reduction | None = None  # from a sparse matrix to the columns of `origin`
 
     def check_width(self, n_columns: int) -> None:
         if n_columns != len(self.origin):
@@ -78,7 +81,18 @@ class Model:
                 f"X has {n_columns} columns, but the clusters were found in {len(self.origin)}."
             )
 
+    def features(self, X: Any) -> Rows:
+        """Return any input that `select` takes in the columns that were clustered."""
+        rows = matrix_rows(self.reduction.transform(X) if self.reduction else X)
+        self.check_width(rows.n_columns)
+        return rows
+
+    def label(self, X: Any) -> Any:
+        """Return the cluster of each row of any such input; lazy for Dask input."""
+        return map_rows(self.features(X), self.predict)
+
     def predict(self, X: Array) -> Array:
+        """Return the cluster of each row of an array of features."""
         self.check_width(X.shape[1])
         if not len(X):
             return np.empty(0, np.int32)
@@ -93,8 +107,13 @@ class Model:
 
     def to_parts(self) -> dict[str, Any]:
         """Arrays and JSON values from which `from_parts` makes the same model."""
-        return {**vars(self.candidate), "origin": self.origin, "metric": self.metric}
+        reduction = {"reduction": self.reduction._asdict()} if self.reduction else {}
+        return {**vars(self.candidate), "origin": self.origin, "metric": self.metric, **reduction}
 
     @classmethod
-    def from_parts(cls, origin: Floats, metric: str, **candidate: Any) -> "Model":
-        return cls(Candidate(**candidate), origin, metric)
+    def from_parts(
+        cls, origin: Floats, metric: str, reduction: dict[str, Any] | None = None, **candidate: Any
+    ) -> "Model":
+        return cls(
+            Candidate(**candidate), origin, metric, Reduction(**reduction) if reduction else None
+        )

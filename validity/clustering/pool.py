@@ -104,6 +104,8 @@ class Pool:
     def without_outliers(self, labelling: Labelling, settled: Candidate) -> Candidate | None:
         """The centres that were judged, if outliers or weights drew the `settled` ones away."""
         assert labelling.centers is not None
+        if not self.prepared.n_outliers and not np.ptp(self.sample.weights):
+            return None
         judged = Candidate.from_centers("kmeans", self.prepared.restore(labelling.centers))
         before, after = label_rows([judged, settled], self.sample.X[self._sources])
         c = labelling.c

@@ -2,6 +2,8 @@
 
 import io
 import json
+from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -32,3 +34,32 @@ def unpack(data: bytes) -> Any:
         arrays["json"].tobytes(),
         object_hook=lambda item: arrays[item["__array__"]] if "__array__" in item else item,
     )
+
+
+def pack_record(record: object) -> bytes:
+    """Like `pack`, for dataclasses and named tuples too, and for tuples and keys of any type."""
+    return pack(_flattened(record))
+
+
+def unpack_record(data: bytes, kinds: Iterable[type]) -> Any:
+    """Return what `pack_record` stored. It may hold these `kinds` of record and no others."""
+    makers: dict[str, Callable[..., object]] = {kind.__name__: kind for kind in kinds}
+    makers |= {"list": lambda *items: list(items), "tuple": lambda *items: items}
+    makers["dict"] = lambda *pairs: dict(pairs)
+
+    def built(value: object) -> object:
+        return makers[value[0]](*map(built, value[1:])) if isinstance(value, list) else value
+
+    return built(unpack(data))
+
+
+def _flattened(value: object) -> object:
+    """Each container as a list: the name of its kind, then its items."""
+    items: Iterable[object]
+    if is_dataclass(value):
+        items = (getattr(value, each.name) for each in fields(value))
+    elif isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else value
+    else:
+        return value
+    return [type(value).__name__, *map(_flattened, items)]

@@ -14,9 +14,12 @@ def principal_axes(X: Floats, count: int) -> Floats:
     X is used as it is: centre and weight its rows first. Past 512 columns they come from subspace
     iteration (Halko, Martinsson and Tropp 2011). Each axis' largest element is positive.
     """
-    X = X / (np.abs(X).max() or 1.0)
+    X = X / (abs(X).max() or 1.0)
     if X.shape[1] <= max(_EXACT_COLUMNS, 2 * count):
-        axes = np.linalg.eigh(X.T @ X)[1].T[::-1][:count]
+        gram = X.T @ X
+        axes = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())[1].T[::-1][
+            :count
+        ]
     else:
         basis = np.random.default_rng(0).standard_normal((X.shape[1], count + _SPARE_AXES))
         for _ in range(_STEPS):

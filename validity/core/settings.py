@@ -61,7 +61,7 @@ class Settings:
                 raise InputError(f"sigma is {self.sigma!r}: it must be a positive number.")
             if self.algorithm not in ("spectral", "auto"):
                 raise InputError("sigma is for spectral clustering: set algorithm to spectral.")
-        tidy = {
+        tidy: dict[str, Any] = {
             "clusters": None if self.clusters is None else parse_clusters(self.clusters),
             "indices": _indices(self.indices, self.rule),
             "n_neighbors": check_whole("n_neighbors", self.n_neighbors, 1, MAX_NEIGHBORS),
@@ -69,6 +69,24 @@ class Settings:
         }
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
+        _check_min_share(self.min_share, self.clusters)
+
+    @property
+    def algorithm_name(self) -> str:
+        """The name of the algorithm that is sure to run."""
+        if not isinstance(self.algorithm, str):
+            return type(self.algorithm).__name__
+        return "kmeans" if self.algorithm == "auto" else self.algorithm
+
+
+def _check_min_share(share: float, clusters: tuple[int, ...] | None) -> None:
+    if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= share < 1):
+        raise InputError(f"min_share is {share!r}: give a share from 0 to 1, such as 0.03 for 3%.")
+    if clusters and clusters[0] * share > 1 + 1e-12:
+        raise InputError(
+            f"{clusters[0]} clusters cannot each hold {share:g} of the rows. "
+            "Lower the range or the share."
+        )
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

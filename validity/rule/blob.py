@@ -12,6 +12,7 @@ from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule import constants
 from prefect_kscout.validity.rule.evidence import elbows
 from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.verdict import Clarity
 
 
 def references_needed(table: Table) -> int:
@@ -41,7 +42,7 @@ def strength(table: Table, references: Sequence[Table]) -> float:
     return float(walk_gains(table, references).max() + valleys)
 
 
-def grade(found: float, n_rows: int) -> tuple[float, str]:
+def grade(found: float, n_rows: int) -> tuple[float, Clarity]:
     """For a single blob: how far its `structure` falls short of 1, and that as a clarity."""
     margin = 1 - found
     grades = constants.BLOB_GRADES.items()

@@ -8,6 +8,7 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.rule import constants
 from prefect_kscout.validity.rule.evidence import confidence, elbows, has_valleys
 from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.verdict import Clarity
 
 
 class Choice(NamedTuple):
@@ -23,7 +24,7 @@ class Choice(NamedTuple):
         return int(self.rows[0])
 
     @property
-    def clarity(self) -> str:
+    def clarity(self) -> Clarity:
         met = (
             grade
             for grade, (margin, sure) in constants.GRADES.items()
@@ -39,7 +40,7 @@ def choose(table: Table, evidence: Floats, allowed: Array, keep: int | None = No
     them costs a search for neighbours. The row to `keep` wins whatever its evidence.
     """
     ranked = np.where(np.arange(len(evidence)) == keep, np.inf, evidence)
-    rows = _contenders(table, ranked, allowed)
+    rows = contenders(table, ranked, allowed)
     sure = float(confidence(table)[rows[0]])
     near = evidence[rows] > evidence[rows[0]] - constants.GRADES["clear"][0]
     near &= table.counts[rows] != table.counts[rows[0]]
@@ -75,12 +76,12 @@ def _ranked(table: Table, evidence: Floats, allowed: Array) -> Array:
     return np.asarray(order[allowed[order]])
 
 
-def _contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
+def contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
     """The best row for each algorithm and count, best first."""
     best: dict[tuple[str, int], int] = {}
     for row in _ranked(table, evidence, allowed):
         best.setdefault((table.algorithms[row], table.counts[row]), row)
-    return np.array(list(best.values()))
+    return np.array(list(best.values()), int)
 
 
 def _levels(table: Table, evidence: Floats, rows: Array) -> list[int]:

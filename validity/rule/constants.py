@@ -1,5 +1,7 @@
 """Every constant of the default rule. Evidence is in natural logarithms of odds."""
 
+from prefect_kscout.validity.rule.verdict import Clarity
+
 # --- The evidence
 
 # Each term's weight for thin data (lines and sheets) and for thick data (many directions).
@@ -93,7 +95,7 @@ NEW_ROWS, NEW_LEAK, NEW_SHARE, NEW_SHIFT = 10, 0.05, 0.4, 1.0
 # Evidence within this of the best is close to it.
 CLOSE = 3.0
 # The least margin and the least expected agreement for each grade.
-GRADES = {"clear": (2.0, 0.91), "moderate": (0.75, 0.75)}
+GRADES: dict[Clarity, tuple[float, float]] = {"clear": (2.0, 0.91), "moderate": (0.75, 0.75)}
 # The least margin and rows for each grade of an answer of 1: few rows can hide overlapping groups.
-BLOB_GRADES = {"clear": (0.35, 2000), "moderate": (0.15, 0)}
+BLOB_GRADES: dict[Clarity, tuple[float, int]] = {"clear": (0.35, 2000), "moderate": (0.15, 0)}
 MOST_LEVELS = 4

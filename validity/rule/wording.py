@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.rule import constants
 from prefect_kscout.validity.rule.choosing import Choice
 from prefect_kscout.validity.rule.evidence import evidence, has_valleys
@@ -9,9 +10,14 @@ from prefect_kscout.validity.rule.table import Table
 
 ONE_ROW = "All rows are equal, so they are one cluster."
 ONE_LEFT = "No other count that was asked for can be fitted, so the answer is one cluster."
-NO_STRUCTURE = (
-    "no_structure: the data is a single blob, so the clusters are cuts through it and not natural "
-    "groups."
+NO_STRUCTURE = Notice(
+    "no_structure",
+    "the data is a single blob, so the clusters are cuts through it and not natural groups.",
+)
+FORCED = Notice(
+    "boundaries_moved",
+    "boundaries were moved to give every cluster the least share, so some are cuts through "
+    "natural groups.",
 )
 
 
@@ -57,41 +63,48 @@ def explain_blob(runner_up: int, clarity: str) -> str:
     )
 
 
-def range_notes(
-    table: Table, free: Choice, choice: Choice, asked: Collection[int]
-) -> Iterator[str]:
-    """A warning if the `free` choice, which any count may win, lies outside the `asked` ones."""
-    found = table.counts[free.winner]
-    if not asked and found > constants.REACHES[-1] / constants.STEP:
-        yield (
-            f"range_too_small: the search ended at {constants.REACHES[-1]} clusters, not far past "
-            "the answer. Search higher counts, in steps, if there may be more."
+def range_notes(best: int, asked: Collection[int], is_ruled_out: bool) -> Iterator[Notice]:
+    """A warning if the `best` of all counts lies at the search's end, or outside those `asked`."""
+    if not asked and best > constants.REACHES[-1] / constants.STEP:
+        yield Notice(
+            "range_too_small",
+            f"the search ended at {constants.REACHES[-1]} clusters, not far past the answer. "
+            "Search higher counts, in steps, if there may be more.",
         )
-    lead = free.evidence[free.winner] - choice.evidence[choice.winner]
-    if asked and found not in asked and lead > constants.CLOSE:
-        where = "above" if found > max(asked) else "below" if found < min(asked) else "between"
-        yield (
-            f"range_too_small: the evidence points to {found} clusters, {where} the counts "
-            "searched. Widen the range, or leave it out."
+    if is_ruled_out:
+        where = "above" if best > max(asked) else "below" if best < min(asked) else "between"
+        yield Notice(
+            "range_too_small",
+            f"the evidence points to {best} clusters, {where} the counts searched. "
+            "Widen the range, or leave it out.",
         )
 
 
-def boundary_notes(table: Table, choice: Choice) -> Iterator[str]:
+def boundary_notes(table: Table, choice: Choice) -> Iterator[Notice]:
     """A warning if a spectral labelling is far better than K-means' choice, and unlike it."""
     values = evidence(table)
     best, chosen = int(values.argmax()), choice.winner
     lead = values[best] - values[chosen]
     unlike = table.agreement[best, chosen] < constants.SIMILAR
     if table.algorithms[best] == "spectral" and unlike and lead > constants.CLOSE:
-        yield (
-            "dense_boundaries: K-means' straight boundaries cut through dense data, so its labels "
-            'may not follow the clusters. Try algorithm="auto", which finds any shape.'
+        yield Notice(
+            "dense_boundaries",
+            "K-means' straight boundaries cut through dense data, so its labels may not follow "
+            'the clusters. Try algorithm="auto", which finds any shape.',
         )
 
 
-def outlier_notes(n_outliers: int) -> Iterator[str]:
+def left_out_notes(n_outliers: int, small_share: float) -> Iterator[Notice]:
+    """A warning for each kind of row that had no say in the count."""
     if n_outliers:
-        yield (
-            f"outliers: {n_outliers:,} isolated or background rows in the sample had no "
-            "say in the count. Each is labelled with its nearest cluster."
+        yield Notice(
+            "outliers",
+            f"{n_outliers:,} isolated or background rows in the sample had no say in the count. "
+            "Each is labelled with its nearest cluster.",
+        )
+    if small_share:
+        yield Notice(
+            "small_groups",
+            f"about {100 * small_share:.2g}% of the rows form groups under the least share. They "
+            "had no say in the count, and each is labelled with its nearest cluster.",
         )

@@ -76,7 +76,7 @@ def test_one_decomposition_and_one_set_of_landmarks_serve_the_sweep(monkeypatch)
     monkeypatch.setattr(
         njw, "sparse_embedding", lambda *args: calls.append(args) or sparse_embedding(*args)
     )
-    candidates = Answer(rings(200)[0], algorithm="spectral").search.candidates
+    candidates = Answer(rings(200)[0], algorithm="spectral").candidates
     assert [each.c for each in candidates] == list(range(2, 21))
     assert len(calls) == len({id(each.prototypes) for each in candidates}) == 1
 

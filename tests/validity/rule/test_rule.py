@@ -20,7 +20,7 @@ def test_one_blob_is_one_cluster(draw, columns):
     for seed in range(5):
         answer = Answer(getattr(np.random.default_rng(seed), draw)(size=(1000, columns)))
         assert answer.c == 1
-        assert answer.search.counts == tuple(range(2, 21))
+        assert answer.counts == tuple(range(2, 21))
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,8 @@ def test_a_far_group_is_a_coarser_level_and_not_the_answer(seed):
     centers = np.random.default_rng(seed).normal(0, 1.3, (5, 12))
     centers[0] += 15
     found = Answer(blobs(centers, 34, seed + 100)[0])
-    assert (found.c, found.search.levels) == (5, [2, 5])
-    assert "also supports 2 clusters" in found.search.explanation
+    assert (found.c, found.verdict.levels) == (5, [2, 5])
+    assert "also supports 2 clusters" in found.verdict.explanation
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "auto"])
@@ -195,7 +195,7 @@ def test_groups_of_a_few_rows(centers, rows):
 
 def test_the_only_count_allowed_is_graded_against_its_neighbours():
     X = blobs(lattice(2, 2, 12), 60)[0]
-    assert Answer(X, clusters="4").search.clarity == "clear"
+    assert Answer(X, clusters="4").verdict.clarity == "clear"
     missed = Answer(X, clusters="3,5").search
     assert missed.clarity == "weak" and "far behind" not in missed.explanation
 
@@ -229,16 +229,16 @@ def test_a_weight_is_not_extra_evidence():
 def test_one_blob_is_cut_on_request(clusters, answers):
     answer = Answer(blobs([(0, 0, 0)], 500)[0], clusters=clusters)
     assert answer.c in answers
-    assert answer.search.levels == [answer.c]
+    assert answer.verdict.levels == [answer.c]
     assert answer.codes == ([] if answer.c == 1 else ["no_structure"])
-    assert {each.algorithm for each in answer.search.candidates} == {"kmeans"}
+    assert {each.algorithm for each in answer.candidates} == {"kmeans"}
 
 
 def test_the_default_range_widens_to_the_structure():
     X, truth = blobs(lattice(7, 5, 8), 30)
     answer = Answer(X)
     assert (answer.c, answer.codes) == (35, [])
-    assert {*range(2, 21), 34, 35, 36} < set(answer.search.counts)
+    assert {*range(2, 21), 34, 35, 36} < set(answer.counts)
     assert answer.ari(truth) > 0.99
 
 
@@ -292,7 +292,7 @@ def test_another_fitter_replaces_our_algorithms():
         return [Candidate.from_centers("theirs", each.centers) for each in fits.values()]
 
     answer = Answer(X, fit=fit, clusters="2:6")
-    assert {each.algorithm for each in answer.search.candidates} == {"theirs"}
+    assert {each.algorithm for each in answer.candidates} == {"theirs"}
     assert answer.c == 3
 
 

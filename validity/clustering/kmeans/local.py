@@ -23,7 +23,7 @@ class Fit(NamedTuple):
 class Points:
     """Weighted rows, laid out once for many fits."""
 
-    def __init__(self, X: Floats, weights: Floats, spherical: bool) -> None:
+    def __init__(self, X: Floats, weights: Floats, spherical: bool = False) -> None:
         self.X, self.weights, self.spherical = ready(X), ready(weights), bool(spherical)
         self.tiles = tiled(self.X)
         self.padded = len(self.tiles) * LANES

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import adjusted_rand_score
+
+from prefect_kscout.validity import ClusterCountSearch, InputError, load_run, select
+
+
+def documents(n, n_words, topics, seed=0):
+    """Word counts: a third of each text is from its topic's words, the rest from all."""
+    rng = np.random.default_rng(seed)
+    truth, own = rng.integers(topics, size=n), n_words // topics
+    words = (rng.zipf(1.3, (n, 60)) * 7919) % n_words
+    words[:, :20] = truth[:, None] * own + rng.zipf(1.2, (n, 20)) % own
+    cells = np.repeat(np.arange(n), 60), words.ravel()
+    return sparse.csr_array((np.ones(words.size), cells), (n, n_words)), truth
+
+
+COUNTS, TRUTH = documents(1200, 4000, 5)
+X = TfidfTransformer().fit_transform(COUNTS)
+
+
+@pytest.mark.parametrize(("rows", "metric"), [(X, "euclidean"), (X.tocoo() * 9, "cosine")])
+def test_topics_are_found_in_a_reduction_that_the_model_keeps(rows, metric, tmp_path):
+    result = select(rows, metric=metric)
+    assert adjusted_rand_score(TRUTH, result.labels) > 0.95
+    assert "4,000 columns were reduced to 64" in result.warnings[-1]
+    assert sorted((result.centers - result.centers.mean(axis=0)).argmax(axis=1) // 800) == [0, 1, 2, 3, 4]
+    assert (result.predict(X[:9].toarray()) == result.labels[:9]).all()
+    result.save(tmp_path)
+    assert (load_run(tmp_path).predict(rows) == result.labels).all()
+
+
+def test_unused_columns_and_empty_rows_cost_nothing():
+    wide = sparse.csr_array((X.data, X.indices * 4000, X.indptr), (1200, 16_000_000))
+    search = select(sparse.vstack([wide, sparse.csr_array((3, wide.shape[1]))]))
+    assert adjusted_rand_score(TRUTH, search.labels[:1200]) > 0.95
+
+
+def test_the_estimator_takes_it():
+    search = ClusterCountSearch().fit(X)
+    assert search.cluster_centers_.shape == (5, 4000)
+    assert (search.transform(X).argmin(axis=1) == search.labels_).all()
+
+
+def test_a_narrow_matrix_gives_the_dense_result():
+    assert select(X[:200, :40]).scores.equals(select(X[:200, :40].toarray()).scores)
+
+
+def test_bad_values_and_widths_are_named():
+    broken = X.copy()
+    broken.data[broken.indptr[7]] = np.nan
+    with pytest.raises(InputError, match="row 7,"):
+        select(broken)
+    with pytest.raises(InputError, match="found in 4000"):
+        select(X[:100]).predict(X[:, :64])

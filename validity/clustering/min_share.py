@@ -1,0 +1,154 @@
+"""K-means under the constraint that no cluster holds less than a share of the rows.
+
+Rows that would form a tiny cluster lose their say, and their centre halves a large cluster instead.
+A cluster that is still too small gets a bonus b, and a row goes to the least |x - centre|^2 - b.
+That is the nearest prototype in one column more, where rows have 0 and a centre sqrt(max b - b),
+so the result is a Candidate like any other.
+"""
+
+import numpy as np
+
+from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
+from prefect_kscout.validity.clustering.kmeans.local import Points
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.sample import Sample, stream
+
+# A cluster under this part of the least share is tiny. At most so many rows lose their say.
+_TINY, MOST_IGNORED = 0.5, 0.15
+_TRIMMINGS, _BALANCING_STEPS, _RAISES_PER_CLUSTER = 12, 8, 200
+_TOLERANCE = 1e-4
+_SPARE_ROWS = 8  # of the sample, by which a correction overshoots
+# A share that is checked on a sample alone must clear the limit by so many standard errors.
+_SURE = 6.0
+_ROUNDING = 1 - 1e-12
+
+
+def is_enough(masses: Floats, share: float) -> bool:
+    """Whether every cluster has this share of the total mass."""
+    return bool(masses.min() >= share * masses.sum() * _ROUNDING)
+
+
+class LeastShare:
+    """Checks candidates against `share` on a sample, and mends those of K-means.
+
+    Rows that are not `counted` are labelled but move no centre. `axes` project wide rows.
+    """
+
+    def __init__(
+        self, sample: Sample, counted: Array, axes: Floats | None, share: float, seed: int
+    ) -> None:
+        self._sample, self._counted, self._axes, self._share = sample, counted, axes, share
+        self._mass = sample.weights / sample.weights.sum()
+        self._X = ready(sample.X if axes is None else sample.X @ axes.T)
+        self._points, self._seed = Points(self._X, self._mass), seed
+
+    def holds_for(self, candidates: list[Candidate]) -> list[bool]:
+        """Whether each candidate is sure to meet the share on all the rows."""
+        error = np.sqrt(self._share / self._sample.n_rows) * (not self._sample.complete)
+        return [is_enough(each, self._share + _SURE * error) for each in self._shares(candidates)]
+
+    def mended(self, candidate: Candidate) -> Candidate | None:
+        """K-means' candidate itself if it meets the share on the sample, else one that does.
+
+        Returns None if equal or heavy rows leave no way.
+        """
+        if is_enough(self._shares([candidate])[0], self._share):
+            return candidate
+        centers = (
+            candidate.prototypes if self._axes is None else candidate.prototypes @ self._axes.T
+        )
+        centers, counted = self._without_tiny(centers)
+        if is_enough(self._masses(self._points.assign(centers).labels, len(centers)), self._share):
+            return Candidate("kmeans", len(centers), centers, candidate.cluster_of, self._axes)
+        floors, bonus = np.full(len(centers), self._share), np.zeros(len(centers))
+        best = None
+        for _ in range(_BALANCING_STEPS):
+            bonus *= 0.5  # a cluster whose centre has moved may need less
+            labels = self._balance(self._points.squared_distances(centers), floors, bonus)
+            if labels is not None:
+                best = self._lifted(centers, bonus)
+            elif best:
+                break
+            else:
+                labels = self._points.assign(centers).labels
+            members = (labels == np.arange(len(centers))[:, None]) * self._mass * counted
+            totals = members.sum(axis=1, keepdims=True)
+            centers = np.divide(members @ self._X, totals, out=centers.copy(), where=totals > 0)
+        return best if best and is_enough(self._shares([best])[0], self._share) else None
+
+    def corrected(self, candidate: Candidate, masses: Floats) -> Candidate | None:
+        """K-means' candidate with bonuses that make up for what its `masses`, on all rows, lack."""
+        width = self._X.shape[1]
+        centers = candidate.prototypes
+        if candidate.axes is None and self._axes is not None:
+            centers = centers @ self._axes.T
+        centers, bonus = centers[:, :width], -np.square(centers[:, width:]).sum(axis=1)
+        spare = min(_SPARE_ROWS / self._sample.n_rows, (1 / candidate.c - self._share) / 2)
+        floors = self._share + spare + self._shares([candidate])[0] - masses / masses.sum()
+        labels = self._balance(self._points.squared_distances(centers), floors, bonus)
+        return None if labels is None else self._lifted(centers, bonus)
+
+    def is_forced(self, candidate: Candidate) -> bool:
+        """Whether bonuses have moved its boundaries."""
+        return candidate.axes is not None and len(candidate.axes) > self._X.shape[1]
+
+    def _without_tiny(self, centers: Floats) -> tuple[Floats, Array]:
+        """Centres that serve no tiny cluster, if possible, and the rows that kept their say."""
+        counted, c = self._counted.copy(), len(centers)
+        rng = stream(self._seed, "least share", c)
+        for _ in range(_TRIMMINGS):
+            labels = self._points.assign(centers).labels
+            tiny = self._masses(labels, c) < _TINY * self._share
+            left = counted & ~tiny[labels]
+            if not tiny.any() or self._mass[~left].sum() > MOST_IGNORED or left.sum() < c:
+                break
+            counted, points = left, Points(self._X[left], self._mass[left])
+            centers = centers[~tiny]
+            while len(centers) < c:
+                centers = points.split(points.assign(centers), c, rng)
+            centers = points.lloyd(centers, _TOLERANCE).centers
+        return centers, counted
+
+    def _balance(self, squared: Floats, floors: Floats, bonus: Floats) -> Array | None:
+        """Raise `bonus` until every cluster has its floor. Returns the labels, or None."""
+        labels = np.argmin(squared - bonus[:, None], axis=0)
+        spare = max(1 - floors.sum(), 0) / len(floors)
+        # Taking a little more than is needed saves many rounds of taking rows back.
+        aims = floors + min(spare / 4, 0.02 * self._share)
+        for _ in range(_RAISES_PER_CLUSTER * len(floors)):
+            masses = self._masses(labels, len(floors))
+            poorest = int(np.argmin(masses - floors))
+            if masses[poorest] >= floors[poorest] * _ROUNDING:
+                return labels
+            gaps = _gaps(squared, bonus, labels, poorest)
+            order = np.argsort(gaps)[: np.count_nonzero(labels != poorest)]
+            needed = (aims[poorest] - masses[poorest]) * _ROUNDING
+            last = gaps[
+                order[min(np.searchsorted(np.cumsum(self._mass[order]), needed), len(order) - 1)]
+            ]
+            if not np.isfinite(following := gaps[gaps > last].min(initial=np.inf)):
+                return None
+            bonus[poorest] += (last + following) / 2
+            labels[gaps <= last] = poorest
+        return None
+
+    def _lifted(self, centers: Floats, bonus: Floats) -> Candidate:
+        axes = np.eye(self._X.shape[1]) if self._axes is None else self._axes
+        prototypes = np.column_stack([centers, np.sqrt(bonus.max() - bonus)])
+        lifted = np.vstack([axes, np.zeros(axes.shape[1])])
+        return Candidate(
+            "kmeans", len(centers), prototypes, np.arange(len(centers), dtype=np.int32), lifted
+        )
+
+    def _shares(self, candidates: list[Candidate]) -> list[Floats]:
+        labels = label_rows(candidates, self._sample.X)
+        return [self._masses(row, each.c) for each, row in zip(candidates, labels, strict=True)]
+
+    def _masses(self, labels: Array, c: int) -> Floats:
+        return np.asarray(np.bincount(labels, self._mass, c), float)
+
+
+def _gaps(squared: Floats, bonus: Floats, labels: Array, cluster: int) -> Floats:
+    """How much more bonus `cluster` needs to win each row; infinite for its own rows."""
+    own = squared[labels, np.arange(len(labels))] - bonus[labels]
+    return np.where(labels == cluster, np.inf, squared[cluster] - bonus[cluster] - own)

@@ -1,0 +1,110 @@
+"""Sparse matrices of any width, as dense rows in few columns (latent semantic analysis)."""
+
+import sys
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.geometry import unit_rows
+from prefect_kscout.validity.core.notices import Notice
+from prefect_kscout.validity.core.projection import principal_axes
+from prefect_kscout.validity.core.sample import sample_rows, stream
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+COMPONENTS = 64
+# A matrix within both limits is used as it is.
+_NARROW, _SMALL = 512, 2**25
+# The axes are fitted on so many rows, and on the columns that weigh most in them.
+_FITTED_ROWS, _FITTED_COLUMNS = 100_000, 100_000
+
+
+class Reduction(NamedTuple):
+    """features = X[:, columns] @ axes.T, scaled to length one if `unit_length`."""
+
+    n_columns: int  # of X
+    columns: Array
+    axes: Array  # (components, len(columns)), float32
+    unit_length: bool  # as the rows of X had, or the cosine metric implies
+
+    def transform(self, X: object) -> Floats:
+        """Return the features of sparse or dense rows."""
+        rows = as_csr(X)
+        if rows.shape[1] != self.n_columns:
+            raise InputError(
+                f"X has {rows.shape[1]} columns, but the clusters were found in {self.n_columns}."
+            )
+        features: Floats = rows[:, self.columns] @ self.axes.T.astype(np.float64, order="C")
+        if not self.unit_length:
+            return features
+        # A row of unknown columns alone points along the first axis, as the average row does.
+        features[~features.any(axis=1) & (np.diff(rows.indptr) > 0), 0] = 1.0
+        return unit_rows(features)
+
+    def restore(self, features: Floats) -> Floats:
+        """Return points of the reduced space in the columns of X."""
+        restored = np.zeros((len(features), self.n_columns))
+        restored[:, self.columns] = features @ self.axes
+        return restored
+
+    @property
+    def notice(self) -> Notice:
+        scaled = ", and its rows scaled to length one" if self.unit_length else ""
+        return Notice(
+            "reduced",
+            f"the sparse matrix's {self.n_columns:,} columns were reduced to {len(self.axes)} by "
+            f"truncated SVD{scaled}. The indices are measured there.",
+        )
+
+
+def needs_reduction(X: object) -> bool:
+    """Whether X is a SciPy sparse matrix that is too wide or large to use as it is."""
+    sparse = sys.modules.get("scipy.sparse")  # slow to import, and X cannot be one without it
+    if not (sparse and sparse.issparse(X) and len(shape := np.shape(X)) == 2):  # type: ignore[arg-type]
+        return False
+    return bool(shape[1] > _NARROW or shape[0] * shape[1] > _SMALL)
+
+
+def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
+    """Return the projection on the leading right singular vectors of a sample of the rows."""
+    rows = as_csr(X)
+    if rows.shape[0] > _FITTED_ROWS:
+        rows = rows[sample_rows(rows.shape[0], _FITTED_ROWS, stream(seed, "sparse reduction"))]
+    squares = rows.power(2, np.float64)
+    lengths = np.sqrt(squares.sum(axis=1))
+    unit_length = cosine or bool(np.allclose(lengths[lengths > 0], 1, atol=1e-3))
+    # Only the columns in use are looked at, since hashed features may have billions.
+    used, slots = np.unique(squares.indices, return_inverse=True)
+    heaviest = np.argsort(-np.bincount(slots, squares.data), kind="stable")[:_FITTED_COLUMNS]
+    columns = np.sort(used[heaviest]) if len(used) else np.zeros(1, int)
+    del squares, slots
+    rows = rows[:, columns]
+    if cosine:
+        rows = rows.multiply(1 / np.maximum(lengths, 1e-300)[:, None]).tocsr()
+    axes = principal_axes(rows, min(COMPONENTS, *rows.shape))
+    return Reduction(np.shape(X)[1], columns, axes.astype(np.float32), unit_length)  # type: ignore[arg-type]
+
+
+def as_csr(X: object) -> "csr_array":
+    """Return sparse or dense rows of finite numbers in compressed rows."""
+    from scipy.sparse import csr_array
+
+    try:
+        rows = csr_array(X)
+    except (TypeError, ValueError):
+        raise InputError("X must be a sparse matrix or an array of numbers.") from None
+    if rows.ndim != 2 or rows.dtype.kind not in "biuf":
+        raise InputError(
+            f"X has {rows.ndim} dimension(s) of {rows.dtype}: it must have two, of reals."
+        )
+    if not (finite := np.isfinite(rows.data)).all():
+        first = int(np.argmin(finite))
+        row = np.searchsorted(rows.indptr, first, "right") - 1
+        raise InputError(
+            f"X is NaN or infinite at row {row:,}, column {rows.indices[first]}. "
+            "Drop or replace such values."
+        )
+    return rows if rows.dtype.kind == "f" else rows.astype(np.float64)
