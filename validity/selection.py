@@ -13,7 +13,7 @@ from prefect_kscout.validity.core.inputs import map_rows, matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.core.sparse import fit_reduction, needs_reduction
+from prefect_kscout.validity.core.sparse import COMPONENTS, fit_reduction, needs_reduction
 from prefect_kscout.validity.fitting import Fitted, fit
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.catalog import indices_of
@@ -80,7 +80,7 @@ def select(
     )
     reduction = None
     if needs_reduction(X):
-        check_request(*X.shape, replace(settings, exact=False, rule="auto"))
+        check_request(X.shape[0], COMPONENTS, settings)
         reduction = fit_reduction(X, metric == "cosine", settings.random_state)
         X = reduction.transform(X)
     rows = matrix_rows(X)

@@ -111,7 +111,7 @@ class LeastShare:
 
     def _balance(self, squared: Floats, floors: Floats, bonus: Floats) -> Array | None:
         """Raise `bonus` until every cluster has its floor. Returns the labels, or None."""
-        labels = np.argmin(squared - bonus[:, None], axis=0)
+        labels: Array = np.argmin(squared - bonus[:, None], axis=0)
         spare = max(1 - floors.sum(), 0) / len(floors)
         # Taking a little more than is needed saves many rounds of taking rows back.
         aims = floors + min(spare / 4, 0.02 * self._share)

@@ -63,14 +63,14 @@ class Reduction(NamedTuple):
 def needs_reduction(X: object) -> bool:
     """Whether X is a SciPy sparse matrix that is too wide or large to use as it is."""
     sparse = sys.modules.get("scipy.sparse")  # slow to import, and X cannot be one without it
-    if not (sparse and sparse.issparse(X) and len(shape := np.shape(X)) == 2):  # type: ignore[arg-type]
-        return False
-    return bool(shape[1] > _NARROW or shape[0] * shape[1] > _SMALL)
+    shape = getattr(X, "shape", ()) if sparse and sparse.issparse(X) else ()
+    return len(shape) == 2 and (shape[1] > _NARROW or shape[0] * shape[1] > _SMALL)
 
 
 def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
     """Return the projection on the leading right singular vectors of a sample of the rows."""
     rows = as_csr(X)
+    n_columns = rows.shape[1]
     if rows.shape[0] > _FITTED_ROWS:
         rows = rows[sample_rows(rows.shape[0], _FITTED_ROWS, stream(seed, "sparse reduction"))]
     squares = rows.power(2, np.float64)
@@ -85,7 +85,7 @@ def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
     if cosine:
         rows = rows.multiply(1 / np.maximum(lengths, 1e-300)[:, None]).tocsr()
     axes = principal_axes(rows, min(COMPONENTS, *rows.shape))
-    return Reduction(np.shape(X)[1], columns, axes.astype(np.float32), unit_length)  # type: ignore[arg-type]
+    return Reduction(n_columns, columns, axes.astype(np.float32), unit_length)
 
 
 def as_csr(X: object) -> "csr_array":

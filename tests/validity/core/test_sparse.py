@@ -26,7 +26,13 @@ def test_topics_are_found_in_a_reduction_that_the_model_keeps(rows, metric, tmp_
     result = select(rows, metric=metric)
     assert adjusted_rand_score(TRUTH, result.labels) > 0.95
     assert "4,000 columns were reduced to 64" in result.warnings[-1]
-    assert sorted((result.centers - result.centers.mean(axis=0)).argmax(axis=1) // 800) == [0, 1, 2, 3, 4]
+    assert sorted((result.centers - result.centers.mean(axis=0)).argmax(axis=1) // 800) == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
     assert (result.predict(X[:9].toarray()) == result.labels[:9]).all()
     result.save(tmp_path)
     assert (load_run(tmp_path).predict(rows) == result.labels).all()
