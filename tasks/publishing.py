@@ -48,8 +48,10 @@ def _publish_choice(run: Run | GroupedRun, choice: Choice) -> None:
     choice.warnings += [each for each in run.warnings if each not in choice.warnings]  # of figures
     if isinstance(run, Run):
         with _optional("table of scores", choice.warnings):
-            key, rows = f"kscout-{choice.job}-{held}scores", report.score_rows(run)
-            artifacts.create_table_artifact(rows, key, "Every index for every count")
+            key, rows = f"kscout-{choice.job}-{held}scores", report.candidate_rows(run.result)
+            artifacts.create_table_artifact(
+                rows, key, f"Every index for every count. Chosen: {run.n_clusters}"
+            )
     with _optional("event", choice.warnings):
         events.announce_choice(choice, run.comparison)
     get_run_logger().info("Chose c = %d. %s", run.n_clusters, choice.explanation)

@@ -64,17 +64,22 @@ def show(command: str, result: Result) -> None:
 
 
 def _choice(result: Result) -> Iterator[doc.Block]:
-    yield from views.of_groups(result, named=True) if "groups" in result else _answer(result)
+    if "groups" in result:
+        yield from views.of_groups(result, public=False)
+        yield from views.notes(result)
+    else:
+        yield from _answer(result)
     for kind, address in result["files"].items():
         yield doc.Facts({kind.capitalize(): address})
 
 
 def _answer(result: Result) -> Iterator[doc.Block]:
-    title, *why = scores.answer(result, views.subtitle(result))
     if result["scores"]:
         yield _curves(result)
-    yield title
-    yield from why
+    yield from scores.answer(result, views.subtitle(result))
+    if result["n_clusters"] > 1:
+        yield _clusters(result)
+    yield from scores.alerts(result)
     yield from views.notes(result)
     if comparison := result["comparison"]:
         before = [counted(comparison["previous_n_clusters"], "cluster"), result.get("previous")]
@@ -83,24 +88,29 @@ def _answer(result: Result) -> Iterator[doc.Block]:
         yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
 
 
+def _clusters(result: Result) -> doc.Table:
+    clusters = zip(result["cluster_ids"], result["sizes"], result["names"], strict=True)
+    rows = [
+        [str(cluster), f"{size:,}", share(size / result["n_rows"]), name]
+        for cluster, size, name in clusters
+    ]
+    return doc.Table(["Cluster", "Rows", "Share", "Name"], rows, "rrrl")
+
+
 def _curves(result: Result) -> doc.Table:
     """The report's table of scores, narrowed for a terminal and ending in each index's pick."""
     table = scores.all_scores(result)
     picks = [str(result["picks"].get(name) or "none") for name in result["directions"]]
-    rows = [*table.cells(), [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
+    rows = [*table.rows, [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
     one_algorithm = len({row["algorithm"] for row in result["scores"]}) == 1
-    kept = slice(int(one_algorithm), -1)  # the last column is the inertia
-    return _narrowed(doc.Table(table.header, rows, table.align), kept)
-
-
-def _narrowed(table: doc.Table, kept: slice) -> doc.Table:
-    return doc.Table(table.header[kept], [row[kept] for row in table.cells()], table.align[kept])
+    kept = range(int(one_algorithm), len(table.header) - 1)  # the last column is the inertia
+    return doc.Table(table.header, rows, table.align).with_columns(kept)
 
 
 def _label_scores(result: Result) -> Iterator[doc.Block]:
     title, table = scores.scored_labels(result["indices"], views.subtitle(result))
     yield title
-    yield _narrowed(table, slice(-1))
+    yield table.with_columns(range(len(table.header) - 1))
     yield from scores.alerts(result)
     yield from views.notes(result)
 
@@ -142,9 +152,9 @@ def _rendered(block: doc.Block) -> Iterable[Text | Table]:
             return [_text("; ".join(f"{name}: {value}" for name, value in items.items()))]
         case doc.Bullets(items, alert):
             return [_text(f"Warning: {x}", "yellow") if alert else _text(x, "dim") for x in items]
-        case doc.Table(header, _, align):
+        case doc.Table(header, rows, align):
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
-            for name, side in zip(header, align, strict=True):
+            for name, side in zip((cell.text for cell in doc.cells(header)), align, strict=True):
                 justify: Any = "right" if side == "r" else "left"
                 table.add_column(
                     Text(name.replace("-", "-\n").replace(" ", "\n")),
@@ -152,10 +162,15 @@ def _rendered(block: doc.Block) -> Iterable[Text | Table]:
                     overflow="fold",
                     no_wrap=name == "Run",  # an id is there to be copied
                 )
-            for row in block.cells():
-                table.add_row(*(_text(cell.text, "bold" * cell.strong) for cell in row))
+            for row in rows:
+                table.add_row(*map(_cell, doc.cells(row)))
             return [table, Text()]
     return []
+
+
+def _cell(cell: doc.Cell) -> Text:
+    lines = [each for each in (cell, *cell.lines) if each.text]
+    return Text("\n").join(_text(each.text, "bold" * each.strong) for each in lines)
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -15,7 +15,7 @@ def number(value: float, digits: int = 3, unit: float = math.inf) -> str:
     if not -4 <= size < max(9, digits):
         return f"{value:.{digits - 1}e}"
     decimals = digits - 1 - size
-    separator = "" if _YEARS[0] < value < _YEARS[1] and unit < 100 else ","
+    separator = "" if _YEARS[0] < value < _YEARS[1] and unit < 200 else ","
     return f"{round(value, decimals):{separator}.{max(0, decimals)}f}"
 
 

@@ -55,23 +55,26 @@ def without_pictures(text):
 
 def test_names_stay_text_in_markdown(awkward):
     markup = MarkdownIt().enable(["table", "strikethrough"]).render(report.to_markdown(awkward))
-    headers = [text_of(cell) for cell in re.findall(r"<th[ >].*?</th>", markup)]
-    assert all(" ".join(name.split()) in headers for name in NAMES)
+    cells = [text_of(cell) for cell in re.findall(r"<td[ >].*?</td>", markup)]
+    assert all(" ".join(name.split()) in cells for name in NAMES)
     assert not re.search(r"<(script|a|em|s)\b", markup)
     assert (markup.count("<h1>"), markup.count("<img")) == (1, 2)
     assert "<code>www.example.com</code>" in markup  # or GitHub's dialect would link it
 
 
-def test_a_browser_shows_names_as_text_and_loads_both_pictures(awkward, tmp_path):
+def test_a_phone_shows_names_as_text_every_picture_and_every_column(awkward, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
     page = report.to_html(awkward)
     assert not re.search(r'(src|href)="(?!data:)', page)
     (tmp_path / "report.html").write_text(page, encoding="utf-8")
     (tmp_path / "probe.html").write_text(
-        "<iframe src=report.html onload='d = this.contentDocument; document.body.textContent = "
+        "<iframe src=report.html width=390 onload='d = this.contentDocument; "
+        'd.querySelectorAll("details").forEach(each => each.open = true); '
+        "document.body.textContent = "
         "JSON.stringify([d.title, d.scripts.length, [...d.images].map(i => i.naturalWidth), "
-        '[...d.querySelectorAll("th")].map(h => h.textContent)])\'></iframe>'
+        '[...d.querySelectorAll("td")].map(c => [c.textContent, c.getBoundingClientRect()])'
+        "])'></iframe>"
     )
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
     flags += "disable-component-update disable-sync allow-file-access-from-files dump-dom"
@@ -80,10 +83,12 @@ def test_a_browser_shows_names_as_text_and_loads_both_pictures(awkward, tmp_path
     dom = subprocess.run(
         [*command, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=90, check=True
     ).stdout.decode()
-    title, scripts, widths, headers = json.loads(text_of(dom))
+    title, scripts, widths, cells = json.loads(text_of(dom))
     assert (title, scripts) == ("kscout: 4 clusters", 0)
-    assert len(widths) == 2 and min(widths) > 1000
-    assert set(NAMES) < set(headers)
+    assert len(widths) == page.count("<img") > 2 and min(widths) > 400
+    assert set(NAMES) < {text for text, _ in cells}
+    assert 300 < max(box["right"] for _, box in cells) <= 390
+    assert all(box["width"] > 12 for text, box in cells if len(text) > 2)
 
 
 def test_a_tiny_cluster_shows_no_values(awkward):
@@ -103,7 +108,8 @@ def test_lone_rows_are_not_drawn():
 def test_the_traits_are_in_original_units():
     frame = blobs((0, 1), columns=["income", "b", "c"]) * [1000, 1, 0]
     markdown = report.to_markdown(run_of(frame, 2))
-    assert f"high income ({round(frame.income[60:].mean(), -2):,.0f})" in markdown
+    line = next(line for line in markdown.splitlines() if line.startswith("| income |"))
+    assert f"| {round(frame.income[60:].mean(), -2):,.0f} |" in line
     assert not re.search("(high|low) c", markdown)
 
 
@@ -125,8 +131,9 @@ def test_every_kind_of_score_is_marked(selection):
     for text in ("≈ 0.5000 ± 0.010", "≤ 0.2500", "≥ exp(900.0)", "undefined", "(from estimates)"):
         assert text in markdown
     assert run.warnings == selection.warnings
-    rows = json.loads(json.dumps(report.score_rows(run), allow_nan=False))
+    rows = json.loads(json.dumps(report.candidate_rows(run.result), allow_nan=False))
     assert [row["c"] for row in rows if row["chosen"]] == [selection.n_clusters]
+    assert rows[0]["inertia"] == float(f"{table[0]['inertia']:.4g}") != table[0]["inertia"]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +142,8 @@ def test_every_kind_of_score_is_marked(selection):
         (np.ones((40, 2)), None, "No clusters"),
         (np.random.default_rng(0).normal(size=(200, 1)), "2:4", "with column 0 across."),
         (np.repeat(np.eye(3), 20, axis=0), "2:5", "infeasible"),
-        (np.repeat(np.eye(2, 768), 20, axis=0), [2], "8 most telling of 768 columns"),
+        (np.repeat(np.eye(2, 768), 20, axis=0), [2], "coordinates mean nothing one by one"),
+        (pd.DataFrame(np.repeat(np.eye(2, 31), 20, axis=0)), [2], "30 most telling of 31 columns"),
     ],
 )
 def test_odd_data_gets_a_whole_report(X, clusters, expected):
@@ -143,6 +151,25 @@ def test_odd_data_gets_a_whole_report(X, clusters, expected):
     assert expected in report.to_markdown(run)
     assert all(run.figures.values())
     assert not any("failed" in warning for warning in run.warnings)
+
+
+def test_splits_follow_the_ids_that_the_clusters_keep():
+    first = run_of(blobs((0, 1, 2)), 3)
+    frame = blobs((2, 2, 2, 1, 1, 0), seed=1)
+    found = select(frame, clusters=[3], indices=[])
+    assert found.sizes.tolist() == [180, 120, 60]
+    splits = [
+        {"coarse": 2, "fine": 3, "rows": [[180, 0, 60], [0, 120, 0]]},
+        {"coarse": 3, "fine": 4, "rows": [[90, 90, 0, 0], [0, 0, 120, 0], [0, 0, 0, 60]]},
+    ]
+    run = build_run(found, frame, context={"splits": splits}, previous=first)
+    assert run.sizes.tolist() != found.sizes.tolist()
+    assert np.sum(run.splits[0]["rows"], axis=0).tolist() == run.sizes.tolist()
+    assert np.sum(run.splits[1]["rows"], axis=1).tolist() == run.sizes.tolist()
+    largest = f"{run.sizes.argmax()} · {run.public_names[run.sizes.argmax()]}"
+    markdown = report.to_markdown(run)
+    assert f"| 2a | 240 | {largest} (75%); " in markdown
+    assert f"| {largest} | 180 | 4a (50%); 4b (50%) |" in markdown
 
 
 def test_a_failed_figure_is_a_warning_and_each_is_drawn_once(monkeypatch):

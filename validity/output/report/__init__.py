@@ -1,9 +1,8 @@
 """One report, shown as a page, as a markdown artifact and in notebooks."""
 
-from prefect_kscout.validity.output.report.scores import scores_rows
+from prefect_kscout.validity.output.report.scores import candidate_rows, scores_rows
 from prefect_kscout.validity.output.report.views import (
     plot_curves,
-    score_rows,
     scores_markdown,
     selection_html,
     to_html,
@@ -11,8 +10,8 @@ from prefect_kscout.validity.output.report.views import (
 )
 
 __all__ = [
+    "candidate_rows",
     "plot_curves",
-    "score_rows",
     "scores_markdown",
     "scores_rows",
     "selection_html",

@@ -2,7 +2,8 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -44,27 +45,52 @@ class Cell:
     swatch: str | None = None  # a colour
     bar: float | None = None  # from 0 to 1
     heat: float | None = None  # from -1 to 1
+    lines: Sequence["Cell"] = ()  # below the text
+
+
+Row = Sequence[str | Cell]
+
+
+def cells(row: Row) -> list[Cell]:
+    return [Cell(each) if isinstance(each, str) else each for each in row]
 
 
 @dataclass(frozen=True)
 class Table:
-    header: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
+    """On a narrow screen each row becomes a card, or in a grid a label above a line of numbers."""
+
+    header: Row
+    rows: Sequence[Row]
     align: str  # "l" or "r" for each column
     folded: str = ""  # if given, HTML hides the table behind this label
+    is_grid: bool = False
 
-    def cells(self) -> list[list[Cell]]:
-        return [[Cell(x) if isinstance(x, str) else x for x in row] for row in self.rows]
+    def with_columns(self, kept: Sequence[int]) -> "Table":
+        header, *rows = ([row[j] for j in kept] for row in (self.header, *self.rows))
+        return replace(self, header=header, rows=rows, align="".join(self.align[j] for j in kept))
+
+    def without_empty_columns(self) -> "Table":
+        columns = zip(*map(cells, self.rows), strict=True)
+        used = (any(cell.text or cell.lines for cell in column) for column in columns)
+        return self.with_columns([j for j, is_used in enumerate(used) if is_used])
+
+
+class Drawing(NamedTuple):
+    """A figure as a PNG, and as a PNG for each of its panels if it has several."""
+
+    png: bytes
+    panels: Sequence[bytes] = ()  # HTML prefers these, since they wrap to any width
+    key: Sequence[Cell] = ()  # the legend, which is in no panel
 
 
 @dataclass(frozen=True)
 class Picture:
-    png: bytes
+    drawing: Drawing
     description: str
 
-    @property
-    def uri(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+
+def data_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 Block = Title | Heading | Paragraph | Facts | Bullets | Table | Picture

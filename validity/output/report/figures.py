@@ -1,4 +1,4 @@
-"""The two figures. They use no pyplot state and show no column names, which a font may lack."""
+"""The curves and the picture. They use no pyplot state and show no names, which a font may lack."""
 
 import io
 import math
@@ -7,60 +7,85 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.output.report.document import Cell, Drawing
 from prefect_kscout.validity.output.report.wording import algorithm_title, color, index_title
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.runs.density import Density
 
 _INK, _GREY, _RULE, _PICK, _BAND = "#1f2933", "#5b6875", "#d5dae0", "#d1495b", "#fde9b5"
-WIDTH, _DPI = 10.2, 130
+_DPI = 130
+PANEL_HEIGHT, _LEGEND_HEIGHT = 2.3, 0.4  # inches
 _RING: dict[str, Any] = {"ls": "", "marker": "o", "ms": 10, "mfc": "none", "mec": _PICK, "mew": 1.7}
 
-# How each kind of value is marked: its legend and its marker.
+# How each kind of value is marked: its legend, its marker, and that marker as a character.
 _MARKS = {
-    "exact": ("", "o"),
-    "estimate": ("estimate \N{PLUS-MINUS SIGN} 2 s.e.", "o"),
-    "lower_bound": ("at least", "^"),
-    "upper_bound": ("at most", "v"),
-    "overflow": ("infinite", "*"),
-    "zero": ("zero", "s"),
-    "undefined": ("undefined or infeasible", "x"),
+    "exact": ("", "o", ""),
+    "estimate": ("estimate \N{PLUS-MINUS SIGN} 2 s.e.", "o", "\N{WHITE CIRCLE}"),
+    "lower_bound": ("at least", "^", "\N{WHITE UP-POINTING TRIANGLE}"),
+    "upper_bound": ("at most", "v", "\N{WHITE DOWN-POINTING TRIANGLE}"),
+    "overflow": ("infinite", "*", "\N{WHITE STAR}"),
+    "zero": ("zero", "s", "\N{WHITE SQUARE}"),
+    "undefined": ("undefined or infeasible", "x", "\N{MULTIPLICATION SIGN}"),
 }
 
 
 class Plot(Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
 
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), dpi=_DPI, facecolor="white")
+        self.panels: list[tuple[slice, slice]] = []  # the rows and columns of pixels of each
+        self.key: list[Cell] = []  # the legend as text
+
+    def add_panel(self, across: int) -> Axes:
+        """Return axes in the next cell of a grid, with room in the cell for titles and ticks."""
+        (full_width, full_height), (row, column) = (
+            self.get_size_inches(),
+            divmod(len(self.panels), across),
+        )
+        width, height = full_width / across, PANEL_HEIGHT
+        left, top = column * width, row * height
+        x, y = np.rint(_DPI * np.array([[left, left + width], [top, top + height]])).astype(int)
+        self.panels.append((slice(*y), slice(*x)))
+        bottom = full_height - top - height
+        inches = np.array([left + 0.55, bottom + 0.4, width - 0.8, height - 0.9])
+        return self.add_axes(tuple(inches / np.tile([full_width, full_height], 2)))
+
+    def drawing(self) -> Drawing:
+        canvas = FigureCanvasAgg(self)
+        canvas.draw()  # type: ignore[no-untyped-call]
+        pixels = np.asarray(canvas.buffer_rgba())  # type: ignore[no-untyped-call]
+        return Drawing(_png(pixels), [_png(pixels[panel]) for panel in self.panels], self.key)
+
     def _repr_png_(self) -> bytes:
-        return png(self)
+        return self.drawing().png
 
 
-def png(figure: Figure) -> bytes:
+def _png(pixels: Array) -> bytes:
     buffer = io.BytesIO()
-    figure.canvas.print_figure(buffer, format="png", dpi=_DPI, facecolor="white")
+    imsave(buffer, np.ascontiguousarray(pixels), format="png", dpi=_DPI)
     return buffer.getvalue()
 
 
-def curves(result: Mapping[str, Any]) -> Figure:
+def curves(result: Mapping[str, Any]) -> Plot:
     """A panel for each index against c."""
     names = [*result["directions"], "inertia"]
-    across = 4 if len(names) > 6 and len(names) != 9 else 3
-    down = math.ceil(len(names) / across)
-    height = 2.35 * down + 0.45
-    figure = Plot(figsize=(WIDTH, height))
-    margins = {"left": 0.055, "right": 0.99, "top": 1 - 0.5 / height, "bottom": 0.8 / height}
-    grid = figure.add_gridspec(down, across, hspace=0.55, wspace=0.28, **margins)
+    figure = Plot(10.2, PANEL_HEIGHT * math.ceil(len(names) / 3) + _LEGEND_HEIGHT)
     algorithms = list(dict.fromkeys(row["algorithm"] for row in result["scores"]))
     kinds: set[str] = set()
-    for i, name in enumerate(names):
-        kinds |= _panel(figure.add_subplot(grid[divmod(i, across)]), name, result, algorithms)
-    figure.text(0.99, 0.13 / height, "number of clusters \u2192", ha="right", size=9, color=_GREY)
+    for name in names:
+        kinds |= _panel(figure.add_panel(3), name, result, algorithms)
+    figure.text(0.99, 0.02, "number of clusters \u2192", ha="right", size=9, color=_GREY)
 
     keys: list[Any] = [Patch(color=_BAND, label=f"chosen: {result['n_clusters']}")]
     keys.append(Line2D([], [], label="the index's pick", **_RING))
@@ -71,12 +96,23 @@ def curves(result: Mapping[str, Any]) -> Figure:
         ]
     keys += [
         Line2D([], [], label=label, **_style(kind, _GREY))
-        for kind, (label, _) in _MARKS.items()
+        for kind, (label, *_) in _MARKS.items()
         if label and kind in kinds
     ]
     figure.legend(
         handles=keys, loc="lower left", ncols=6, frameon=False, fontsize=9, columnspacing=1.2
     )
+    figure.key = [
+        Cell("Across: the number of clusters"),
+        Cell(f"chosen: {result['n_clusters']}", swatch=_BAND),
+        Cell("red ring: the index's pick"),
+        *(Cell(algorithm_title(each), swatch=color(i)) for i, each in enumerate(algorithms)),
+        *(
+            Cell(f"{sign} {label}")
+            for kind, (label, _, sign) in _MARKS.items()
+            if label and kind in kinds
+        ),
+    ]
     return figure
 
 
@@ -151,8 +187,8 @@ def _mark(axes: Axes, c: Any, y: Any, style: Mapping[str, Any]) -> None:
 
 def dress(axes: Axes, title: str, hint: str) -> None:
     where: dict[str, Any] = {"transform": axes.transAxes, "parse_math": False}
-    axes.text(0, 1.16, title, size=10, weight="bold", color=_INK, **where)
-    axes.text(0, 1.04, hint, size=8.5, color=_GREY, **where)
+    axes.text(0, 1.19, title, size=10, weight="bold", color=_INK, **where)
+    axes.text(0, 1.06, hint, size=8.5, color=_GREY, **where)
     axes.set_title("", y=1)  # a fixed height spares Matplotlib a slow search for one
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
@@ -168,10 +204,10 @@ def _tick(value: float) -> str:
     return f"{value:.3g}".replace("e+", "e")
 
 
-def picture(density: "Density") -> Figure:
+def picture(density: "Density") -> Plot:
     """The density of the rows, coloured by cluster."""
     flat = density.n_columns == 1
-    figure = Plot(figsize=(WIDTH, 2.6 if flat else 5.2))
+    figure = Plot(7.8, 2.6 if flat else 4.2)
     axes = figure.add_axes((0.002, 0.004, 0.996, 0.992), xticks=[], yticks=[])
     axes.spines[:].set_color(_RULE)
     if flat:
@@ -185,11 +221,11 @@ def picture(density: "Density") -> Figure:
         axes.imshow(image.astype(np.uint8), origin="lower", aspect="auto", interpolation="bilinear")
     few = len(density.peaks) <= 30
     box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "none", "alpha": 0.8} if few else None
-    style: dict[str, Any] = {"size": 11 if few else 7, "weight": "bold", "color": _INK}
+    style: dict[str, Any] = {"size": 15 if few else 8, "weight": "bold", "color": _INK}
     placed: list[tuple[int, float]] = []
     for cluster, (x, y) in density.peaks.items():
         height = density.levels[cluster, x] / 2 if flat else y
-        if all(abs(x - u) > 12 or abs(height - v) > 8 for u, v in placed):  # else illegible
+        if all(abs(x - u) > 20 or abs(height - v) > 16 for u, v in placed):  # else illegible
             axes.text(x, height, str(cluster), ha="center", va="center", bbox=box, **style)
             placed.append((x, height))
     return figure

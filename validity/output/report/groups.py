@@ -7,9 +7,11 @@ from typing import Any
 from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import scores
-from prefect_kscout.validity.output.report.wording import algorithm_title
+from prefect_kscout.validity.output.report.profiles import details, overview
+from prefect_kscout.validity.output.report.wording import algorithm_title, cluster_cell
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 
-_MOST_GROUPS = 1_000
+_MOST_GROUPS, _MOST_PROFILED, _MOST_NAMES = 1_000, 12, 20
 
 Result = Mapping[str, Any]
 
@@ -18,8 +20,8 @@ def headline(result: Result) -> str:
     return f"{counted(result['n_groups'], 'group')} by {result['by']}"
 
 
-def outline(result: Result, subtitle: str, named: bool) -> Iterator[doc.Block]:
-    """Unless groups are `named`, they go by their place in result.json: a name is a cell value."""
+def outline(result: Result, subtitle: str, public: bool) -> Iterator[doc.Block]:
+    """In a `public` report, groups go by their place in result.json: a name is a cell value."""
     groups = list(result["groups"].items())
     yield doc.Title(headline(result), subtitle)
     yield doc.Paragraph(result["explanation"])
@@ -31,18 +33,45 @@ def outline(result: Result, subtitle: str, named: bool) -> Iterator[doc.Block]:
     yield doc.Table(
         ["Clusters", "Groups"], [[str(c), f"{counts[c]:,}"] for c in sorted(counts)], "rr"
     )
-    rows = [
-        [name if named else str(place), f"{each['n_rows']:,}", *_answer(each)]
+    rows: list[doc.Row] = [
+        [
+            doc.Cell(str(place) if public else name, strong=True),
+            f"{each['n_rows']:,}",
+            *_answer(each),
+            doc.Cell("", lines=[] if public else _names(each)),
+        ]
         for place, (name, each) in enumerate(groups[:_MOST_GROUPS], 1)
     ]
-    header = ["Group", "Rows", "Clusters", "Clarity", "Algorithm", "Agreement", "Notes"]
-    yield doc.Table(header, rows, "lrrllrl")
-    if not named:
+    header = ["Group", "Rows", "Clusters", "Clarity", "Algorithm", "Agreement", "Notes", "Names"]
+    yield doc.Table(header, rows, "lrrllrll").without_empty_columns()
+    if public:
         yield doc.Paragraph("Groups are numbered as result.json orders them.", minor=True)
     if len(groups) > _MOST_GROUPS:
         yield doc.Paragraph(
             f"These are the first {_MOST_GROUPS:,}; result.json has all.", minor=True
         )
+
+
+def profiles(run: GroupedRun) -> Iterator[doc.Block]:
+    """The clusters of the largest groups, as in the report of a run with no groups."""
+    largest = sorted(run.groups, key=lambda name: -run.groups[name].sizes.sum())[:_MOST_PROFILED]
+    for name, group in run.groups.items():
+        if name in largest:
+            count = counted(group.n_clusters, "cluster")
+            yield doc.Title(f"{run.by}: {name}", count)
+            yield from overview(group, public=False)
+            yield from details(group, public=False)
+    if len(largest) < len(run.groups):
+        yield doc.Paragraph(
+            f"These are the {len(largest)} largest groups; result.json has all.", minor=True
+        )
+
+
+def _names(group: Result) -> list[doc.Cell]:
+    named = zip(group.get("cluster_ids", ()), group.get("names", ()), strict=False)
+    cells = [cluster_cell(cluster, name, strong=False) for cluster, name in named]
+    more = len(cells) - _MOST_NAMES
+    return cells if more <= 0 else [*cells[:_MOST_NAMES], doc.Cell(f"and {more} more")]
 
 
 def _answer(group: Result) -> list[str]:

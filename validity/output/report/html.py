@@ -8,28 +8,53 @@ from prefect_kscout.validity.output.report import document as doc
 # Every rule is scoped, since a notebook shows this inside its own page.
 _STYLE = """
 .kscout {max-width:1020px; margin:0 auto; padding:20px 24px; background:#fff; color:#1f2933;
-  font:15px/1.55 system-ui,-apple-system,"Segoe UI",Roboto,sans-serif; overflow-wrap:break-word}
+  font:15px/1.55 system-ui,-apple-system,"Segoe UI",Roboto,sans-serif; overflow-wrap:anywhere}
 .kscout h1 {font-size:34px; line-height:1.2; margin:12px 0 4px}
-.kscout h2 {font-size:20px; margin:40px 0 10px; padding-top:18px; border-top:1px solid #e4e7eb}
+.kscout h2 {font-size:20px; margin:36px 0 10px; padding-top:18px; border-top:1px solid #e4e7eb}
 .kscout p {margin:10px 0; max-width:84ch}
 .kscout .minor {color:#5b6875; font-size:13px}
-.kscout img {display:block; width:100%; margin:12px 0}
+.kscout img {display:block; width:100%; max-width:760px; margin:12px auto}
+.kscout .panels {display:grid; grid-template-columns:repeat(auto-fit,minmax(260px,1fr))}
+.kscout .panels img {margin:0; max-width:510px}
+.kscout .key span {display:inline-block; margin-right:16px}
 .kscout dl {display:flex; flex-wrap:wrap; gap:10px; margin:18px 0}
-.kscout dl div {flex:1 1 120px; padding:10px 14px; background:#f3f6f9; border-radius:8px}
+.kscout dl div {flex:1 1 auto; padding:10px 14px; background:#f3f6f9; border-radius:8px}
 .kscout dt {color:#5b6875; font-size:13px; font-weight:400; float:none; width:auto}
-.kscout dd {margin:0; font-size:19px; font-weight:600; float:none; width:auto}
+.kscout dd {margin:0; font-size:18px; font-weight:600; float:none; width:auto}
 .kscout ul {padding-left:22px}
 .kscout .alert {padding:10px 14px 10px 32px; background:#fff7e3; border-left:4px solid #e8a715}
-.kscout .scroll {overflow-x:auto; margin:14px 0}
-.kscout table {border-collapse:collapse; font-size:14px; font-variant-numeric:tabular-nums}
-.kscout th, .kscout td {padding:6px 12px; border-bottom:1px solid #e4e7eb; vertical-align:top}
-.kscout th {color:#5b6875; font-size:13px; font-weight:600; vertical-align:bottom; max-width:22ch}
-.kscout .l {text-align:left}
+.kscout table {border-collapse:collapse; margin:14px 0; font-size:14px;
+  font-variant-numeric:tabular-nums}
+.kscout th, .kscout td {padding:6px 10px; border-bottom:1px solid #e4e7eb; vertical-align:top}
+.kscout th {color:#5b6875; font-size:13px; font-weight:600; vertical-align:bottom}
+.kscout .l {text-align:left; min-width:9ch}
 .kscout .r {text-align:right}
-.kscout td.r, .kscout td:first-child {white-space:nowrap}
+.kscout .cards .r {overflow-wrap:normal}
+.kscout .grid thead {position:sticky; top:0; background:#fff}
+.kscout .grid .r {min-width:6ch}
+.kscout .gauge {white-space:nowrap}
 .kscout .swatch {display:inline-block; width:11px; height:11px; margin-right:7px; border-radius:3px}
 .kscout .bar {display:inline-block; width:80px; height:9px; margin-left:8px}
 .kscout summary {cursor:pointer; color:#1d5fa8; margin-top:12px}
+@media (max-width:720px) {
+  .kscout {padding:8px 4px}
+  .kscout h1 {font-size:28px}
+  .kscout dl {gap:6px}
+  .kscout dl div {padding:6px 10px}
+  .kscout dd {font-size:15px}
+  .kscout table, .kscout thead, .kscout tbody {display:block}
+  .kscout tr {display:flex; flex-wrap:wrap; border-bottom:1px solid #e4e7eb}
+  .kscout th, .kscout td {border:0; padding:1px 0}
+  .kscout .cards thead, .kscout .cards td:empty, .kscout .grid th:first-child {display:none}
+  .kscout .cards tr {padding:7px 0; column-gap:16px}
+  .kscout .cards td {text-align:left}
+  .kscout .cards td::before {content:attr(data-label) " "; color:#5b6875; font-size:12px}
+  .kscout .cards td.named:first-child::before {content:none}
+  .kscout td.named:first-child, .kscout .grid td:first-child {flex-basis:100%}
+  .kscout .grid td:first-child {padding-top:6px; font-size:13px}
+  .kscout .grid .r {flex:1 1 20px; min-width:0; padding:3px 0; font-size:11px; text-align:center}
+  .kscout .grid .swatch {margin-right:3px}
+}
 """
 
 
@@ -67,34 +92,56 @@ def _block(block: doc.Block) -> str:
         case doc.Bullets(items, alert):
             bullets = "".join(f"<li>{escape(item)}</li>" for item in items)
             return f'<ul class="{"alert" if alert else ""}">{bullets}</ul>'
-        case doc.Picture(_, description):
-            return f'<img alt="{escape(description)}" src="{block.uri}">'
+        case doc.Picture(drawing, description):
+            return _picture(drawing, description)
         case doc.Table():
             return _table(block)
 
 
-def _table(table: doc.Table) -> str:
-    head = "".join(
-        f'<th class="{side}">{escape(name)}</th>'
-        for name, side in zip(table.header, table.align, strict=True)
+def _picture(drawing: doc.Drawing, description: str) -> str:
+    images = "".join(
+        f'<img alt="{escape(description)}" src="{doc.data_uri(png)}">'
+        for png in drawing.panels or [drawing.png]
     )
-    body = "\n".join(f"<tr>{''.join(map(_cell, row, table.align))}</tr>" for row in table.cells())
-    markup = f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n{body}</table></div>'
+    if not drawing.panels:
+        return images
+    key = "".join(f"<span>{_content(each)}</span>" for each in drawing.key)
+    return f'<div class="panels">{images}</div>\n<p class="minor key">{key}</p>'
+
+
+def _table(table: doc.Table) -> str:
+    header = doc.cells(table.header)
+    head = "".join(
+        f'<th class="{side}">{_content(cell)}</th>'
+        for cell, side in zip(header, table.align, strict=True)
+    )
+    labels = ["" if table.is_grid else cell.text for cell in header]
+    body = "\n".join(
+        f"<tr>{''.join(map(_cell, doc.cells(row), table.align, labels))}</tr>" for row in table.rows
+    )
+    markup = (
+        f'<table class="{"grid" if table.is_grid else "cards"}">'
+        f"<thead><tr>{head}</tr></thead>\n<tbody>{body}</tbody></table>"
+    )
     if table.folded:
         return f"<details><summary>{escape(table.folded)}</summary>{markup}</details>"
     return markup
 
 
-def _cell(cell: doc.Cell, side: str) -> str:
-    text, style = escape(cell.text), ""
-    if cell.strong:
-        text = f"<b>{text}</b>"
+def _cell(cell: doc.Cell, side: str, label: str) -> str:
+    classes = side + " named" * bool(cell.swatch) + " gauge" * (cell.bar is not None)
+    attributes = f' data-label="{escape(label)}"' if label else ""
+    if cell.heat:
+        hue = "232,126,52" if cell.heat > 0 else "58,134,204"
+        attributes += f' style="background:rgba({hue},{0.55 * abs(cell.heat):.2f})"'
+    return f'<td class="{classes}"{attributes}>{_content(cell)}</td>'
+
+
+def _content(cell: doc.Cell) -> str:
+    text = f"<b>{escape(cell.text)}</b>" if cell.strong else escape(cell.text)
     if cell.swatch:
         text = f'<i class="swatch" style="background:{cell.swatch}"></i>{text}'
     if cell.bar is not None:
         fill = f"linear-gradient(to right, #7d9cbd {cell.bar:.0%}, #edf1f5 0)"
         text += f'<i class="bar" style="background:{fill}"></i>'
-    if cell.heat:
-        hue = "232,126,52" if cell.heat > 0 else "58,134,204"
-        style = f' style="background:rgba({hue},{0.55 * abs(cell.heat):.2f})"'
-    return f'<td class="{side}"{style}>{text}</td>'
+    return text + "".join(f"<div>{_content(line)}</div>" for line in cell.lines)

@@ -37,13 +37,13 @@ def _block(block: doc.Block) -> str:
             return _block(doc.Table(list(items), [row], "l" * len(row)))
         case doc.Bullets(items, alert):
             return "\n".join(f"{'> ' if alert else ''}- {_text(item)}" for item in items)
-        case doc.Picture(_, description):
-            return f"![{_text(description)}]({block.uri})"
-        case doc.Table(header, _, align, folded):
+        case doc.Picture(drawing, description):
+            return f"![{_text(description)}]({doc.data_uri(drawing.png)})"
+        case doc.Table(header, rows, align, folded):
             lines = [
-                [_text(name) for name in header],
+                [_text(cell.text) for cell in doc.cells(header)],
                 ["--:" if side == "r" else ":--" for side in align],
-                *([_cell(cell) for cell in row] for row in block.cells()),
+                *([_cell(cell) for cell in doc.cells(row)] for row in rows),
             ]
             table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
             return f"### {_text(folded)}\n\n{table}" if folded else table
@@ -51,4 +51,5 @@ def _block(block: doc.Block) -> str:
 
 def _cell(cell: doc.Cell) -> str:
     text = _text(cell.text)
-    return f"**{text}**" if cell.strong and text else text
+    own = f"**{text}**" if cell.strong and text else text
+    return "; ".join(filter(None, [own, *map(_cell, cell.lines)]))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Result = Mapping[str, Any]
 
+_KINDS: dict[bool | None, str] = {True: "Natural clusters", False: "Cuts of one blob"}
 _SIGNS = {"estimate": "\u2248 ", "lower_bound": "\u2265 ", "upper_bound": "\u2264 "}
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.
 _ROUTINE = (
@@ -47,6 +48,7 @@ def warnings(result: Result, routine: bool) -> list[str]:
 def answer(result: Result, subtitle: str) -> Iterator[doc.Block]:
     picks = [pick for name, pick in result["picks"].items() if name != "auto" and pick]
     facts = {
+        "Kind": _KINDS.get(result.get("natural"), ""),
         "Clarity": result["clarity"].capitalize(),
         "Runner-up": counted(result["runner_up"], "cluster") if result["runner_up"] else "None",
         "Indices that agree": f"{picks.count(result['n_clusters'])} of {len(picks)}",
@@ -54,11 +56,10 @@ def answer(result: Result, subtitle: str) -> Iterator[doc.Block]:
         "Decided by": index_title(result["rule"]),
     }
     if result["n_clusters"] == 1:  # no index can answer 1
-        del facts["Indices that agree"]
+        del facts["Kind"], facts["Indices that agree"]
     yield doc.Title(headline(result), subtitle)
     yield doc.Paragraph(result["explanation"])
-    yield doc.Facts(facts)
-    yield from alerts(result)
+    yield doc.Facts({name: value for name, value in facts.items() if value})
 
 
 def alerts(result: Result) -> Iterator[doc.Block]:
@@ -66,7 +67,7 @@ def alerts(result: Result) -> Iterator[doc.Block]:
         yield doc.Bullets(sentences, alert=True)
 
 
-def evidence(result: Result, curves: bytes | None) -> Iterator[doc.Block]:
+def evidence(result: Result, curves: doc.Drawing | None) -> Iterator[doc.Block]:
     if not result["scores"]:
         return
     yield doc.Heading("What each index says")
@@ -146,3 +147,13 @@ def scored_labels(indices: Sequence[Result], subtitle: str) -> tuple[doc.Title, 
     ]
     header = ["Index", "Value", "Status", "What it measures"]
     return doc.Title("Cluster validity scores", subtitle), doc.Table(header, rows, "lrll")
+
+
+def candidate_rows(result: Result) -> list[dict[str, Any]]:
+    """Every index for every candidate, rounded for a table artifact, with the winner marked."""
+    winner = result["algorithm"], result["n_clusters"]
+    return [
+        {"chosen": (row["algorithm"], row["c"]) == winner}
+        | {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in row.items()}
+        for row in result["scores"]
+    ]

@@ -4,19 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from prefect_kscout.validity.output.report.figures import WIDTH, Plot, dress
+from prefect_kscout.validity.output.report.figures import PANEL_HEIGHT, Plot, dress
 from prefect_kscout.validity.output.report.wording import color
 
-_MOST_DATES = 6
+_MOST_DATES = 4
 
 
-def timeline(points: Sequence[Mapping[str, Any]]) -> Figure:
+def timeline(points: Sequence[Mapping[str, Any]]) -> Plot:
     """Return two panels with a step for each run: the count, and the rows stacked by cluster."""
-    figure = Plot(figsize=(WIDTH, 2.7))
-    margins = {"left": 0.055, "right": 0.97, "top": 0.82, "bottom": 0.17}
-    count, sizes = figure.subplots(1, 2, gridspec_kw=margins)
+    figure = Plot(7.6, PANEL_HEIGHT)
+    count, sizes = figure.add_panel(2), figure.add_panel(2)
     runs = np.arange(len(points))
     counts = [len(point["cluster_ids"]) for point in points]
     count.plot(runs, counts, marker="o", ms=3, lw=1.3, color=color(0), drawstyle="steps-mid")
@@ -32,5 +30,5 @@ def timeline(points: Sequence[Mapping[str, Any]]) -> Figure:
     dated = np.unique(np.linspace(0, runs[-1], _MOST_DATES).round().astype(int))
     for axes in (count, sizes):
         axes.locator_params("y", integer=True)
-        axes.set_xticks(dated, [points[i]["created"][:16].replace("T", "\n") for i in dated])
+        axes.set_xticks(dated, [points[i]["created"][5:16].replace("T", "\n") for i in dated])
     return figure

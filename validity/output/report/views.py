@@ -5,43 +5,42 @@ from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.formatting import counted
-from prefect_kscout.validity.output.report import clusters, groups, html, markdown, scores
+from prefect_kscout.validity.output.report import (
+    clusters,
+    groups,
+    html,
+    levels,
+    markdown,
+    profiles,
+    scores,
+)
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.runs.groups import GroupedRun
+from prefect_kscout.validity.output.runs.run import Run
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from prefect_kscout.validity.indices.base import Score
-    from prefect_kscout.validity.output.runs import Run
+    from prefect_kscout.validity.output.report.figures import Plot
     from prefect_kscout.validity.result import Selection
 
 
-def to_html(run: "Run | GroupedRun") -> str:
+def to_html(run: Run | GroupedRun) -> str:
     """The report as one self-contained page."""
-    if isinstance(run, GroupedRun):
-        return html.page(f"kscout: {groups.headline(run.result)}", of_groups(run.result, True))
-    return html.page(f"kscout: {scores.headline(run.result)}", _outline(run))
+    if isinstance(run, Run):
+        return html.page(f"kscout: {scores.headline(run.result)}", _outline(run, public=False))
+    blocks = [*of_groups(run.result, public=False), *groups.profiles(run), *notes(run.result)]
+    return html.page(f"kscout: {groups.headline(run.result)}", blocks)
 
 
-def to_markdown(run: "Run | GroupedRun") -> str:
-    """The same report for a Prefect artifact. It holds aggregates only."""
-    return markdown.render(
-        of_groups(run.result, False) if isinstance(run, GroupedRun) else _outline(run)
-    )
+def to_markdown(run: Run | GroupedRun) -> str:
+    """The report for a Prefect artifact: aggregates only, with no id, category or word."""
+    if isinstance(run, Run):
+        return markdown.render(_outline(run, public=True))
+    return markdown.render([*of_groups(run.result, public=True), *notes(run.result)])
 
 
-def of_groups(result: Mapping[str, Any], named: bool) -> Iterator[doc.Block]:
-    yield from groups.outline(result, subtitle(result), named)
-    yield from notes(result)
-
-
-def score_rows(run: "Run") -> list[dict[str, Any]]:
-    """Every index for every candidate, as strict JSON values for a table artifact."""
-    chosen = run.result["algorithm"], run.n_clusters
-    return [
-        {**row, "chosen": (row["algorithm"], row["c"]) == chosen} for row in run.result["scores"]
-    ]
+def of_groups(result: Mapping[str, Any], public: bool) -> Iterator[doc.Block]:
+    return groups.outline(result, subtitle(result), public)
 
 
 def scores_markdown(values: Mapping[str, "Score"], context: Mapping[str, Any] | None = None) -> str:
@@ -51,7 +50,7 @@ def scores_markdown(values: Mapping[str, "Score"], context: Mapping[str, Any] | 
     return markdown.render([*table, *scores.alerts(context), *notes(context)])
 
 
-def plot_curves(selection: "Selection") -> "Figure":
+def plot_curves(selection: "Selection") -> "Plot":
     """Every index against c, with its pick."""
     from prefect_kscout.validity.output.report.figures import curves
 
@@ -60,22 +59,24 @@ def plot_curves(selection: "Selection") -> "Figure":
 
 def selection_html(selection: "Selection") -> str:
     """The answer and the curves, for a notebook."""
-    from prefect_kscout.validity.output.report.figures import png
-
     result = selection.to_dict()
-    evidence = scores.evidence(result, png(plot_curves(selection)))
-    return html.fragment([*scores.answer(result, subtitle(result)), *evidence, *notes(result)])
+    evidence = scores.evidence(result, plot_curves(selection).drawing())
+    answer = [*scores.answer(result, subtitle(result)), *scores.alerts(result)]
+    return html.fragment([*answer, *evidence, *notes(result)])
 
 
-def _outline(run: "Run") -> Iterator[doc.Block]:
+def _outline(run: Run, public: bool) -> Iterator[doc.Block]:
     # Drawn first, so that a failure is among the warnings below.
     curves = _drawn(run, "curves", run.result) if run.result["scores"] else None
     picture = _drawn(run, "picture", run.density) if run.density else None
     points = run.result.get("timeline", ())
     timeline = _drawn(run, "timeline", points) if len(points) > 1 else None
     yield from scores.answer(run.result, subtitle(run.result))
+    yield from scores.alerts(run.result)
+    yield from profiles.overview(run, public)
     yield from clusters.picture(run, picture)
-    yield from clusters.profiles(run)
+    yield from profiles.details(run, public)
+    yield from levels.splits(run, public)
     yield from clusters.comparison(run)
     if timeline:
         yield doc.Heading("Over time")
@@ -96,15 +97,15 @@ def _outline(run: "Run") -> Iterator[doc.Block]:
     yield doc.Paragraph(f"kscout run {run.id}", minor=True)
 
 
-def _drawn(run: "Run", name: str, data: Any) -> bytes | None:
-    """A figure's PNG, drawn once for each run; None, and a warning, if that fails."""
+def _drawn(run: Run, name: str, data: Any) -> doc.Drawing | None:
+    """A figure, drawn once for each run; None, and a warning, if that fails."""
     if name not in run.figures:
         try:
             from prefect_kscout.validity.output.report import figures
             from prefect_kscout.validity.output.report.timeline import timeline
 
             draw: Any = {"curves": figures.curves, "picture": figures.picture, "timeline": timeline}
-            run.figures[name] = figures.png(draw[name](data))
+            run.figures[name] = draw[name](data).drawing()
         except Exception as error:  # the rest of the report is still worth having
             run.figures[name] = None
             run.warn("plot_failed", f"The report's {name} could not be drawn", error)

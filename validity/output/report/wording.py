@@ -2,6 +2,8 @@
 
 import colorsys
 
+from prefect_kscout.validity.output.report.document import Cell
+
 # Each index's title, and what it measures.
 _INDICES = {
     "auto": ("Default rule", "how well clusters hold their neighbours, against finer splits"),
@@ -38,3 +40,9 @@ def color(cluster: int) -> str:
         return f"#{_PALETTE[cluster]}"
     rgb = colorsys.hls_to_rgb(cluster * 0.381966 % 1, 0.5 + 0.08 * (cluster % 3), 0.52)
     return f"#{bytes(round(255 * channel) for channel in rgb).hex()}"
+
+
+def cluster_cell(cluster: int, name: str = "", strong: bool = True) -> Cell:
+    """A cluster's colour and id, and its name if that says more."""
+    text = f"{cluster} \u00b7 {name}" if name and name != f"cluster {cluster}" else str(cluster)
+    return Cell(text, strong=strong, swatch=color(cluster))

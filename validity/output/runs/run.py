@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -33,10 +33,21 @@ from prefect_kscout.validity.output.runs.summaries import (
 from prefect_kscout.validity.output.runs.traits import Trait
 from prefect_kscout.validity.result import Selection, strict_json
 
+if TYPE_CHECKING:
+    from prefect_kscout.validity.output.report.document import Drawing
+
 # The mean of fewer rows comes close to showing them, so it is kept from the Prefect server.
 FEWEST_ROWS = 5
 _TIMELINE = 90  # runs
 _OUTLIER_HINT = " In the labels, the column `outlier` marks the rows far from their cluster."
+
+
+class Split(TypedDict):
+    """How the clusters of one level divide among those of the next."""
+
+    coarse: int
+    fine: int
+    rows: list[list[int]]  # (coarse, fine)
 
 
 class Record:
@@ -82,7 +93,7 @@ class Run(Record):
     preprocessing: Preprocessing | None
     spread: Spread | None = None  # known if the training rows were at hand
     density: Density | None = None  # not saved, except as the report's picture
-    figures: dict[str, bytes | None] = field(default_factory=dict)  # PNGs already drawn
+    figures: dict[str, "Drawing | None"] = field(default_factory=dict)  # those already drawn
 
     @property
     def cluster_ids(self) -> list[int]:
@@ -121,6 +132,15 @@ class Run(Record):
         return self.saved_names or name_clusters(
             self.summaries, self.cluster_ids, {}, not self.has_vectors
         )
+
+    @property
+    def typical_rows(self) -> list[list[dict[str, Any]]]:
+        """For each cluster, the identifiers of the rows nearest its centre, if they were sought."""
+        return list(self.result.get("typical_rows", ()))
+
+    @property
+    def splits(self) -> list[Split]:
+        return list(self.result.get("splits", ()))
 
     @property
     def described(self) -> list[Summary]:
@@ -268,8 +288,17 @@ def _renumbered(run: Run, ids: Array) -> Run:
     order = np.argsort(ids)
     listed = {key: [run.result[key][i] for i in order] for key in ("sizes", "centers")}
     profile = run.profile.of_clusters(order).to_dict()
+    listed["splits"] = [_reordered(split, order) for split in run.splits]
     result = {**run.result, **listed, "profile": profile, "cluster_ids": ids[order].tolist()}
     return replace(run, result=strict_json(result), model=run.model.renumbered(ids))
+
+
+def _reordered(split: Split, order: Array) -> Split:
+    """The split, with the clusters of the chosen level in this order."""
+    rows = np.array(split["rows"])
+    rows = rows[order] if split["coarse"] == len(order) else rows
+    rows = rows[:, order] if split["fine"] == len(order) else rows
+    return {**split, "rows": rows.tolist()}
 
 
 def _with_density(run: Run, sample: LabelledSample, ids: Array) -> Run:

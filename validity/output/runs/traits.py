@@ -37,7 +37,7 @@ class Trait(NamedTuple):
             return "/".join(values)
         if self.kind == "category":
             return f"{column}: {values[0]}"
-        return f"{self.kind} {column} ~{number(self.mean, 2, self.unit)}"
+        return f"{self.kind} {column} ~{number(self.mean, 2, 5 * self.unit)}"
 
     def public_phrase(self) -> str:
         """The phrase from the column's name alone, for the Prefect server."""

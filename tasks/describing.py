@@ -1,0 +1,29 @@
+"""Complete a run from its table's other columns: described columns, typical rows and names."""
+
+import time
+
+from prefect_kscout.tasks.job import Job
+from prefect_kscout.tasks.past import Past
+from prefect_kscout.tasks.reading import Table
+from prefect_kscout.validity.output.runs import GroupedRun, Run
+from prefect_kscout.validity.output.runs.describing import describe_rows
+from prefect_kscout.validity.output.runs.run import name_run
+
+
+def add_descriptions(job: Job, table: Table, past: Past, run: Run | GroupedRun) -> None:
+    """Read the table once more, if the job has described columns or a folder for typical rows."""
+    if not (job.table.describe or job.out):
+        return
+    began = time.perf_counter()
+    if isinstance(run, Run):
+        runs, pasts = {0: run}, {0: past}
+    else:
+        names = {i: name for i, name in enumerate(table.label_names) if name in run.groups}
+        runs = {i: run.groups[name] for i, name in names.items()}
+        pasts = {i: past.of_group(name) for i, name in names.items()}
+    describe_rows(runs, table.clustered_parts(), table.lengths)
+    if job.table.describe:
+        for i, each in runs.items():
+            name_run(each, pasts[i].single)
+    timings = run.result["timings"]
+    timings["describe"] = timings.get("describe", 0.0) + time.perf_counter() - began

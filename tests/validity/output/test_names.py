@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support.outputs import blobs, run_of
+
+from prefect_kscout.validity import load_run, select
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.runs import save_run
+from prefect_kscout.validity.output.runs.profile import Moments
+
+
+def shoppers(seed=0, income=(20e3, 80e3, 80e3), age=(25, 25, 65)):
+    rng = np.random.default_rng(seed)
+    means = np.repeat(np.c_[income, age, np.zeros(3)], [90, 70, 50], axis=0)
+    return pd.DataFrame(rng.normal(means, [2e3, 2, 1]), columns=["income", "age", "noise"])
+
+
+def run_on(frame, c=3, previous=None):
+    scaled = Preprocessing(dict.fromkeys(frame, 1), spread=np.array([2e3, 2, 1]))
+    return run_of(frame, c, scaled, previous)
+
+
+def test_a_name_states_the_means_that_set_a_cluster_apart():
+    run = run_on(shoppers())
+    assert [set(name.split(", ")) for name in run.names] == [
+        {"low income ~20,000", "low age ~25"},
+        {"high income ~80,000", "low age ~25"},
+        {"high income ~80,000", "high age ~65"},
+    ]
+    assert set(run.public_names[2].split(", ")) == {"high income", "high age"}
+
+
+def test_a_name_is_kept_while_it_is_true(tmp_path):
+    save_run(first := run_on(shoppers()), None, tmp_path)
+    later = shoppers(1, income=(22e3, 83e3, 83e3), age=(25, 25, 67))[::-1]
+    assert run_on(later).names != first.names
+    assert run_on(later, previous=load_run(tmp_path)).names == first.names
+
+    older = run_on(shoppers(2, age=(25, 25, 95)), previous=first)
+    assert older.names[:2] == first.names[:2]
+    assert "high age ~95" in older.names[2]
+
+
+def test_a_skewed_column_names_its_low_cluster():
+    rng = np.random.default_rng(0)
+    spend = np.exp(rng.normal(np.repeat([3, 6, 12], [200, 200, 10]), 0.1))
+    logs = Preprocessing({"spend": 1}, pivot=np.zeros(1), knee=np.ones(1))
+    run = run_of(pd.DataFrame({"spend": spend}), 3, logs)
+    assert "low spend ~20" in run.names[run.profile.means.argmin()]
+
+
+@pytest.mark.parametrize("inputs", [{"embedding": 6}, {f"dim_{i}": 1 for i in range(48)}])
+def test_the_coordinates_of_a_vector_name_nothing(inputs):
+    plain = Preprocessing(inputs)
+    X = np.repeat(np.eye(3, len(plain.columns)), 20, axis=0)
+    run = run_of(pd.DataFrame(X, columns=plain.columns), 3, plain, rule="auto")
+    assert run.names == run.public_names == ["cluster 0", "cluster 1", "cluster 2"]
+
+
+def test_many_clusters_in_one_long_column_have_short_distinct_names():
+    frame = pd.DataFrame({"a very long name\n" * 9: np.repeat(np.arange(30.0), 6)})
+    run = run_of(frame, 30, rule="auto")
+    for names in (run.names, run.public_names):
+        assert len(set(names)) == 30
+        assert all(len(name) < 60 and name.isprintable() for name in names)
+
+
+def test_a_saved_selection_is_named_from_its_centres(tmp_path):
+    select(blobs((0, 1)), clusters=[2], indices=[]).save(tmp_path)
+    names = sorted(name.partition(" ~")[0] for name in load_run(tmp_path).result["names"])
+    assert names == ["high a", "low a"]
+
+
+def test_means_skip_missing_cells():
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(1e6, 1, (90, 3)), np.arange(90) % 3
+    X[rng.random(X.shape) < 0.3] = X[labels == 1, 2] = np.nan
+    a, b = (
+        Moments.of(X[rows], labels[rows], np.ones(45), 3) for rows in np.split(np.arange(90), 2)
+    )
+    profile = a.merged(b).profile()
+    np.testing.assert_allclose(profile.means, pd.DataFrame(X).groupby(labels).mean(), rtol=1e-14)
+    np.testing.assert_allclose(profile.overall, np.nanmean(X, axis=0), rtol=1e-14)
+    np.testing.assert_allclose(profile.spread, np.nanstd(X, axis=0), rtol=1e-8)
