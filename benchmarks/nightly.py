@@ -92,10 +92,14 @@ def groups(count: int, seed: int = 0) -> dict:
     began = time.perf_counter()
     looped = [select(X).n_clusters for X in sets]
     between = time.perf_counter()
-    found = select_table(frame, by="group", scale="none").result["groups"]  # as select scales none
+    with tempfile.TemporaryDirectory() as cache:  # empty, so that nothing is resumed
+        # Unscaled, as in `select`.
+        found = select_table(frame, by="group", scale="none", cache=cache).result["groups"]
+    loop, by = between - began, time.perf_counter() - between
     return {
-        "loop": f"{between - began:.1f} s",
-        "by": f"{time.perf_counter() - between:.1f} s",
+        "loop": f"{loop:.1f} s",
+        "by": f"{by:.1f} s",
+        "ratio": f"{by / loop:.2f}",
         "same counts": sum(found[str(i)]["n_clusters"] == c for i, c in enumerate(looped)),
     }
 

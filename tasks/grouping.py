@@ -1,87 +1,120 @@
-"""One selection for each group of a table: one pass deals the rows out to tasks of whole groups."""
+"""The step of a run with `--by`. One pass deals the rows out to tasks of whole groups."""
 
 import math
-import multiprocessing
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
+from dataclasses import asdict
+from itertools import count
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import delayed
 from dask.system import CPU_COUNT
 
-from prefect_kscout.tasks.inline import inline_graphs
-from prefect_kscout.tasks.past import Past
-from prefect_kscout.tasks.reading import Table, TableOptions
-from prefect_kscout.tasks.reading.loading import view_rows
-from prefect_kscout.validity import selection
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.tasks import group_selection
+from prefect_kscout.tasks.group_selection import GroupedRows, Request, select_each
+from prefect_kscout.tasks.past import Past, hold_broken_groups, hold_if_broken
+from prefect_kscout.tasks.processes import Processes, local_processes
+from prefect_kscout.tasks.resume import StageStore, stage_key
+from prefect_kscout.tasks.steps import Data
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.execution import active_client
 from prefect_kscout.validity.core.inputs import constant
-from prefect_kscout.validity.core.intake import as_dataset
-from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.output.runs import Run, build_run
-from prefect_kscout.validity.scaling import fit_preprocessing
+from prefect_kscout.validity.core.progress import report
+from prefect_kscout.validity.output.runs import GroupedRun
+from prefect_kscout.validity.output.runs.groups import Outcome, Skipped, build_grouped_run
 
 _LEAST_TASKS, _TASKS_PER_CORE, _TASK_BYTES = 64, 4, 2**26
 _GROUPS_PER_PROCESS = 16  # with fewer, starting the process takes longer than the work
-_IDLE_SECONDS = 30  # after which a process ends, also if this one was killed
-
-Outcome = Run | dict[str, Any]
-Share = tuple[Array, Array, Array | None]  # rows, their groups' numbers, and their weights
+_STAGE = "clustering the groups"
 
 
-class _Request(NamedTuple):
-    plain: Preprocessing
-    options: TableOptions
-    settings: Settings
+class _Shared(NamedTuple):
+    """What every task needs. A cluster's workers get neither `processes` nor `on_done`."""
+
+    request: Request
+    store: StageStore | None
+    processes: Processes | None
+    on_done: Callable[[], None] | None
 
 
-def select_groups(
-    table: Table, options: TableOptions, settings: Settings, pasts: Mapping[str, Past]
-) -> dict[str, Outcome]:
-    """Return each group's run, or its `n_rows` and the `error` that kept it from having one."""
-    names, client = table.label_names, active_client()
+def select_groups(data: Data) -> GroupedRun:
+    """Choose, describe and compare the clusters of each group."""
+    report(_STAGE)
+    job, past, began = data.job, data.plan.past, time.perf_counter()
+    with data.computing():
+        outcomes = _outcomes(data)
+    skipped = [each for each in outcomes.values() if isinstance(each, Skipped)]
+    if len(skipped) == len(outcomes):
+        error = max(skipped).error
+        raise InputError(f"No group of {job.table.by!r} can be clustered. The largest: {error}")
+    context = data.context()
+    context["scaling"] = job.table.scale
+    context["timings"]["groups"] = time.perf_counter() - began
+
+    def joined(outcomes: Mapping[str, Outcome]) -> GroupedRun:
+        plain = data.table.preprocessing
+        return build_grouped_run(outcomes, plain, context, past.grouped, past.group_next_ids)
+
+    hold_if_broken(job, past, run := joined(outcomes))
+    if run.held or not (kept := hold_broken_groups(past, run)):
+        return run
+    return joined(outcomes | kept)
+
+
+def _outcomes(data: Data) -> dict[str, Outcome]:
+    job, table, past, client = data.job, data.table, data.plan.past, data.client
+    names = table.label_names
     cores = sum(client.nthreads().values()) if client else CPU_COUNT
     by_size = math.ceil(table.n_rows * table.reader.width * table.dtype.itemsize / _TASK_BYTES)
     n_tasks = min(len(names), max(_LEAST_TASKS, _TASKS_PER_CORE * cores, by_size))
     dealt = [delayed(_deal)(part, n_tasks) for part in table.grouped_parts()]
-    request = constant(_Request(table.preprocessing, options, settings))
-    with _processes(0 if client else min(cores, len(names) // _GROUPS_PER_PROCESS)) as pool:
+    request = Request(table.preprocessing, job.table, job.settings)
+    store = job.stages and StageStore(*job.stages)
+    if client and store and store.place.is_local:  # the workers may be on other machines
+        store = None
+    key = _key(data, n_tasks)
+    with local_processes(0 if client else min(cores, len(names) // _GROUPS_PER_PROCESS)) as pool:
+        shared = constant(_Shared(request, store, pool, None if client else _counter(n_tasks)))
         tasks = [
-            delayed(_select_somewhere)(
-                constant(pool),
-                request,
-                constant({i: pasts[names[i]] for i in range(task, len(names), n_tasks)}),
-                *(delayed(getitem)(shares, task) for shares in dealt),
+            delayed(_select_or_resume)(
+                shared,
+                f"{stage_key(key, task)}.score",
+                constant({i: past.of_group(names[i]) for i in range(task, len(names), n_tasks)}),
+                *(delayed(getitem)(pieces, task) for pieces in dealt),
             )
             for task in range(n_tasks)
         ]
-        outcomes = {i: each for found in dask.compute(*tasks) for i, each in found.items()}
-    return {name: outcomes[i] for i, name in enumerate(names)}
+        results = dask.compute(*tasks)
+    if any(was_kept for _, was_kept in results) and "groups" not in data.resumed:
+        data.resumed.append("groups")
+    by_number = {i: outcome for outcomes, _ in results for i, outcome in outcomes.items()}
+    return {name: by_number[i] for i, name in enumerate(names)}
 
 
-@contextmanager
-def _processes(count: int) -> Iterator[Executor | None]:
-    """Small selections hold the GIL, so threads would not share them out."""
-    if count < 2 or multiprocessing.current_process().daemon:
-        yield None
-        return
-    from loky import ProcessPoolExecutor  # unlike Python's own, it does not rerun the main script
-
-    pool = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
+def _key(data: Data, n_tasks: int) -> str:
+    """The digest of everything that decides the outcomes and the task that finds each."""
+    past = data.plan.past
+    return stage_key(
+        data.plan.table.source.fingerprint,
+        data.table.preprocessing.to_dict(),
+        asdict(data.job.table),
+        asdict(data.job.settings),
+        [past.good and past.good.id, past.competes, past.group_next_ids],
+        n_tasks,
+    )
 
 
-def _deal(part: Share, n_tasks: int) -> list[Share]:
+def _counter(n_tasks: int) -> Callable[[], None]:
+    """A function by which any thread reports that one more task is done."""
+    context, done = copy_context(), count(1)
+    return lambda: context.copy().run(report, _STAGE, next(done) / n_tasks)
+
+
+def _deal(part: GroupedRows, n_tasks: int) -> list[GroupedRows]:
+    """Each task's rows of one part of the table: group g goes to task g mod n_tasks."""
     X, groups, weights = part
     order = np.argsort(groups % n_tasks, kind="stable")
     starts = np.searchsorted(groups[order] % n_tasks, np.arange(1, n_tasks))
@@ -91,50 +124,20 @@ def _deal(part: Share, n_tasks: int) -> list[Share]:
     ]
 
 
-def _select_somewhere(pool: Executor | None, *args: Any) -> dict[int, Outcome]:
-    return pool.submit(_select_each, *args).result() if pool else _select_each(*args)
-
-
-def _select_each(
-    request: _Request, pasts: Mapping[int, Past], *shares: Share
-) -> dict[int, Outcome]:
-    X, groups = (np.concatenate(each) for each in list(zip(*shares, strict=True))[:2])
-    masses: Sequence[Array] = [weights for _, _, weights in shares if weights is not None]
-    weights = np.concatenate(masses) if masses else None
-    outcomes: dict[int, Outcome] = {}
-    with inline_graphs():
-        for group, past in pasts.items():
-            rows = np.flatnonzero(groups == group)
-            try:
-                outcomes[group] = _select(
-                    request, past, X[rows], None if weights is None else weights[rows]
-                )
-            except InputError as error:
-                outcomes[group] = {"n_rows": len(rows), "error": str(error)}
-    return outcomes
-
-
-def _select(request: _Request, past: Past, X: Array, weights: Array | None) -> Run:
-    plain, options, settings = request
-    selection.check_request(len(X), options.pca or X.shape[1], settings)
-    rows = view_rows(plain.inputs, options, len(X))
-    view = fit_preprocessing(
-        plain,
-        X[rows] if len(rows) else None,
-        None if weights is None else weights[rows],
-        *(options.scale, options.pca, options.metric, options.seed, past.view),
-    )
-    data = as_dataset(view.transform(X), weights, settings.metric)
-    chosen = selection.score(data, selection.fit(data, settings, past.model_for(view)), settings)
-    run = build_run(
-        chosen,
-        X,
-        weights=weights,
-        preprocessing=view,
-        context={"scaling_note": view.note, "warnings": view.warnings},
-        previous=past.single,
-        next_id=past.next_id,
-        pictured=False,
-    )
-    del run.result["timeline"]
-    return run
+def _select_or_resume(
+    shared: _Shared, entry: str, pasts: Mapping[int, Past], *pieces: GroupedRows
+) -> tuple[dict[int, Outcome], bool]:
+    """The outcomes of one task's groups, and whether an earlier run had found them."""
+    request, store, processes, on_done = shared
+    if kept := store and store.get(entry):
+        outcomes = group_selection.from_bytes(kept)
+    else:
+        if processes:  # small selections hold the GIL, so threads would not share them out
+            outcomes = processes.call(select_each, request, pasts, *pieces)
+        else:
+            outcomes = select_each(request, pasts, *pieces)
+        if store:
+            store.put(entry, group_selection.to_bytes(outcomes))
+    if on_done:
+        on_done()
+    return outcomes, bool(kept)

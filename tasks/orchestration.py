@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.runtime import deployment
 
-from prefect_kscout.tasks import steps
+from prefect_kscout.tasks import grouping, steps
 from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.failures import RETRY_DELAYS, safe_failures
@@ -74,5 +74,5 @@ read_table = as_task(steps.read_table)
 fit_candidates = as_task(steps.fit_candidates)
 score_candidates = as_task(steps.score_candidates)
 describe_clusters = as_task(steps.describe_clusters)
-select_groups = as_task(steps.select_groups)
+select_groups = as_task(grouping.select_groups)
 write_run = as_task(steps.write_run)

@@ -2,23 +2,29 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.reading.choice import FEW_VALUED, REASONS, UNUSABLE
 from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.output.runs import GroupedRun, Run, history
 from prefect_kscout.validity.output.runs.folder import open_previous
-from prefect_kscout.validity.output.runs.gate import reasons_to_hold
+from prefect_kscout.validity.output.runs.gate import reasons_to_hold, too_few_rows
+from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.runs.store import Place
 from prefect_kscout.validity.result import strict_json
 
 # A run with another value of one of these asks another question, so the old answer has no claim.
 _QUESTION = (
     "clusters",
+    "min_share",
     "algorithm",
     "rule",
     "sigma",
@@ -57,8 +63,12 @@ class Past:
         return self.good if isinstance(self.good, GroupedRun) else None
 
     def of_group(self, name: str) -> "Past":
-        previous = self.grouped.groups.get(name) if self.grouped else None
-        return Past(previous, self.group_next_ids.get(name), self.competes)
+        previous = self.grouped and self.grouped.groups.get(self.grouped.group_names.find(name))
+        return Past(previous, self.group_next_ids.get(self._ever_seen.find(name)), self.competes)
+
+    @cached_property
+    def _ever_seen(self) -> GroupNames:
+        return GroupNames(self.group_next_ids)
 
     @property
     def good(self) -> Run | GroupedRun | None:
@@ -95,13 +105,17 @@ class Past:
 
 
 def read_past(job: Job) -> Past:
+    """Return the past of the job, from the runs that its history keeps."""
     if not job.history:
         return Past()
     folder = Place.at(*job.history)
     own = [run for run in history.kept_runs(folder) if job.name.owns(run.result)]
-    last = history.last_good(own)
-    if not (last and (good := open_previous(last.place))):
-        return Past(open_previous(folder))
+    # A damaged run must not open the gate, so the next best stands in for it.
+    places = [folder for run in own if run.status == history.CURRENT]
+    places += [run.place for run in history.good_runs(own) if run.place != folder]
+    opened = filter(None, map(open_previous, places))
+    if not (good := next((run for run in opened if job.name.owns(run.result)), None)):
+        return Past(None if places else open_previous(folder))
     # Held and rolled-back runs count, since their labels may have been read.
     next_id, group_next_ids = 0, dict[str, int]()
     for result in (run.result for run in own):
@@ -109,9 +123,14 @@ def read_past(job: Job) -> Past:
         next_id = max(next_id, result.get("next_cluster_id", highest + 1))
         for name, unused in result.get("next_cluster_ids", {}).items():
             group_next_ids[name] = max(unused, group_next_ids.get(name, 0))
-    asked, before = strict_json(asdict(job.settings) | asdict(job.table)), good.result["settings"]
-    is_same_question = all(asked[name] == before.get(name) for name in _QUESTION)
-    return Past(good, next_id, is_same_question and not job.force, group_next_ids)
+    competes = _is_same_question(job, good.result["settings"]) and not job.force
+    return Past(good, next_id, competes, group_next_ids)
+
+
+def _is_same_question(job: Job, saved: Mapping[str, Any]) -> bool:
+    asked = strict_json(asdict(job.settings) | asdict(job.table))
+    before = {**asdict(Settings()), **saved}  # an option that did not exist was at its default
+    return all(asked[name] == before.get(name) for name in _QUESTION)
 
 
 def hold_if_broken(job: Job, past: Past, run: Run | GroupedRun) -> None:
@@ -120,10 +139,29 @@ def hold_if_broken(job: Job, past: Past, run: Run | GroupedRun) -> None:
         return
     if reasons := reasons_to_hold(past.good, run, UNUSABLE):
         command = shlex.join(["kscout", "use", str(Place.at(*job.history)), run.id])
-        run.result["held"] = reasons
-        run.result["warnings"].insert(
-            0,
-            f"held: This run was saved but did not replace run {past.good.id}, since "
+        text = (
+            f"This run was saved but did not replace run {past.good.id}, since "
             f"{'; '.join(reasons)}. If the input is right, run again with --force, or accept "
-            f"this run with: {command}",
+            f"this run with: {command}"
         )
+        run.result["held"] = reasons
+        run.result["warnings"].insert(0, Notice(history.HELD, text))
+
+
+def hold_broken_groups(past: Past, run: GroupedRun) -> dict[str, Run]:
+    """Return the last good run of each group whose input looks broken, marked as held."""
+    if not (past.competes and past.grouped and past.grouped.columns == run.columns):
+        return {}
+    held = {}
+    for name, result in run.result["groups"].items():
+        if not (good := past.of_group(name).single):
+            continue
+        new = run.groups.get(name)
+        reasons = reasons_to_hold(good, new, ()) if new else too_few_rows(good, result["n_rows"])
+        if reasons:
+            text = f"This is the group's result of an earlier run, since {'; '.join(reasons)}."
+            earlier = history.accepted(good.result)
+            warnings = [Notice(history.HELD, text), *earlier["warnings"]]
+            marks = {"held": reasons, "warnings": warnings, "comparison": None, "previous": "kept"}
+            held[name] = replace(good, result=earlier | marks)
+    return held

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, Protocol, TypeVar
 
-from prefect_kscout.tasks import steps
+from prefect_kscout.tasks import grouping, steps
 from prefect_kscout.tasks.cluster import connect
 from prefect_kscout.tasks.failures import RETRY_DELAYS
 from prefect_kscout.tasks.job import InMemory, Job, build_job
@@ -65,7 +65,7 @@ def select(job: Job, call: Call = directly) -> tuple[Run | GroupedRun, dict[str,
     with _read(job, call) as data:
         run: Run | GroupedRun
         if job.table.by:
-            run = call(steps.select_groups)(data)
+            run = call(grouping.select_groups)(data)
         else:
             fitted = call(steps.fit_candidates)(data)
             chosen = call(steps.score_candidates)(data, fitted)

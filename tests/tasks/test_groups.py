@@ -7,7 +7,7 @@ from support.outputs import blobs
 
 from prefect_kscout.tasks import grouping, pipelines, select_table
 from prefect_kscout.tasks.job import build_job
-from prefect_kscout.validity import InputError, load_run
+from prefect_kscout.validity import InputError, load_run, selection
 from prefect_kscout.validity.output import report
 
 QUICK = {"clusters": "2:5", "algorithm": "kmeans", "indices": "nni"}
@@ -85,11 +85,56 @@ def test_groups_have_a_past_and_a_gate(tmp_path):
         night(shops().assign(region=lambda frame: frame.index // 2))
 
 
+def test_a_group_whose_input_breaks_keeps_its_model_and_the_rest_go_on(tmp_path):
+    def night(west, seed, **options):
+        frame = shops(seed, west=west, east=blobs())
+        return select_table(frame, by="region", out=tmp_path, **QUICK, **options), frame
+
+    good = night(blobs(), 0)[0].groups["west"]
+    for seed, broken in enumerate([blobs()[::60], blobs()[::90], blobs().assign(b=0.0)], 1):
+        run, frame = night(broken, seed)
+        west = load_run(tmp_path).groups["west"]
+        assert (run.held, west.result["centers"]) == ([], good.result["centers"])
+        assert [each.partition(":")[0] for each in west.warnings].count("held") == 1
+        assert any(each.startswith("groups_held: The input of 1 of 5") for each in run.warnings)
+        assert (run.comparison["changed"], run.groups[SOUTH].held) == (False, [])
+        labels = pd.read_parquet(tmp_path / "labels").cluster[frame.region == "west"]
+        assert labels.tolist() == good.predict(frame[frame.region == "west"]).tolist()
+    assert not night(blobs(seed=4), 4)[0].groups["west"].held
+    assert night(blobs(each=9), 5, force=True)[0].groups["west"].result["n_rows"] == 27
+
+
+@pytest.mark.parametrize("values", [[1.0, 2.0], [True, False], pd.date_range("2024", periods=2)])
+def test_a_group_is_the_same_in_another_file_format(values, tmp_path):
+    frame = pd.concat([blobs(seed=i).assign(key=value) for i, value in enumerate(values)])
+    frame.to_csv(text := tmp_path / "a.csv", index=False)
+    options = {"by": "key", "job": "keys", "out": tmp_path / "out"} | QUICK
+    run = select_table(frame, **options)
+    result = pipelines.predict(build_job(text, run=options["out"], out=tmp_path / "a.parquet"))
+    assert result["warnings"] == []
+    assert pd.read_parquet(result["labels"]).cluster.tolist() == run.predict(frame).tolist()
+    change = select_table(text, **options).comparison
+    assert (change["changed"], change["agreement"]) == (False, 1)
+
+
+def test_a_rerun_fits_only_the_groups_that_were_not_finished(saved, stages, monkeypatch):
+    source, fitted, fit = saved[1] / "shops.csv", [], selection.fit
+    assert select_table(source, by="region", **QUICK).result["resumed"] == []
+    max(stages.iterdir(), key=lambda entry: entry.stat().st_size).unlink()
+    monkeypatch.setattr(selection, "fit", lambda *args: fitted.append(1) or fit(*args))
+    again = select_table(source, by="region", **QUICK)
+    assert (again.result["resumed"], len(fitted)) == (["groups"], 1)
+    assert answers(again) == answers(saved[0])
+    assert again.predict(shops()).tolist() == saved[0].predict(shops()).tolist()
+
+
 def test_workers_give_the_same_answers(saved, process_client):
-    assert answers(select_table(saved[1] / "shops.csv", by="region", **QUICK)) == answers(saved[0])
+    run = select_table(saved[1] / "shops.csv", by="region", resume=False, **QUICK)
+    assert answers(run) == answers(saved[0])
 
 
 def test_local_processes_give_the_same_answers(saved, monkeypatch):
     monkeypatch.setattr(grouping, "_GROUPS_PER_PROCESS", 1)
     monkeypatch.setattr(grouping, "CPU_COUNT", 2)
-    assert answers(select_table(saved[1] / "shops.csv", by="region", **QUICK)) == answers(saved[0])
+    run = select_table(saved[1] / "shops.csv", by="region", resume=False, **QUICK)
+    assert answers(run) == answers(saved[0])

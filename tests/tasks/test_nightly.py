@@ -53,6 +53,7 @@ def codes(result):
         (lambda frame: frame.assign(b=0.0, c=0.0), "constant: b, c"),
         (lambda frame: frame * 0, "constant: a, b, c"),
         (lambda frame: frame.assign(c=frame.c[::5]), "mostly missing: c"),
+        (lambda frame: frame.assign(c=frame.c.where(frame.index % 20 == 0, 0)), "constant: c"),
     ],
 )
 def test_broken_input_is_held_and_the_good_model_stays(night, tmp_path, broken, reason, options):
@@ -76,7 +77,8 @@ def test_a_held_run_exits_3_and_names_the_command_that_accepts_it(night, tmp_pat
     assert (held["status"], current["status"], current["run_id"]) == ("held", "current", good.id)
 
     assert main(shlex.split(message.partition("with: kscout ")[2])) == 0
-    assert load_run(out).id == held["run_id"]
+    assert (load_run(out).id, load_run(out).held) == (held["run_id"], [])
+    assert "held" not in codes(load_run(out).result)
     assert main(["use", out, good.id]) == 0
     assert main(["use", out, "../out"]) == main(["history", str(tmp_path)]) == 2
     assert main([*command, "--force", "--keep", "2"]) == 0
@@ -84,6 +86,31 @@ def test_a_held_run_exits_3_and_names_the_command_that_accepts_it(night, tmp_pat
     assert main(["history", out]) == 0
     assert f"{load_run(out).id} data-parquet" in " ".join(capsys.readouterr().out.split())
     assert [run["status"] for run in list_runs(out)] == ["current", "earlier"]
+
+
+def test_a_damaged_run_does_not_open_the_gate(night, tmp_path):
+    first, second, out = night(blobs()), night(blobs(seed=1)), tmp_path / "out"
+    (out / "_kscout-history" / second.id / "model.npz").unlink()
+    assert night(blobs()[::60]).comparison["previous_run_id"] == second.id
+    (out / "model.npz").unlink()
+    held = night(blobs()[::60])
+    assert (bool(held.held), held.comparison["previous_run_id"]) == (True, first.id)
+
+
+def test_a_least_share_asks_anew_and_describing_does_not(night):
+    def frame(seed):
+        return blobs(seed=seed).assign(kind=["new", "old"] * 90)
+
+    night(frame(0))
+    assert night(frame(1), describe="kind").result["previous"] == "kept"
+    assert night(frame(2), min_share=0.1).result["previous"] is None
+
+
+def test_rows_that_cannot_be_labelled_are_drift(night, tmp_path):
+    night(blobs())
+    (frame := blobs(seed=1))[::3] = np.nan
+    result = predicted(tmp_path / "out", frame, tmp_path / "labels.parquet")[0]
+    assert (result["drifted"], "drift_missing" in codes(result)) == (True, True)
 
 
 def test_sound_changes_and_other_jobs_are_not_held(night):

@@ -2,71 +2,106 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from prefect_kscout.validity.core.notices import Notice
+from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.output.runs.store import Place
 
-_USUAL_OUTLIERS, _FAR_MORE, _FEWEST_OUTLIERS = 0.01, 5, 3
-_MOVED = 0.1  # the share of rows that would have to change cluster, beyond sampling noise
+_USUAL_OUTLIERS, _FAR_MORE, _FEWEST_ROWS = 0.01, 5, 3
+_MOVED = 0.1  # a change in a share of the rows that is drift, beyond sampling noise
 _REMEDY = "Check the input, or run kscout again."
 
-Counts = Counter[tuple[str, int | None]]  # rows by group and cluster
+Counts = Counter[tuple[str | None, int | None]]  # rows by group and cluster
+
+
+class _Totals(NamedTuple):
+    """Numbers of rows, over all the models."""
+
+    labelled: int
+    unusable: int
+    moved: float  # that would have to change cluster to give the shares of training
+    noise: float  # what sampling alone would add to `moved`
+    expected_outliers: float
 
 
 def measure_drift(
     run: Run | GroupedRun, labels: Place, by: str | None
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], list[Notice]]:
     """Return the share of outliers and how far the clusters' shares have moved, and any warnings.
 
     `by` is the column of the labels file that holds the groups, if there are any.
     """
     models: Mapping[str, Run] = {"": run} if isinstance(run, Run) else run.groups
-    counts, n_outliers = _count(labels, by)
-    n_rows, moved, noise, expected = 0, 0.0, 0.0, 0.0
-    for group, model in models.items():
-        sizes = np.array([counts[group, i] for i in model.cluster_ids])
-        trained, n = np.array(model.result["sizes"]), int(sizes.sum())
-        n_rows += n
-        moved += float(np.abs(sizes - n * trained / trained.sum()).sum() / 2)
-        noise += math.sqrt(len(sizes) * (n + n * n / trained.sum())) / 2
-        expected += n * model.spread.outlier_share if model.spread else 0.0
-    warnings, usual = [], max(expected, _USUAL_OUTLIERS * n_rows)
-    most = min(_FAR_MORE * usual, usual + _MOVED * n_rows) + 3 * math.sqrt(usual)
-    if n_outliers >= _FEWEST_OUTLIERS and n_outliers > most:
-        warnings.append(
-            f"drift_outliers: {n_outliers / n_rows:.1%} of the rows lie outside their cluster, "
-            f"against {expected / n_rows:.1%} in training. The column `outlier` marks them. "
-            + _REMEDY
-        )
-    if moved > _MOVED * n_rows + noise:
-        warnings.append(
-            f"drift_shares: The clusters' shares have moved: {moved / n_rows:.1%} of the rows "
-            f"would have to change cluster to give those of training. {_REMEDY}"
-        )
+    counts, n_outliers = _count(
+        labels, by, GroupNames([]) if isinstance(run, Run) else run.group_names
+    )
+    totals = _totals(models, counts)
+    warnings = list(_drift_notices(run, totals, n_outliers))
+    drifted = bool(warnings)
     if unknown := sum(n for (group, _), n in counts.items() if group and group not in models):
-        warnings.append(
-            f"unknown_groups: {unknown:,} rows are in groups that have no model, so they have no "
-            "cluster."
-        )
-    is_judged = n_rows and all(model.spread for model in models.values())
+        text = f"{unknown:,} rows are in groups that have no model, so they have no cluster."
+        warnings.append(Notice("unknown_groups", text))
+    is_judged = totals.labelled and all(model.spread for model in models.values())
     ids = run.cluster_ids if isinstance(run, Run) else []
     return {
         "cluster_ids": ids,
         "sizes": [counts["", i] for i in ids],
-        "outlier_share": n_outliers / n_rows if is_judged else None,
-        "share_moved": moved / n_rows if n_rows else 0.0,
-        "drifted": any(each.startswith("drift_") for each in warnings),
+        "outlier_share": n_outliers / totals.labelled if is_judged else None,
+        "share_moved": totals.moved / totals.labelled if totals.labelled else 0.0,
+        "drifted": drifted,
     }, warnings
 
 
-def _count(labels: Place, by: str | None) -> tuple[Counts, int]:
+def _totals(models: Mapping[str, Run], counts: Counts) -> _Totals:
+    labelled, unusable, moved, noise, expected = 0, counts[None, None], 0.0, 0.0, 0.0
+    for group, model in models.items():
+        sizes = np.array([counts[group, i] for i in model.cluster_ids])
+        trained, n = model.sizes, int(sizes.sum())
+        labelled += n
+        unusable += counts[group, None]
+        moved += float(np.abs(sizes - n * trained / trained.sum()).sum() / 2)
+        noise += math.sqrt(len(sizes) * (n + n * n / trained.sum())) / 2
+        expected += n * model.spread.outlier_share if model.spread else 0.0
+    return _Totals(labelled, unusable, moved, noise, expected)
+
+
+def _drift_notices(run: Run | GroupedRun, totals: _Totals, n_outliers: int) -> Iterator[Notice]:
+    n, expected = totals.labelled, totals.expected_outliers
+    usual = max(expected, _USUAL_OUTLIERS * n)
+    most = min(_FAR_MORE * usual, usual + _MOVED * n) + 3 * math.sqrt(usual)
+    if n_outliers >= _FEWEST_ROWS and n_outliers > most:
+        yield Notice(
+            "drift_outliers",
+            f"{n_outliers / n:.1%} of the rows lie outside their cluster, against "
+            f"{expected / n:.1%} in training. The column `outlier` marks them. {_REMEDY}",
+        )
+    if totals.moved > _MOVED * n + totals.noise:
+        yield Notice(
+            "drift_shares",
+            f"The clusters' shares have moved: {totals.moved / n:.1%} of the rows would have to "
+            f"change cluster to give those of training. {_REMEDY}",
+        )
+    n_dropped, n_read = run.result.get("n_dropped", 0), n + totals.unusable
+    before = n_dropped / (n_dropped + run.result["n_rows"])
+    most = (before + _MOVED) * n_read + 3 * math.sqrt(before * n_read)
+    if totals.unusable >= _FEWEST_ROWS and totals.unusable > most:
+        yield Notice(
+            "drift_missing",
+            f"{totals.unusable / n_read:.1%} of the rows could not be labelled, against "
+            f"{before:.1%} in training. {_REMEDY}",
+        )
+
+
+def _count(labels: Place, by: str | None, names: GroupNames) -> tuple[Counts, int]:
+    """The rows by group, as the run spells it, and cluster; and the number of outliers."""
     counts, n_outliers = Counts(), 0
     with labels.fs.open(labels.path, "rb") as stream:
         wanted = ["cluster", "outlier", *([by] if by else [])]
@@ -76,6 +111,8 @@ def _count(labels: Place, by: str | None) -> tuple[Counts, int]:
             for row in (
                 table.group_by(table.column_names).aggregate([([], "count_all")]).to_pylist()
             ):
-                counts[row["group"], row["cluster"]] += row["count_all"]
+                counts[row["group"] and names.find(row["group"]), row["cluster"]] += row[
+                    "count_all"
+                ]
             n_outliers += batch["outlier"].true_count
     return counts, n_outliers

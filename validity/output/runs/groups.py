@@ -1,9 +1,9 @@
 """A run with one selection for each value of a column."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,10 @@ from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import named_columns
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign
+from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.runs.layout import GENERATOR
 from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
 from prefect_kscout.validity.output.runs.profile import Profile
@@ -22,6 +24,16 @@ from prefect_kscout.validity.output.runs.run import Record, Run, stamp
 from prefect_kscout.validity.result import FORMAT_VERSION, strict_json
 
 _CLARITIES = ("weak", "moderate", "clear")
+
+
+class Skipped(NamedTuple):
+    """A group that could not be clustered."""
+
+    n_rows: int
+    error: str
+
+
+Outcome = Run | Skipped
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +70,11 @@ class GroupedRun(Record):
         models = {
             name: (run.preprocessing, run.model, run.spread) for name, run in self.groups.items()
         }
-        return partial(_assign, models)
+        return partial(_assign, models, self.group_names)
+
+    @cached_property
+    def group_names(self) -> GroupNames:
+        return GroupNames(self.result["groups"])
 
     def predict(self, X: Any) -> Array:
         """Each row's cluster within its group, for a pandas DataFrame or an Arrow table.
@@ -67,16 +83,16 @@ class GroupedRun(Record):
         """
         groups = cells.plain(cells.to_table(named_columns(X, [self.by])).column(0))
         clusters = np.full(len(groups), NO_CLUSTER, np.int32)
-        for name, rows in rows_by_group(groups).items():
-            if name in self.groups:
-                clusters[rows] = self.groups[name].predict(X.take(rows))
+        for name, rows in _rows_by_group(groups).items():
+            if run := self.groups.get(self.group_names.find(name)):
+                clusters[rows] = run.predict(X.take(rows))
         return clusters
 
     def __repr__(self) -> str:
         return f"GroupedRun(id={self.id!r}, by={self.by!r}, groups={len(self.groups)})"
 
 
-def rows_by_group(groups: pa.Array) -> dict[str, Array]:
+def _rows_by_group(groups: pa.Array) -> dict[str, Array]:
     """Return the ascending positions of each value, as text. Nulls are in no group."""
     encoded = pc.dictionary_encode(groups.cast(pa.string()))
     codes = encoded.indices.fill_null(-1).to_numpy()
@@ -87,38 +103,34 @@ def rows_by_group(groups: pa.Array) -> dict[str, Array]:
 
 def _assign(
     models: Mapping[str, tuple[Preprocessing | None, Model, Spread | None]],
+    names: GroupNames,
     X: Array,
     groups: pa.Array,
 ) -> Assignment:
     clusters = np.full(len(X), NO_CLUSTER, np.int32)
     distance, margin = np.full((2, len(X)), np.nan)
-    for name, rows in rows_by_group(groups).items():
-        if name in models:
-            view, model, spread = models[name]
+    for name, rows in _rows_by_group(groups).items():
+        if found := models.get(names.find(name)):
+            view, model, spread = found
             features = view.transform(X[rows]) if view else X[rows]
             clusters[rows], distance[rows], margin[rows] = assign(model, spread, features)
     return Assignment(clusters, distance, margin)
 
 
 def build_grouped_run(
-    outcomes: Mapping[str, Run | dict[str, Any]],
+    outcomes: Mapping[str, Outcome],
     preprocessing: Preprocessing,
     context: Mapping[str, Any],
     previous: GroupedRun | None,
     next_ids: Mapping[str, int],
 ) -> GroupedRun:
-    """Join the groups' runs. A group that has none gives its `n_rows` and its `error` instead.
+    """Join the groups' outcomes into one run.
 
     Outside `groups` and `next_cluster_ids`, the result names no group: those are cell values.
     """
     runs = {name: each for name, each in outcomes.items() if isinstance(each, Run)}
     counts = [run.n_clusters for run in runs.values()]
-    warnings = list(context["warnings"])
-    if n_failed := len(outcomes) - len(runs):
-        warnings.append(
-            f"groups_skipped: {n_failed:,} of {len(outcomes):,} groups could not be clustered, so "
-            "their rows have no cluster. `groups` in result.json gives the reasons."
-        )
+    warnings = [*context["warnings"], *_notices(runs, len(outcomes))]
     result = {
         **GENERATOR,
         "format_version": FORMAT_VERSION,
@@ -143,19 +155,36 @@ def build_grouped_run(
         },
     }
     groups = {
-        name: each.result if isinstance(each, Run) else {"n_clusters": None, **each}
+        name: each.result if isinstance(each, Run) else {"n_clusters": None, **each._asdict()}
         for name, each in outcomes.items()
     }
     return GroupedRun(strict_json(result) | {"groups": groups}, preprocessing, runs)
 
 
+def _notices(runs: Mapping[str, Run], n_groups: int) -> Iterator[Notice]:
+    where = "`groups` in result.json gives the reasons."
+    if n_skipped := n_groups - len(runs):
+        yield Notice(
+            "groups_skipped",
+            f"{n_skipped:,} of {n_groups:,} groups could not be clustered, so their rows have no "
+            f"cluster. {where}",
+        )
+    if n_held := sum(bool(run.held) for run in runs.values()):
+        yield Notice(
+            "groups_held",
+            f"The input of {n_held:,} of {n_groups:,} groups looks broken, so they keep their "
+            f"last good clusters. {where} If the input is right, run again with --force.",
+        )
+
+
 def _comparison(previous: GroupedRun, runs: Mapping[str, Run]) -> dict[str, Any]:
     changes = [(run.result["n_rows"], run.comparison) for run in runs.values() if run.comparison]
     known = [(n, each["agreement"]) for n, each in changes if each["agreement"] is not None]
+    names = {previous.group_names.find(name) for name in runs}
     counts = {
         "n_changed_groups": sum(each["changed"] for _, each in changes),
-        "n_new_groups": len(runs.keys() - previous.groups.keys()),
-        "n_gone_groups": len(previous.groups.keys() - runs.keys()),
+        "n_new_groups": len(names - previous.groups.keys()),
+        "n_gone_groups": len(previous.groups.keys() - names),
     }
     return {
         "previous_run_id": previous.id,

@@ -3,6 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.output.runs.layout import HISTORY, RESULT, RUN_ID
 from prefect_kscout.validity.output.runs.store import Place
 
@@ -55,18 +56,25 @@ def kept_runs(folder: Place) -> list[Kept]:
             runs[place.name] = Kept(place, result, HELD if result.get("held") else EARLIER)
     if current := read_result(folder):  # of format version 1, it has no copy in the history
         copy = runs.get(current["run_id"], Kept(folder, current, CURRENT))
-        runs[copy.id] = copy._replace(status=CURRENT)
+        runs[copy.id] = Kept(copy.place, accepted(copy.result), CURRENT)
     return sorted(runs.values(), key=lambda run: (run.result["created"], run.id), reverse=True)
 
 
-def last_good(runs: list[Kept]) -> Kept | None:
-    """Return the current one of these runs, or else the newest that was not held."""
-    good = [run for run in runs if run.status != HELD]
-    return next((run for run in good if run.status == CURRENT), good[0] if good else None)
+def good_runs(runs: list[Kept]) -> list[Kept]:
+    """Return those that were not held: the current one first, and then the newest."""
+    return sorted((run for run in runs if run.status != HELD), key=lambda r: r.status != CURRENT)
+
+
+def accepted(result: dict[str, Any]) -> dict[str, Any]:
+    """Return the result without the marks of having been held."""
+    if not result.get("held"):
+        return result
+    warnings = [each for each in map(Notice.parse, result["warnings"]) if each.code != HELD]
+    return result | {"held": [], "warnings": warnings}
 
 
 def surplus(runs: list[Kept], keep: int, saved: dict[str, Any]) -> list[Kept]:
     """Return the runs to delete once the result `saved` has joined them."""
-    good = last_good([run for run in runs if run.result.get("job_key") == saved.get("job_key")])
-    spared = {saved["run_id"], good and good.id}
+    good = good_runs([run for run in runs if run.result.get("job_key") == saved.get("job_key")])
+    spared = {saved["run_id"], *(run.id for run in good[:1])}
     return [run for run in runs[keep:] if run.status != CURRENT and run.id not in spared]

@@ -93,7 +93,7 @@ def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Plac
 
 def make_current(folder: Place, run: history.Kept) -> None:
     """Make a kept run the folder's current one. If it was held, it no longer is."""
-    result = run.result | {"held": []} if run.result.get("held") else run.result
+    result = history.accepted(run.result)
     if not folder.is_local:
         _check_entries(folder)
         _adopt_current(folder, None)

@@ -1,0 +1,101 @@
+"""The work of one task of a run with `--by`: a whole selection for each of a few groups."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from prefect_kscout.tasks.inline import inline_graphs
+from prefect_kscout.tasks.past import Past
+from prefect_kscout.tasks.reading.loading import view_rows
+from prefect_kscout.tasks.reading.options import TableOptions
+from prefect_kscout.validity import selection
+from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.core.packing import pack, unpack
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.output.runs import Run, build_run
+from prefect_kscout.validity.output.runs.groups import Outcome, Skipped
+from prefect_kscout.validity.output.runs.model_file import dump_model, parse_run
+from prefect_kscout.validity.scaling import fit_preprocessing
+
+GroupedRows = tuple[Array, Array, Array | None]  # rows, their groups' numbers, and their weights
+
+
+class Request(NamedTuple):
+    plain: Preprocessing  # the columns, with no scaling
+    options: TableOptions
+    settings: Settings
+
+
+def select_each(
+    request: Request, pasts: Mapping[int, Past], *pieces: GroupedRows
+) -> dict[int, Outcome]:
+    """Return the outcome of each group in `pasts`, by its number. `pieces` hold all their rows."""
+    X = np.concatenate([rows for rows, _, _ in pieces])
+    groups = np.concatenate([numbers for _, numbers, _ in pieces])
+    masses = [weights for _, _, weights in pieces if weights is not None]
+    weights = np.concatenate(masses) if masses else None
+    outcomes: dict[int, Outcome] = {}
+    with inline_graphs():
+        for group, past in pasts.items():
+            rows = np.flatnonzero(groups == group)
+            try:
+                outcomes[group] = _select(
+                    request, past, X[rows], None if weights is None else weights[rows]
+                )
+            except InputError as error:
+                outcomes[group] = Skipped(len(rows), str(error))
+    return outcomes
+
+
+def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Run:
+    plain, options, settings = request
+    selection.check_request(len(X), options.pca or X.shape[1], settings)
+    rows = view_rows(plain.inputs, options, len(X))
+    view = fit_preprocessing(
+        plain,
+        X[rows] if len(rows) else None,
+        None if weights is None else weights[rows],
+        scale=options.scale,
+        pca=options.pca,
+        metric=options.metric,
+        seed=options.seed,
+        previous=past.view,
+    )
+    data = as_dataset(view.transform(X), weights, settings.metric)
+    chosen = selection.score(data, selection.fit(data, settings, past.model_for(view)), settings)
+    run = build_run(
+        chosen,
+        X,
+        weights=weights,
+        preprocessing=view,
+        context={"scaling_note": view.note, "warnings": view.warnings},
+        previous=past.single,
+        next_id=past.next_id,
+        pictured=False,
+    )
+    del run.result["timeline"]
+    return run
+
+
+def to_bytes(outcomes: Mapping[int, Outcome]) -> bytes:
+    runs = [
+        [group, each.result, np.frombuffer(dump_model(each), np.uint8)]
+        for group, each in outcomes.items()
+        if isinstance(each, Run)
+    ]
+    skipped = [[group, *each] for group, each in outcomes.items() if isinstance(each, Skipped)]
+    return pack({"runs": runs, "skipped": skipped})
+
+
+def from_bytes(content: bytes) -> dict[int, Outcome]:
+    saved = unpack(content)
+    outcomes: dict[int, Outcome] = {group: Skipped(*why) for group, *why in saved["skipped"]}
+    for group, result, model in saved["runs"]:
+        run = parse_run(result, model.tobytes(), "A kept stage")
+        assert isinstance(run, Run)
+        outcomes[group] = run
+    return outcomes
