@@ -72,7 +72,7 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     n_tasks = min(len(names), max(_LEAST_TASKS, _TASKS_PER_CORE * cores, by_size))
     dealt = [delayed(_deal)(part, n_tasks) for part in table.grouped_parts()]
     request = Request(table.preprocessing, job.table, job.settings)
-    store = job.stages and StageStore(*job.stages)
+    store = data.store
     if client and store and store.place.is_local:  # the workers may be on other machines
         store = None
     key = _key(data, n_tasks)

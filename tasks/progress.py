@@ -18,14 +18,6 @@ def also_watch(callback: Watcher) -> AbstractContextManager[None]:
     return watch(both)
 
 
-def share(low: float, high: float) -> AbstractContextManager[None]:
-    """Report the block's own 0 to 1 as `low` to `high`. Its end is not the run's, so is unsaid."""
-    forward = _present_watcher()
-    return watch(
-        lambda stage, done: forward(stage, low + (high - low) * done) if done < 1 else None
-    )
-
-
 def _present_watcher() -> Callable[[str, float], None]:
     context = copy_context()
     return lambda stage, fraction: context.copy().run(report, stage, fraction)

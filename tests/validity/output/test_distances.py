@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.output.runs.distances import assign, measure_spread
 from prefect_kscout.validity.output.runs.shapes import discounted_lengths, fit_shape
@@ -46,6 +47,20 @@ def test_zeros_are_an_outlier_among_embeddings_although_near_every_centre():
     is_outlier = judge(*embeddings())
     assert is_outlier(np.zeros((1, 128))).all()
     assert is_outlier(np.vstack(embeddings())).mean() < 0.02
+
+
+def test_a_least_share_leaves_every_cluster_its_own_spread():
+    def rows(seed):
+        centers = np.repeat(12 * np.eye(3), [550, 270, 180], axis=0)
+        return centers + np.random.default_rng(seed).normal(size=centers.shape)
+
+    chosen = select(rows(0), [3], algorithm="kmeans", indices="nni", min_share=0.2)
+    assert not chosen.model.candidate.has_centers
+    spread = measure_spread(chosen.model, rows(0), chosen.labels, chosen.sizes)
+    found = assign(chosen.model, spread, rows(1))
+    assert found.outlier.mean() < 0.03
+    assert found.margin.min() >= 0
+    assert assign(chosen.model, spread, rows(1)[:550] + np.array([8, 0, 0])).outlier.mean() > 0.95
 
 
 def test_copies_and_single_rows_have_limits():

@@ -52,7 +52,7 @@ def assign(model: Model, spread: Spread | None, features: Array) -> Assignment:
     if spread is None:
         return Assignment(clusters, np.full(len(X), np.nan), margin)
     at = np.searchsorted(np.unique(candidate.cluster_of), clusters)
-    distance = np.zeros(len(X)) if candidate.has_centers else own
+    distance = own if _has_landmarks(candidate) else np.zeros(len(X))
     if _has_residuals(candidate):
         residuals = _residuals(candidate, X, spread.centroids, at)
         for i, rows in enumerate(_members(at, candidate.c)):
@@ -79,7 +79,7 @@ def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array)
     least = _ROUNDING * (np.abs(candidate.prototypes).max() or 1.0)
 
     distances, shapes = np.zeros(len(X)), None
-    if not candidate.has_centers:
+    if _has_landmarks(candidate):
         nearest = _query(candidate.prototypes, _projected(candidate, X), 2)
         distances = np.where(nearest[:, 0] > least, nearest[:, 0], nearest[:, -1])
     if _has_residuals(candidate):
@@ -124,7 +124,7 @@ def _two_nearest(candidate: Candidate, X: Floats) -> tuple[Floats, Floats]:
     """Each row's distance to the nearest prototype, and to the nearest of another cluster."""
     rows = _projected(candidate, X)
     found = np.full((len(X), 2), np.inf)
-    if candidate.has_centers:
+    if not _has_landmarks(candidate):
         found[:, : min(2, candidate.c)] = _query(candidate.prototypes, rows, 2)
     else:
         for cluster in np.unique(candidate.cluster_of):
@@ -143,14 +143,20 @@ def _projected(candidate: Candidate, X: Floats) -> Floats:
     return ready(X if candidate.axes is None else X @ candidate.axes.T)
 
 
+def _has_landmarks(candidate: Candidate) -> bool:
+    return len(candidate.prototypes) > candidate.c
+
+
 def _has_residuals(candidate: Candidate) -> bool:
     """False for landmarks in all the columns: they trace their clusters' shapes themselves."""
-    return candidate.has_centers or candidate.axes is not None
+    return not _has_landmarks(candidate) or candidate.axes is not None
 
 
 def _residuals(candidate: Candidate, X: Floats, centroids: Floats, at: Array) -> Floats:
     """Each row less its centre; or, with landmarks, the part of that which their axes hide."""
     if candidate.axes is None:
         return X - candidate.prototypes[np.argsort(candidate.cluster_of)[at]]
-    offsets = X - centroids[at]
+    offsets: Floats = X - centroids[at]
+    if not _has_landmarks(candidate):  # its prototypes are projected, or raised by --min-share
+        return offsets
     return offsets - offsets @ candidate.axes.T @ candidate.axes
