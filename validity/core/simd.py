@@ -131,6 +131,44 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @operation
+def plus(_: Any, a: Any, b: Any) -> Any:
+    """a + b."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args)
+
+    return a(a, a), emit
+
+
+@operation
+def square_root(_: Any, a: Any) -> Any:
+    """The root of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_call(builder, "sqrt", *args)
+
+    return a(a), emit
+
+
+@operation
+def least_lane(_: Any, a: Any) -> Any:
+    """The least of the lanes, none of which is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0]
+        while (half := vector.type.count // 2) > 0:
+            picks = ir.VectorType(ir.IntType(32), half)
+            left, right = (
+                builder.shuffle_vector(vector, vector, picks(list(range(first, first + half))))
+                for first in (0, half)
+            )
+            vector = emit_extreme(builder, "min", left, right)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return a.dtype(a), emit
+
+
+@operation
 def subtract(_: Any, a: Any, b: Any) -> Any:
     """a - b."""
 

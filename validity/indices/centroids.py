@@ -1,6 +1,6 @@
 """The passes that the centroid indices are made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 
+_GAPS_AT_ONCE = 2**16
+
 
 def summing(counts: Sequence[int]) -> Pass:
     return Pass(cluster_sums, add, (cluster_bounds(counts),))
@@ -27,6 +29,15 @@ def spread(scoring: Scoring) -> Pass:
     return shared
 
 
+def gaps_by_strip(centroids: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Yield some clusters and the distances from their centroids to all, infinite to themselves."""
+    height = _GAPS_AT_ONCE // len(centroids) + 1
+    for first in range(0, len(centroids), height):
+        gaps = np.empty((min(height, len(centroids) - first), len(centroids)))
+        _gaps(ready(centroids), first, gaps)
+        yield slice(first, first + height), gaps
+
+
 def centroid_index(
     name: str, finalize: Callable[[Floats, Floats, Spread], Score], *, higher_is_better: bool
 ) -> Index:
@@ -37,7 +48,7 @@ def centroid_index(
         return [
             finalize(masses, centroids, each)
             if len(masses) > 1
-            else Score.undefined("there is one cluster")
+            else Score.undefined("there is only one cluster")
             for masses, centroids, each in zip(
                 scoring.masses, scoring.centroids, spreads, strict=True
             )
@@ -78,3 +89,15 @@ def _sum_distances(
             out[cluster, 0] += weight * distance
             out[cluster, 1] += weight * squared
             out[cluster, 2] = max(out[cluster, 2], distance)
+
+
+@kernel(fast=True)
+def _gaps(centroids: Floats, first: int, gaps: Floats) -> None:
+    for i in range(len(gaps)):
+        own = centroids[first + i]
+        for other in range(len(centroids)):
+            squared = 0.0
+            for j in range(len(own)):
+                squared += (own[j] - centroids[other, j]) ** 2
+            gaps[i, other] = np.sqrt(squared)
+        gaps[i, first + i] = np.inf

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.core.cluster_sums import Spread, centroid_gaps
+from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
-from prefect_kscout.validity.indices.centroids import centroid_index
+from prefect_kscout.validity.indices.centroids import centroid_index, gaps_by_strip
 from prefect_kscout.validity.indices.driver import score_one
 
 
 def _finalize(masses: Floats, centroids: Floats, spread: Spread) -> Score:
-    gaps, widths = centroid_gaps(centroids), spread.total / masses
-    if gaps.min() == 0:
-        return Score.undefined("two clusters have the same centroid")
-    return Score(float((np.add.outer(widths, widths) / gaps).max(axis=1).mean()))
+    widths, worst = spread.total / masses, np.empty(len(masses))
+    for clusters, gaps in gaps_by_strip(centroids):
+        if gaps.min() == 0:
+            return Score.undefined("two clusters have the same centroid")
+        worst[clusters] = (np.add.outer(widths[clusters], widths) / gaps).max(axis=1)
+    return Score(float(worst.mean()))
 
 
 DAVIES_BOULDIN: Index = centroid_index("davies_bouldin", _finalize, higher_is_better=False)

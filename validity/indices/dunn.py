@@ -14,8 +14,7 @@ greatest distances become bounds and means over pairs become estimates.
 """
 
 import math
-from collections.abc import Callable, Generator, Sequence
-from itertools import islice
+from collections.abc import Callable
 from typing import Any
 
 from prefect_kscout.validity.core.errors import InputError
@@ -23,20 +22,19 @@ from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices import dunn_centroids, dunn_extremes, dunn_means
 from prefect_kscout.validity.indices.base import Index, Plan, Score
-from prefect_kscout.validity.indices.driver import score_one
-from prefect_kscout.validity.search.pairs.budget import affordable, check_exact
-from prefect_kscout.validity.search.pairs.measure import Measure, Measuring
+from prefect_kscout.validity.indices.driver import score_one, side_by_side
+from prefect_kscout.validity.indices.dunn_parts import Distance, Part
+from prefect_kscout.validity.search.pairs.budget import check_exact, may_estimate
 
-# A part that serves both the linkage and the diameter runs once.
-_Part = Callable[[Scoring, bool], Measuring]
-_LINKAGES: dict[str, _Part] = {
+# Each takes the scoring and whether to be exact. One that serves on both sides runs once.
+_LINKAGES: dict[str, Callable[[Scoring, bool], Part]] = {
     "single": dunn_extremes.single_and_complete,
     "complete": dunn_centroids.complete_linkage,
     "average": dunn_means.averages,
     "centroid": dunn_centroids.centroid_linkage,
     "average_centroid": dunn_centroids.average_centroid_linkage,
 }
-_DIAMETERS: dict[str, _Part] = {
+_DIAMETERS: dict[str, Callable[[Scoring, bool], Part]] = {
     "complete": dunn_extremes.single_and_complete,
     "average": dunn_means.averages,
     "centroid": dunn_centroids.centroid_diameter,
@@ -82,35 +80,16 @@ def _plan(scoring: Scoring) -> Plan:
             f"{linkage} linkage compares all pairs of {max(scoring.counts):,} clusters; the limit "
             f"is {_MAX_TABLED_CLUSTERS:,} clusters. Use single or centroid linkage."
         )
-    exact = scoring.must_be_exact("dunn") or affordable(scoring)
+    exact = scoring.must_be_exact("dunn") or not may_estimate(scoring, "dunn")
     parts = dict.fromkeys([_LINKAGES[linkage], _DIAMETERS[diameter]])
-    found = yield from _side_by_side([part(scoring, exact) for part in parts])
+    found = yield from side_by_side([part(scoring, exact) for part in parts])
     return [
         _ratio(*pair) if count > 1 else Score.undefined("there is only one cluster")
-        for count, *pair in zip(
-            scoring.counts, found[0]["linkage"], found[-1]["diameter"], strict=True
-        )
+        for count, *pair in zip(scoring.counts, found[0].linkages, found[-1].diameters, strict=True)
     ]
 
 
-def _side_by_side(parts: Sequence[Measuring]) -> Generator[Any, Any, list[Any]]:
-    """Run the parts so that their passes share reads of the data."""
-    found: list[Any] = [None] * len(parts)
-    replies: dict[int, Any] = dict.fromkeys(range(len(parts)))
-    while True:
-        asked = {}
-        for i, reply in replies.items():
-            try:
-                asked[i] = parts[i].send(reply)
-            except StopIteration as done:
-                found[i] = done.value
-        if not asked:
-            return found
-        totals = iter((yield tuple(each for passes in asked.values() for each in passes)))
-        replies = {i: tuple(islice(totals, len(passes))) for i, passes in asked.items()}
-
-
-def _ratio(gap: Measure, width: Measure) -> Score:
+def _ratio(gap: Distance, width: Distance) -> Score:
     if width.value == 0:
         return Score.undefined("every cluster is a single point, so the greatest diameter is zero")
     value = gap.value / width.value

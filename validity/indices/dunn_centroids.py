@@ -1,4 +1,4 @@
-"""The parts of Dunn's index that centroids give outright, or, for complete linkage, guide."""
+"""The parts of Dunn's index that are distances to centroids, or that those bound."""
 
 from collections.abc import Sequence
 
@@ -11,52 +11,55 @@ from prefect_kscout.validity.core.dataset import Block, Pass, add
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
+from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
+from prefect_kscout.validity.search.pairs.branch_and_bound import (
+    closest_foreign,
+    farthest,
+    rows_by_label,
+)
 from prefect_kscout.validity.search.pairs.budget import all_rows
-from prefect_kscout.validity.search.pairs.measure import Measure, Measuring, without_rounding
-from prefect_kscout.validity.search.pairs.search import closest_foreign, farthest, rows_by_label
 from prefect_kscout.validity.search.pairs.sums import distance_sums
 from prefect_kscout.validity.search.pairs.tiles import Columns, Runs
 
 
-def centroid_diameter(scoring: Scoring, exact: bool) -> Measuring:
-    (spreads,) = yield (spread(scoring),)
+def centroid_diameter(scoring: Scoring, exact: bool) -> Part:
+    spreads = yield spread(scoring)
     totals = (each.total for each in map(without_rounding, spreads, scoring.centroids))
     widths = [2 * (total / mass).max() for total, mass in zip(totals, scoring.masses, strict=True)]
-    return {"diameter": list(map(Measure.of, widths))}
+    return Distances([], list(map(Distance.of, widths)))
 
 
-def centroid_linkage(scoring: Scoring, exact: bool) -> Measuring:
+def centroid_linkage(scoring: Scoring, exact: bool) -> Part:
     yield ()
     gaps = [closest_foreign(each, np.arange(len(each))) for each in scoring.centroids]
-    return {"linkage": list(map(Measure.of, gaps))}
+    return Distances(list(map(Distance.of, gaps)), [])
 
 
-def average_centroid_linkage(scoring: Scoring, exact: bool) -> Measuring:
-    (tables,) = yield (Pass(_sums_to_centroids, add, (scoring.centroids,)),)
+def average_centroid_linkage(scoring: Scoring, exact: bool) -> Part:
+    tables = yield Pass(_sums_to_centroids, add, (scoring.centroids,))
     gaps = []
     for table, masses in zip(tables, scoring.masses, strict=True):
         np.fill_diagonal(table, np.inf)
         gaps.append(((table + table.T) / (masses + masses[:, None])).min())
-    return {"linkage": list(map(Measure.of, gaps))}
+    return Distances(list(map(Distance.of, gaps)), [])
 
 
-def complete_linkage(scoring: Scoring, exact: bool) -> Measuring:
+def complete_linkage(scoring: Scoring, exact: bool) -> Part:
     """The rows of a that are farthest from B bracket the farthest pair of a and b."""
-    (outermost,) = yield (Pass(_outermost, _merge_outermost, (scoring.centroids,)),)
+    outermost = yield Pass(_outermost, _merge_outermost, (scoring.centroids,))
     reaches = [np.sqrt(squares) for squares, _ in outermost]
     if exact:
         rows = all_rows(scoring)
     else:
         numbers = np.unique(np.hstack([numbers.ravel() for _, numbers in outermost]))
-        (block,) = yield (scoring.data.taking(numbers),)
-        rows = constant(block)
+        rows = constant((yield scoring.data.taking(numbers)))
     jobs = [delayed(_least_farthest)(rows, j, constant(each)) for j, each in enumerate(reaches)]
     gaps = []
     for gap, reach in zip(dask.compute(*jobs), reaches, strict=True):
         ceilings = reach + reach.diagonal()
         np.fill_diagonal(ceilings, np.inf)
-        gaps.append(Measure(gap, gap, gap if exact else max(gap, ceilings.min())))
-    return {"linkage": gaps}
+        gaps.append(Distance(gap, gap, gap if exact else max(gap, ceilings.min())))
+    return Distances(gaps, [])
 
 
 def _sums_to_centroids(block: Block, centroids: list[Floats]) -> list[Floats]:

@@ -1,80 +1,104 @@
 """Dunn's average linkage and average diameter: means over pairs of rows, exact or sampled."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.cluster_sums import centroid_gaps, cluster_bounds
+from prefect_kscout.validity.core.cluster_sums import Spread, centroid_gaps, cluster_bounds
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
-from prefect_kscout.validity.search.pairs.draws import (
+from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
+from prefect_kscout.validity.search.pairs.sampling import (
+    MOMENTS,
     Queries,
     fold_variance,
     mean_and_variance,
     over_sampled_pairs,
 )
-from prefect_kscout.validity.search.pairs.measure import Measure, Measuring, without_rounding
 from prefect_kscout.validity.search.pairs.sums import over_all_pairs, without_self
 from prefect_kscout.validity.search.pairs.tiles import Runs
 
+# Within each cluster, by slot; and for each candidate, between its clusters.
+_Sums = tuple[Array, list[Floats]]
 
-def averages(scoring: Scoring, exact: bool) -> Measuring:
-    masses, bounds = np.hstack(scoring.masses), cluster_bounds(scoring.counts)
+
+class _Clusters(NamedTuple):
+    masses: Floats  # by slot
+    bounds: Array
+    linked: bool  # whether the means between clusters are wanted too
+
+
+def averages(scoring: Scoring, exact: bool) -> Part:
     linked = scoring.settings.linkage == "average"
-    (spreads,) = yield (spread(scoring),)
-    if exact:
-        rivals = [
-            _rivals(centroids, each.squares / mass) if linked else np.empty((0, 2), int)
-            for centroids, each, mass in zip(
-                scoring.centroids, spreads, scoring.masses, strict=True
-            )
-        ]
-        only = rivals[0] if len(rivals) == 1 else None
-        within, tables = over_all_pairs(scoring, _exact, masses, bounds, linked, rivals=only)
-        widths = [Measure.of(each.max()) for each in np.split(within / masses, bounds[1:-1])]
-        gaps = [
-            Measure.of((table / mass[:, None])[tuple(pairs.T)].min(initial=np.inf))
-            for table, mass, pairs in zip(tables, scoring.masses, rivals, strict=False)
-        ]
-        return {"linkage": gaps, "diameter": widths}
+    clusters = _Clusters(np.hstack(scoring.masses), cluster_bounds(scoring.counts), linked)
+    return (_exact if exact else _estimated)(scoring, clusters)
 
+
+def _exact(scoring: Scoring, clusters: _Clusters) -> Part:
+    spreads = yield spread(scoring)
+    rivals = [
+        _rivals(centroids, each, masses) if clusters.linked else np.empty((0, 2), int)
+        for centroids, each, masses in zip(scoring.centroids, spreads, scoring.masses, strict=True)
+    ]
+    only = rivals[0] if len(rivals) == 1 else None
+    within, tables = over_all_pairs(scoring, "dunn", partial(_exact_sums, clusters), only)
+    means = np.split(within / clusters.masses, clusters.bounds[1:-1])
+    linkages = [
+        Distance.of((table / masses[:, None])[tuple(pairs.T)].min(initial=np.inf))
+        for table, masses, pairs in zip(tables, scoring.masses, rivals, strict=False)
+    ]
+    return Distances(linkages, [Distance.of(each.max()) for each in means])
+
+
+def _estimated(scoring: Scoring, clusters: _Clusters) -> Part:
+    finish = partial(_sampled_sums, clusters)
     within, tables = yield from over_sampled_pairs(
-        scoring, spreads, _sampled, masses, bounds, linked
+        scoring, "dunn", finish, query_every_cluster=True
     )
-    means, variances = mean_and_variance(within[:5])
-    variances += fold_variance(within[5:] / within[0])
+    means, variances = mean_and_variance(within[:MOMENTS])
+    variances += fold_variance(within[MOMENTS:] / within[0])
     # No mean over pairs is below the mean distance to the centroid, which misses no rare row.
-    floors = [each.total for each in map(without_rounding, spreads, scoring.centroids)]
-    means = np.maximum(means, np.hstack(floors) / masses)
-    by_candidate = (np.split(each, bounds[1:-1]) for each in (means, variances))
-    widths = [_greatest(*each) for each in zip(*by_candidate, strict=True)]
-    return {"linkage": list(map(_least_gap, tables)), "diameter": widths}
+    spreads = map(without_rounding, (yield spread(scoring)), scoring.centroids)
+    means = np.maximum(means, np.hstack([each.total for each in spreads]) / clusters.masses)
+    by_candidate = (np.split(each, clusters.bounds[1:-1]) for each in (means, variances))
+    return Distances(list(map(_least_linkage, tables)), list(map(_greatest, *by_candidate)))
 
 
-def _rivals(centroids: Floats, scatters: Floats) -> Array:
-    """The pairs of clusters that could be closest.
+def _rivals(centroids: Floats, spread: Spread, masses: Floats) -> Array:
+    """Return the pairs (a, b) of clusters, with a < b, that could be closest.
 
     A mean distance lies between the centroids' distance and the root of the mean square.
     """
-    squares = centroid_gaps(centroids) ** 2
+    squares, scatters = centroid_gaps(centroids) ** 2, spread.squares / masses
     return np.argwhere(np.triu(squares <= (squares + scatters + scatters[:, None]).min(), 1))
 
 
-def _exact(rows: Runs, sums: Floats, masses: Floats, bounds: Array, linked: bool) -> list[object]:
+def _exact_sums(clusters: _Clusters, rows: Runs, sums: Floats) -> _Sums:
+    """Return the weighted sums of the rows' mean distances."""
+    masses, bounds, linked = clusters
     means, slots = sums / masses[:, None], rows.slots.T
     own = means[slots, np.arange(len(rows.X))] * _to_others(masses[slots], rows.weights)
     within = np.bincount(slots.ravel(), (own * rows.weights).ravel(), len(masses))
-    return [within, _tables(means * rows.weights, slots, bounds) if linked else []]
+    return within, _tables(means * rows.weights, slots, bounds) if linked else []
 
 
-def _sampled(queries: Queries, masses: Floats, bounds: Array, linked: bool) -> list[object]:
-    """The moments and the folds' sways of the means within clusters, and of those between."""
-    slots, rows, means = queries.slots, np.arange(len(queries.weights)), queries.means()
-    factor = _to_others(masses[slots], queries.weights)
-    within = queries.terms(means[slots, rows] * factor, queries.sway(slots, means) * factor)
+def _sampled_sums(clusters: _Clusters, queries: Queries) -> _Sums:
+    """Return the moments of the queries' mean distances, followed by the folds' effects."""
+    masses, bounds, linked = clusters
+    slots, means = queries.slots, queries.sums.sum(axis=0) / queries.tallies.sum(axis=0)[:, None]
+    own, factor = (
+        means[slots, np.arange(slots.shape[1])],
+        _to_others(masses[slots], queries.weights),
+    )
+    terms = queries.moments(own * factor, queries.fold_effects(slots, own) * factor)
+    within = np.array([np.bincount(slots.ravel(), each.ravel(), len(masses)) for each in terms])
     if not linked:
-        return [queries.by_cluster(within), []]
-    between = queries.terms(means, queries.sway(np.arange(len(masses))[:, None], means))
-    return [queries.by_cluster(within), _tables(between, slots, bounds)]
+        return within, []
+    every = np.broadcast_to(np.arange(len(masses))[:, None], means.shape)
+    between = queries.moments(means, queries.fold_effects(every, means))
+    return within, _tables(between, slots, bounds)
 
 
 def _to_others(masses: Floats, weights: Floats) -> Floats:
@@ -90,21 +114,21 @@ def _tables(values: Floats, slots: Array, bounds: Array) -> list[Floats]:
 
 
 def _pairs(table: Floats) -> Floats:
-    """For each pair of clusters, the mean of what either side found."""
+    """Return, for each pair of clusters, the mean of what either side found."""
     a, b = np.triu_indices(table.shape[-1], 1)
     return (table[..., a, b] + table[..., b, a]) / 2
 
 
-def _least_gap(table: Floats) -> Measure:
+def _least_linkage(table: Floats) -> Distance:
     if table.shape[-1] < 2:
-        return Measure.of(np.inf)
-    means, variances = map(_pairs, mean_and_variance(table[:5]))
-    least = _greatest(-means, variances / 2 + fold_variance(_pairs(table[5:] / table[0])))
-    return Measure.of(-least.value, least.error)
+        return Distance.of(np.inf)
+    means, variances = map(_pairs, mean_and_variance(table[:MOMENTS]))
+    least = _greatest(-means, variances / 2 + fold_variance(_pairs(table[MOMENTS:] / table[0])))
+    return Distance.of(-least.value, least.error)
 
 
-def _greatest(means: Floats, variances: Floats) -> Measure:
-    """The greatest of noisy means. It overshoots when others are close, so its error widens."""
+def _greatest(means: Floats, variances: Floats) -> Distance:
+    """Return the greatest noisy mean. It overshoots when others are close, so its error widens."""
     best = means.argmax()
     close = means + 2 * np.sqrt(variances + variances[best]) >= means[best]
-    return Measure.of(means[best], np.sqrt(variances[close].max() * (1 + 2 * np.log(close.sum()))))
+    return Distance.of(means[best], np.sqrt(variances[close].max() * (1 + 2 * np.log(close.sum()))))

@@ -7,21 +7,25 @@ Cosine distances cost one pass, and are always exact.
 """
 
 from collections.abc import Generator
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.dataset import Block, Pass, add
+from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
-from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.settings import DEFAULT_INDICES, Settings
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.driver import score_one
-from prefect_kscout.validity.search.pairs.budget import affordable, check_exact
-from prefect_kscout.validity.search.pairs.draws import (
+from prefect_kscout.validity.search.pairs.budget import check_exact, excess_cost, may_estimate
+from prefect_kscout.validity.search.pairs.sampling import (
+    FOLDS,
+    MOMENTS,
     Queries,
     fold_variance,
     mean_and_variance,
@@ -29,6 +33,17 @@ from prefect_kscout.validity.search.pairs.draws import (
 )
 from prefect_kscout.validity.search.pairs.sums import over_all_pairs, strips, without_self
 from prefect_kscout.validity.search.pairs.tiles import Columns, Runs
+
+# How often each fold of the references counts: in all of them, and in two independent halves.
+_HALF = np.append(np.arange(FOLDS) % 2 * 2.0, 1.0)
+_COUNTED = np.array([np.ones(FOLDS + 1), _HALF, 2 - _HALF])
+# A sample's spread says nothing of rare rows that it missed. The error allows for this many.
+_MISSED_ROWS = 1.5
+
+
+class _Clusters(NamedTuple):
+    masses: Floats  # by slot
+    bounds: Array
 
 
 def silhouette_score(
@@ -53,16 +68,20 @@ def silhouette_score(
 
 
 def _plan(scoring: Scoring) -> Plan:
-    masses, bounds = np.hstack(scoring.masses), cluster_bounds(scoring.counts)
-    if scoring.data.metric == "cosine":
-        scatters = np.hstack([each.squares for each in (yield spread(scoring))]) / masses
-        totals = yield Pass(_cosine, add, (np.vstack(scoring.centroids), scatters, masses, bounds))
+    data, settings = scoring.data, scoring.settings
+    if _is_left_out(data.n_rows, data.n_columns, settings):
+        cost = excess_cost(data.n_rows, data.n_columns, quadratic=True)
+        return [Score.undefined(f"its exact value could need {cost}")] * len(scoring.counts)
+    clusters = _Clusters(np.hstack(scoring.masses), cluster_bounds(scoring.counts))
+    if data.metric == "cosine":
+        scatters = np.hstack([each.squares for each in (yield spread(scoring))]) / clusters.masses
+        totals = yield Pass(_cosine, add, (clusters, np.vstack(scoring.centroids), scatters))
         scores = [Score(float(total / scoring.masses[0].sum())) for total in totals]
-    elif scoring.exact or affordable(scoring):
-        totals = over_all_pairs(scoring, _euclidean, masses, bounds)
-        scores = [Score(float(total / scoring.masses[0].sum())) for total in totals]
+    elif may_estimate(scoring, "silhouette"):
+        scores = yield from _estimates(scoring, clusters)
     else:
-        scores = yield from _estimates(scoring, masses, bounds)
+        totals = over_all_pairs(scoring, "silhouette", partial(_euclidean, clusters))
+        scores = [Score(float(total / scoring.masses[0].sum())) for total in totals]
     for j, (sizes, mass) in enumerate(zip(scoring.sizes, scoring.masses, strict=True)):
         if len(sizes) < 2:
             scores[j] = Score.undefined("there is only one cluster")
@@ -72,90 +91,115 @@ def _plan(scoring: Scoring) -> Plan:
 
 
 def _check(n_rows: int, n_columns: int, settings: Settings) -> None:
-    if settings.exact and settings.metric != "cosine":
+    quadratic = settings.exact and settings.metric != "cosine"
+    if quadratic and not _is_left_out(n_rows, n_columns, settings):
         check_exact("silhouette", n_rows, n_columns, quadratic=True)
 
 
+def _is_left_out(n_rows: int, n_columns: int, settings: Settings) -> bool:
+    """Whether it is too costly, and only a default beside another index that decides exactly."""
+    unasked = settings.indices == DEFAULT_INDICES and settings.rule not in ("auto", "silhouette")
+    quadratic = settings.exact and settings.metric != "cosine"
+    return unasked and quadratic and bool(excess_cost(n_rows, n_columns, quadratic=True))
+
+
 def _widths(a: Floats, b: Floats) -> Floats:
-    """(b - a) / max(a, b), and 0 where that is not a number."""
+    """Return (b - a) / max(a, b), and 0 where that is not a number."""
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num((b - a) / np.maximum(a, b))
+        widths = (b - a) / np.maximum(a, b)
+    return np.where(np.isnan(widths), 0.0, widths)
 
 
-def _total(means: Floats, slots: Array, weights: Floats, masses: Floats, bounds: Array) -> Floats:
-    """Each candidate's weighted sum of widths, from (slots, rows) mean distances."""
-    own = slots, np.arange(len(weights))
-    a = means[own] * without_self(masses[slots], weights)
-    means[own] = np.inf
-    b = np.array([each.min(axis=0) for each in np.split(means, bounds[1:-1])])
+def _total(clusters: _Clusters, sums: Floats, slots: Array, weights: Floats) -> Floats:
+    """Return each candidate's weighted sum of widths, from (slots, rows) sums of distances."""
+    masses, rows = clusters.masses, np.arange(len(weights))
+    a = sums[slots, rows] / masses[slots] * without_self(masses[slots], weights)
+    b = np.empty(a.shape)
+    for j, (start, stop) in enumerate(pairwise(clusters.bounds)):
+        means = sums[start:stop] / masses[start:stop, None]
+        means[slots[j] - start, rows] = np.inf
+        means.min(axis=0, out=b[j])
     total: Floats = _widths(a, b) @ weights
     return total
 
 
-def _euclidean(rows: Runs, sums: Floats, masses: Floats, bounds: Array) -> Floats:
-    return _total(sums / masses[:, None], rows.slots.T, rows.weights, masses, bounds)
+def _euclidean(clusters: _Clusters, rows: Runs, sums: Floats) -> Floats:
+    return _total(clusters, sums, ready(rows.slots.T, np.intp), rows.weights)
 
 
-def _cosine(
-    block: Block, centroids: Floats, scatters: Floats, masses: Floats, bounds: Array
-) -> Any:
+def _cosine(block: Block, clusters: _Clusters, centroids: Floats, scatters: Floats) -> Floats:
     """Cosine distance is half the squared chord, whose mean needs only a centroid and a scatter."""
-    totals = []
-    for strip in strips(len(block.X), len(masses)):
-        rows = block.subset(slice(*strip))
-        means = Columns(rows.X).squares(centroids) + scatters[:, None]
-        totals.append(_total(means, rows.labels + bounds[:-1, None], rows.mass(), masses, bounds))
-    return reduce(add, totals)
+
+    def total(rows: Block) -> Floats:
+        sums = (Columns(rows.X).squares(centroids) + scatters[:, None]) * clusters.masses[:, None]
+        return _total(clusters, sums, rows.labels + clusters.bounds[:-1, None], rows.mass())
+
+    return reduce(
+        np.add, (total(block.subset(each)) for each in strips(len(block.X), len(scatters)))
+    )
 
 
-def _estimates(scoring: Scoring, masses: Floats, bounds: Array) -> Generator[Any, Any, list[Score]]:
-    """Estimate each cluster's mean width, and weigh those by the clusters' known masses.
+def _estimates(scoring: Scoring, clusters: _Clusters) -> Generator[Pass, list[Block], list[Score]]:
+    """Return the mean width of the queries, measured against the references.
 
     The least of several noisy means is too low. Choosing the nearest cluster on one half of the
     references and measuring it on the other errs the opposite way, so the estimate lies midway
     and its error includes the distance to either end.
     """
-    spreads = yield spread(scoring)
-    sums = yield from over_sampled_pairs(scoring, spreads, _sampled, masses, bounds)
-    moments, doubts, sways = sums[:5], sums[5], sums[6:]
-    means, variances = mean_and_variance(moments)
-    shares = masses / scoring.masses[0].sum()
-
-    def by_candidate(values: Floats) -> Floats:
-        return np.add.reduceat(values * shares, bounds[:-1], axis=-1)
-
-    bias = by_candidate(doubts / moments[0]) / 2
-    variance = by_candidate(variances * shares) + fold_variance(by_candidate(sways / moments[0]))
+    finish = partial(_sampled, clusters)
+    sums = yield from over_sampled_pairs(scoring, "silhouette", finish, query_every_cluster=False)
+    mass, noise = sums[0], sums[2]
+    means, variances = mean_and_variance(sums[:MOMENTS])
+    bias = sums[MOMENTS] / mass / 2
+    variances += fold_variance(sums[MOMENTS + 1 :] / mass) + bias**2
+    variances += (_MISSED_ROWS * noise / mass**2) ** 2  # the ratio is one query's share of the mean
     return [
         Score(float(value), "estimate", float(error))
-        for value, error in zip(
-            by_candidate(means) + bias, np.sqrt(variance + bias**2), strict=True
-        )
+        for value, error in zip(means + bias, np.sqrt(variances), strict=True)
     ]
 
 
-def _sampled(queries: Queries, masses: Floats, bounds: Array) -> Floats:
-    """By cluster: the widths' moments, their rise when cross-checked, and each fold's sway."""
+def _sampled(clusters: _Clusters, queries: Queries) -> Floats:
+    """Return (terms, candidates): the widths' moments, their rise when the nearest cluster is
+    chosen and measured on different halves, and each fold's effect."""
     own, rows = queries.slots, np.arange(len(queries.weights))
-    means = queries.means()
-    even, odd = queries.halves()
+    tallies = (_COUNTED @ queries.tallies).T
+    factors = _COUNTED / np.where(tallies > 0, tallies, 1.0)[:, :, None]
+    means = factors @ queries.sums.swapaxes(0, 1)  # (slots, whole and halves, rows)
+    means[tallies == 0] = np.inf
+    rival, by_even, by_odd = _nearest_others(means, ready(own, np.int64), clusters.bounds)
 
-    def nearest(means: Floats) -> Array:
-        foreign = means.copy()
-        foreign[own, rows] = np.inf
-        parts = zip(bounds, np.split(foreign, bounds[1:-1]), strict=False)
-        return np.array([start + each.argmin(axis=0) for start, each in parts])
-
-    rival = nearest(means)
-    factor = without_self(masses[own], queries.weights)
-    a, b = means[own, rows] * factor, means[rival, rows]
-    checked = (odd[nearest(even), rows] + even[nearest(odd), rows]) / 2
+    to_others = without_self(clusters.masses[own], queries.weights)
+    within, b = means[own, 0, rows], means[rival, 0, rows]
+    a, crossed = within * to_others, (means[by_even, 2, rows] + means[by_odd, 1, rows]) / 2
     widths = _widths(a, b)
-    rise = _widths(a, np.where(np.isfinite(checked), checked, b)) - widths
+    rise = _widths(a, np.where(np.isfinite(crossed), crossed, b)) - widths
     with np.errstate(invalid="ignore", divide="ignore"):
-        sways = a * queries.sway(rival, means) - b * factor * queries.sway(own, means)
-        sways = np.nan_to_num(sways / np.maximum(a, b) ** 2)
-    return queries.by_cluster(queries.terms(widths, np.vstack([rise[None], sways])))
+        effects = a * queries.fold_effects(rival, b)
+        effects -= b * to_others * queries.fold_effects(own, within)
+        effects /= np.maximum(a, b) ** 2
+    effects[~np.isfinite(effects)] = 0.0
+    sums: Floats = queries.moments(widths, np.vstack([rise[None], effects])).sum(axis=-1)
+    return sums
+
+
+@kernel
+def _nearest_others(means: Floats, own: Array, bounds: Array) -> Array:
+    """Return (k, candidates, rows): the foreign slot whose (slots, k, rows) mean is least."""
+    nearest = np.empty((means.shape[1], len(own), own.shape[1]), np.int64)
+    least = np.empty(own.shape[1])
+    for k in range(means.shape[1]):
+        for candidate in range(len(own)):
+            found, mine = nearest[k, candidate], own[candidate]
+            for i in range(len(least)):
+                least[i], found[i] = np.inf, mine[i]
+            for slot in range(bounds[candidate], bounds[candidate + 1]):
+                values = means[slot, k]
+                for i in range(len(least)):
+                    value = np.inf if mine[i] == slot else values[i]
+                    found[i] += (value < least[i]) * (slot - found[i])
+                    least[i] = min(least[i], value)
+    return nearest
 
 
 SILHOUETTE = Index("silhouette", True, _plan, check=_check)

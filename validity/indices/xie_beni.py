@@ -6,14 +6,14 @@ W is the inertia and n the total weight. One linear pass. Undefined where two ce
 from typing import Any
 
 from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.core.cluster_sums import Spread, centroid_gaps
+from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
-from prefect_kscout.validity.indices.centroids import centroid_index
+from prefect_kscout.validity.indices.centroids import centroid_index, gaps_by_strip
 from prefect_kscout.validity.indices.driver import score_one
 
 
 def _finalize(masses: Floats, centroids: Floats, spread: Spread) -> Score:
-    if (gap := centroid_gaps(centroids).min()) == 0:
+    if (gap := min(gaps.min() for _, gaps in gaps_by_strip(centroids))) == 0:
         return Score.undefined("two clusters have the same centroid")
     return Score(float(spread.squares.sum() / masses.sum() / gap**2))
 

@@ -9,7 +9,8 @@ from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.driver import score_one
 from prefect_kscout.validity.indices.dunn import DUNN
-from prefect_kscout.validity.search.pairs import budget, outline, search
+from prefect_kscout.validity.search.pairs import branch_and_bound, budget, margins, pruning
+from prefect_kscout.validity.search.pairs.branch_and_bound import closest_foreign, greatest_diameter
 
 IRIS = [
     [0.058480532, 0.190015675, 0.136455537],
@@ -24,23 +25,27 @@ IRIS = [
 def as_if_large(monkeypatch):
     """Send a few hundred rows down the paths that millions take."""
     monkeypatch.setattr(budget, "WORK_BUDGET", 1e6)
-    monkeypatch.setattr(search, "_SCANNED_PAIRS", 2000)
+    monkeypatch.setattr(branch_and_bound, "_SCANNED_PAIRS", 2000)
+    monkeypatch.setattr(pruning, "_VALUES_PER_TASK", 500)
+    monkeypatch.setattr(pruning, "_VALUES_AT_ONCE", 3000)
 
 
 def variant_score(X, labels, variant, **options):
     return score_one(DUNN, X, labels, linkage=variant[0], diameter=variant[1], **options)
 
 
-def assert_honest(score, truth):
+def assert_honest(score, truth, slack=4.0):
+    """The score is what its status says, and within a factor of `slack` of the truth."""
     if score.status == "exact":
         assert score.value == pytest.approx(truth, rel=1e-9)
     elif score.status == "estimate":
         assert abs(score.value - truth) <= 4 * score.error + 1e-9 * truth
+        assert score.error <= 0.5 * truth
     elif score.status == "upper_bound":
-        assert score.value >= truth * (1 - 1e-9)
+        assert truth * (1 - 1e-9) <= score.value <= slack * truth
     else:
         assert score.status == "lower_bound"
-        assert score.value <= truth * (1 + 1e-9)
+        assert truth / slack <= score.value <= truth * (1 + 1e-9)
 
 
 def test_iris_reference_values():
@@ -64,12 +69,12 @@ def test_all_variants_match_brute_force(kind, large, request):
 @pytest.mark.parametrize("seed", range(3))
 def test_search_matches_brute_force(kind, seed, as_if_large):
     X, labels = awkward(kind, 1200, seed)
-    found = search.closest_foreign(X, labels) / search.greatest_diameter(X, labels)
+    found = closest_foreign(X, labels) / greatest_diameter(X, labels)
     assert found == pytest.approx(brute_dunn(X, labels)["single", "complete"], rel=1e-9)
 
 
-def test_more_clusters_than_can_be_outlined(as_if_large, monkeypatch):
-    monkeypatch.setattr(outline, "_MAX_TABLE", 100)
+def test_more_clusters_than_can_be_tabulated(as_if_large, monkeypatch):
+    monkeypatch.setattr(margins, "_MAX_TABLE", 100)
     X, labels = blobs(400, 2, 30, 20.0)
     truth = brute_dunn(X, labels)["single", "complete"]
     assert dunn_score(X, labels) == pytest.approx(truth, rel=1e-9)
@@ -135,13 +140,13 @@ def test_short_lists_and_small_samples_are_honest(kind, as_if_large):
         assert_honest(score, truths[variant])
 
 
-def test_border_rows_find_the_exact_values_in_two_passes(monkeypatch):
+def test_border_rows_find_the_exact_values_in_one_pass(monkeypatch):
     X, _ = blobs(40_000, 2, 5, 8.0)
     exact, _ = sweep(DUNN, X, range(2, 9), exact=True)
     reads, reduce = [], Dataset.reduce
     monkeypatch.setattr(Dataset, "reduce", lambda *args: reads.append(1) or reduce(*args))
     scores, _ = sweep(DUNN, X, range(2, 9))
-    assert len(reads) == 1 + 2  # the first finds the centroids
+    assert len(reads) == 1 + 1  # the first finds the centroids
     assert [each.value for each in scores] == pytest.approx([each.value for each in exact], 1e-9)
     assert sum(each.status == "exact" for each in scores) >= 4
 

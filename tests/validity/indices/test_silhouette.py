@@ -84,13 +84,21 @@ def test_one_huge_cluster_and_a_few_single_rows_on_any_sample():
         assert abs(score.value - truth) < 4 * score.error < 0.3
 
 
-def test_budget_rule_and_exact():
-    X, _ = blobs(12_000, 2, 4, 3.0)
-    (small,), _ = sweep(SILHOUETTE, X[:10_000], [4])
-    (estimate,), _ = sweep(SILHOUETTE, X, [4], rule="silhouette")
+@pytest.mark.parametrize(
+    ("rows", "options", "status"),
+    [
+        (5000, {}, "exact"),
+        (6000, {}, "estimate"),
+        (10_000, {"rule": "silhouette"}, "exact"),
+        (12_000, {"rule": "silhouette"}, "estimate"),
+    ],
+)
+def test_a_deciding_silhouette_has_the_larger_budget(rows, options, status):
+    X, _ = blobs(rows, 2, 4, 3.0)
+    (score,), _ = sweep(SILHOUETTE, X, [4], **options)
     (exact,), _ = sweep(SILHOUETTE, X, [4], exact=True)
-    assert [small.status, estimate.status, exact.status] == ["exact", "estimate", "exact"]
-    assert abs(estimate.value - exact.value) < 4 * estimate.error < 0.03
+    assert (score.status, exact.status) == (status, "exact")
+    assert abs(score.value - exact.value) < 4 * (score.error or 1e-12) < 0.04
 
 
 def test_workers_give_the_same_bits(request):

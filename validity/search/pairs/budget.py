@@ -1,55 +1,73 @@
-"""When pairs are visited exactly, and when an exact request is refused."""
-
-from typing import Any
+"""When all pairs of rows are visited, and when an exact request is refused."""
 
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.dataset import Block
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
 
-# In rows^2 x (features + 100), since a pair also costs a root and its share of the bookkeeping.
+# In rows^2 x (columns + 100), since a pair also costs a root and its share of the bookkeeping.
 WORK_BUDGET = 1.2e10
-MAX_SECONDS = 3600
-MAX_VALUES = 2**27
+# An index that is only reported beside a selection's answer gets this share of the budget.
+_REPORTED_SHARE = 0.25
+_MAX_SECONDS = 3600
+_MAX_VALUES = 2**27
 
 
-def affordable_rows(n_columns: int) -> int:
-    return int((WORK_BUDGET / (n_columns + 100)) ** 0.5)
+def is_primary(scoring: Scoring, index: str) -> bool:
+    """Whether the index is what was asked for: it decides, or it scores labels made elsewhere."""
+    return scoring.candidates is None or scoring.settings.rule == index
 
 
-def affordable(scoring: Scoring) -> bool:
-    """Whether all pairs are visited even if an estimate is allowed."""
-    data = scoring.data
+def within_budget(scoring: Scoring, index: str) -> bool:
+    """Whether visiting every pair of rows is cheap enough to do for the index unasked."""
+    budget = WORK_BUDGET * (1 if is_primary(scoring, index) else _REPORTED_SHARE)
+    return scoring.data.n_rows**2 * (scoring.data.n_columns + 100) <= budget
+
+
+def may_estimate(scoring: Scoring, index: str) -> bool:
+    """Whether the index is to be found from a sample: one was asked for, or pairs are too many."""
     if scoring.sample_size is not None:
-        return scoring.sample_size >= data.n_rows
-    return data.n_rows <= affordable_rows(data.n_columns)
+        return scoring.sample_size < scoring.data.n_rows
+    return not (scoring.exact or within_budget(scoring, index))
+
+
+def excess_cost(n_rows: int, n_columns: int, *, quadratic: bool) -> str:
+    """Say how exact work exceeds an hour of CPU or the memory of one task; empty if it does not."""
+    seconds = n_rows**2 / 2 * (0.5 + 0.04 * n_columns) * 1e-9
+    costs = []
+    if quadratic and seconds > _MAX_SECONDS:
+        hours = seconds / 3600
+        costs.append(f"about {hours:,.1f} CPU-hours (the limit is {_MAX_SECONDS // 3600})")
+    if n_rows * n_columns > _MAX_VALUES:
+        gib = n_rows * n_columns / 2**27
+        costs.append(f"{gib:,.1f} GiB in one task (the limit is {_MAX_VALUES // 2**27})")
+    return " and ".join(costs)
 
 
 def check_exact(what: str, n_rows: int, n_columns: int, *, quadratic: bool) -> None:
-    """Refuse work that may take over an hour, or whose rows may not fit in one task."""
-    seconds = n_rows**2 / 2 * (0.5 + 0.04 * n_columns) * 1e-9
-    costs = []
-    if quadratic and seconds > MAX_SECONDS:
-        costs.append(f"about {seconds / 3600:,.1f} CPU-hours (the limit is {MAX_SECONDS // 3600})")
-    if n_rows * n_columns > MAX_VALUES:
-        gib = n_rows * n_columns / 2**27
-        costs.append(f"{gib:,.1f} GiB in one task (the limit is {MAX_VALUES // 2**27})")
-    if costs:
+    """Raise InputError if exact work has an `excess_cost`."""
+    if cost := excess_cost(n_rows, n_columns, quadratic=quadratic):
         raise InputError(
-            f"An exact {what} of {n_rows:,} rows and {n_columns:,} columns could need "
-            f"{' and '.join(costs)}. For a labelled estimate, give a score function a sample_size, "
+            f"An exact {what} of {n_rows:,} rows and {n_columns:,} columns could need {cost}. "
+            "For a labelled estimate, give a score function a sample_size, "
             "or select without exact and with another rule, such as auto."
         )
 
 
-def all_rows(scoring: Scoring) -> Any:
-    """A Delayed Block of every row."""
-    if scoring.sample is not None and len(scoring.sample.X) == scoring.data.n_rows:
-        return constant(scoring.sample)
-    return delayed(_joined)(*scoring.data.blocks)
+def held_rows(scoring: Scoring) -> Block | None:
+    """Return every row if the sample holds them all."""
+    sample = scoring.sample
+    return sample if sample is not None and len(sample.X) == scoring.data.n_rows else None
+
+
+def all_rows(scoring: Scoring) -> Delayed:
+    """Return a Delayed Block of every row."""
+    held = held_rows(scoring)
+    rows: Delayed = delayed(_joined)(*scoring.data.blocks) if held is None else constant(held)
+    return rows
 
 
 def _joined(*blocks: Block) -> Block:

@@ -1,5 +1,7 @@
 """The closest pair of different clusters and the farthest pair of one, by looking at every pair."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
@@ -7,53 +9,61 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.pairs.tiles import WIDTH, Columns, Runs
 
 
-def scan(rows: Runs, others: Runs | None, near: Floats, far: Floats) -> None:
-    """Lower `near` and raise `far`, each labelling's squared records, in place.
+class Extremes(NamedTuple):
+    """Squared distances, one for each labelling, which a scan improves in place."""
 
-    The pairs are those of a row and one of `others`, or without others, those among the rows.
-    """
+    near: Floats  # the least between rows of different clusters
+    far: Floats  # the greatest between rows of one cluster
+
+    @classmethod
+    def unknown(cls, n_labellings: int) -> "Extremes":
+        return cls(np.full(n_labellings, np.inf), np.zeros(n_labellings))
+
+    def update(self, tile: Floats, rows: Runs, columns: Runs) -> None:
+        """Take in a tile of squared distances from `rows` to `columns`."""
+        _update(self, tile, rows.slots, rows.last, columns.slots, columns.last)
+
+
+def scan(rows: Runs, others: Runs | None, extremes: Extremes) -> None:
+    """Improve `extremes` by each pair of a row and one of `others`, or else of two of the rows."""
     across = rows if others is None else others
     for start in range(0, len(across.X), WIDTH):
         strip = across.part(start, start + WIDTH)
-        least, most = np.full(len(strip.X), np.inf), np.zeros(len(strip.X))
         for first, tile in Columns(strip.X).tiles(rows.X, start if others is None else 0):
-            _records(tile, first, rows.slots, rows.last, strip.slots, least, most, near, far)
+            extremes.update(tile, rows.part(first, first + len(tile)), strip)
 
 
 @kernel
-def _records(
-    tile: Floats,
-    first: int,
-    slots: Array,
-    last: Array,
-    column_slots: Array,
-    least: Floats,
-    most: Floats,
-    near: Floats,
-    far: Floats,
+def _update(
+    extremes: Extremes, tile: Floats, slots: Array, last: Array, col_slots: Array, col_last: Array
 ) -> None:
-    """Reduce each run of rows to its least and most per column; read labels only for a record."""
-    below, above, pending = np.inf, 0.0, False
+    """Reduce each run of rows by run of columns to its least and most, then read their labels."""
+    near, far = extremes
+    width = len(col_last)
+    least, most = np.full(width, np.inf), np.zeros(width)
+    below, above, pending = near.max(), far.min(), False
     for i in range(tile.shape[0]):
         hits = 0
-        for j in range(len(least)):
+        for j in range(width):
             hits += (tile[i, j] < below) | (tile[i, j] > above)
         if hits:
             pending = True
-            for j in range(len(least)):
+            for j in range(width):
                 least[j] = tile[i, j] if tile[i, j] < least[j] else least[j]
                 most[j] = tile[i, j] if tile[i, j] > most[j] else most[j]
-        if not (pending and (last[first + i] or i == tile.shape[0] - 1)):
+        if not (pending and (last[i] or i == tile.shape[0] - 1)):
             continue
-        own, pending = slots[first + i], False
-        for j in range(len(least)):
-            if least[j] < below or most[j] > above:
-                for k in range(len(near)):
-                    if own[k] == column_slots[j, k]:
-                        far[k] = max(far[k], most[j])
-                    else:
-                        near[k] = min(near[k], least[j])
+        low, high, pending = np.inf, 0.0, False
+        for j in range(width):
+            low, high = min(low, least[j]), max(high, most[j])
             least[j], most[j] = np.inf, 0.0
+            if col_last[j] or j == width - 1:
+                if low < below or high > above:
+                    for k in range(len(near)):
+                        same = slots[i, k] == col_slots[j, k]
+                        far[k] = max(far[k], high if same else 0.0)
+                        near[k] = min(near[k], np.inf if same else low)
+                low, high = np.inf, 0.0
         below, above = 0.0, np.inf
         for k in range(len(near)):
             below, above = max(below, near[k]), min(above, far[k])

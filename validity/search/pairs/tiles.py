@@ -5,19 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
+from prefect_kscout.validity.core.arrays import Array, Floats, aligned, compact, ready
 from prefect_kscout.validity.core.dataset import Block
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.simd import LANES
 from prefect_kscout.validity.core.tiles import squared_distances, tiled
 
-WIDTH = 512
+# Points to a tile. An odd number of vectors, so that the rows of a tile use all the cache's sets.
+WIDTH = 9 * LANES
 
-# Up to this many features, direct differences are as quick as a matrix product.
-_NARROW = 32
-_TILE_VALUES = 2**17
+# Up to this many columns, direct differences are as quick as a matrix product.
+_NARROW = 64
+_TILE_VALUES = 2**16
 # A product's result below this share of the squared norms has lost too many digits.
 _CANCELLED = 1e-3
+
+
+def padded(n: int) -> int:
+    """Return a row length, of at least n values, that is an odd number of vectors."""
+    return (-(-n // LANES) | 1) * LANES
 
 
 class Columns:
@@ -25,26 +31,27 @@ class Columns:
 
     def __init__(self, points: Floats) -> None:
         self.points = ready(points)
+        self._stride = -(-len(points) // LANES) * LANES
         if points.shape[1] <= _NARROW:
             self._packed = tiled(self.points)
-            self._stride = self._packed.shape[0] * self._packed.shape[2]
         else:
             self._center = points.mean(axis=0)
-            centered = points - self._center
+            centered = np.zeros((self._stride, points.shape[1]))
+            np.subtract(points, self._center, out=centered[: len(points)])
             self._norms = np.einsum("ij,ij->i", centered, centered)
-            self._packed = -2.0 * centered.T
-            self._stride = len(points)
-        self.height = max(1, _TILE_VALUES // self._stride)
+            centered *= -2.0
+            self._packed = centered.T
 
     def tiles(self, X: Floats, first: int = 0) -> Iterator[tuple[int, Floats]]:
         """Yield a row number, from `first` on, and the squared distances of the rows from there.
 
-        Each tile overwrites the last. Any columns past the last point are padding, and a vector
-        may be loaded from any place in it.
+        Each tile overwrites the last. Its columns are padded to whole vectors, and a vector may be
+        loaded from any place in it.
         """
-        memory = aligned((min(len(X), self.height) + LANES // self._stride + 1, self._stride))
-        for start in range(first, len(X), self.height):
-            rows = X[start : start + self.height]
+        height = max(_TILE_VALUES // max(self._stride, X.shape[1]) // LANES, 1) * LANES
+        memory = aligned((min(len(X), height) + 1, self._stride))
+        for start in range(first, len(X), height):
+            rows = X[start : start + height]
             tile = memory[: len(rows)]
             if X.shape[1] <= _NARROW:
                 squared_distances(self._packed, rows, tile)
@@ -55,7 +62,7 @@ class Columns:
             yield start, tile
 
     def squares(self, X: Floats) -> Floats:
-        """All the squared distances, as (rows, points)."""
+        """Return all the squared distances, as (rows, points)."""
         squares = np.empty((len(X), len(self.points)))
         for start, tile in self.tiles(X):
             squares[start : start + len(tile)] = tile[:, : len(self.points)]
@@ -83,12 +90,28 @@ class Runs(NamedTuple):
     def grouped(cls, block: Block, bounds: Array) -> "Runs":
         """Sort rows by their labels, which makes runs as long as they can be."""
         assert block.labels is not None
-        # NumPy sorts the smallest integer types by radix.
-        order = np.lexsort(block.labels[::-1].astype(np.min_scalar_type(np.diff(bounds).max())))
+        order = order_by_labels(block.labels)
         return cls.of(block.X[order], block.mass()[order], block.labels.T[order] + bounds[:-1])
 
     def part(self, start: int, stop: int) -> "Runs":
         return Runs(*(each[start:stop] for each in self))
+
+
+def order_by_labels(labels: Array) -> Array:
+    """Return the order that sorts rows by their (labellings, rows) labels, the first foremost."""
+    return np.lexsort(compact(labels)[::-1])  # NumPy sorts the smallest integer types by radix
+
+
+@kernel(fast=True)
+def own_distances(X: Floats, labels: Array, centers: Floats) -> Floats:
+    """Return each row's distance to the centre of its cluster."""
+    distances = np.empty(len(X))
+    for i in range(len(X)):
+        total, own = 0.0, np.uint64(labels[i])
+        for k in range(X.shape[1]):
+            total += (X[i, k] - centers[own, k]) * (X[i, k] - centers[own, k])
+        distances[i] = np.sqrt(total)
+    return distances
 
 
 @kernel(fast=True)
@@ -99,10 +122,10 @@ def _add_norms(tile: Floats, centered: Floats, norms: Floats, X: Floats, points:
         for k in range(X.shape[1]):
             own += centered[i, k] * centered[i, k]
         doubtful = 0
-        for j in range(tile.shape[1]):
+        for j in range(len(points)):
             tile[i, j] += own + norms[j]
             doubtful += tile[i, j] < _CANCELLED * (own + norms[j])
-        for j in range(tile.shape[1] if doubtful else 0):
+        for j in range(len(points) if doubtful else 0):
             if tile[i, j] < _CANCELLED * (own + norms[j]):
                 total = 0.0
                 for k in range(X.shape[1]):

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.search.pairs.scan import scan
+from prefect_kscout.validity.search.pairs.scan import Extremes, scan
 from prefect_kscout.validity.search.pairs.tiles import Runs
 
 _SCANNED_PAIRS = 2**19
-# Ties are not worth a search, and rounding must not make them look like hope.
+# Ties are not worth a search, and rounding must not make them look like improvements.
 _TIE = 1e-12
 
 
@@ -40,7 +40,7 @@ _Trim = Callable[[_Points, _Points, float], _Points]
 def closest_foreign(X: Floats, labels: Array, record: float = np.inf) -> float:
     """The least distance between rows with different labels, if it is below `record`."""
     near = np.array([record**2])
-    _search(_Points(ready(X.T), labels), None, _may_be_closer, near, near, np.array([np.inf]))
+    _search(_Points(ready(X.T), labels), None, _may_be_closer, Extremes(near, np.array([np.inf])))
     return min(record, float(np.sqrt(near[0])))
 
 
@@ -67,7 +67,7 @@ def farthest(
     a = _Points(ready(X.T), np.zeros(len(X), np.int32))
     b = a if Y is None else _Points(ready(Y.T), np.zeros(len(Y), np.int32))
     center = (a.T.mean(axis=1, keepdims=True) + b.T.mean(axis=1, keepdims=True)) / 2
-    # Going to the farthest point and back a few times all but finds the pair.
+    # Going to the farthest point and back a few times nearly always finds the pair.
     point, far = center, np.array([record**2])
     for step, side in enumerate((a, b, a, b)):
         squares = _squares(side.T - point)
@@ -81,14 +81,14 @@ def farthest(
         return _may_be_farther(a, b, record * (1 + _TIE), center)
 
     if far[0] < enough**2:
-        _search(a, None if Y is None else b, trim, far, np.zeros(1), far)
+        _search(a, None if Y is None else b, trim, Extremes(np.zeros(1), far))
     return max(record, float(np.sqrt(far[0])))
 
 
-def _search(
-    a: _Points, b: _Points | None, trim: _Trim, record: Floats, near: Floats, far: Floats
-) -> None:
-    """Improve `record`, which is `near` or `far`."""
+def _search(a: _Points, b: _Points | None, trim: _Trim, extremes: Extremes) -> None:
+    """Improve the one of the two `extremes` that can be: the other is zero or infinite."""
+    closest = bool(extremes.far[0] == np.inf)
+    record = extremes.near if closest else extremes.far
     problems = [(a, b)]
     while problems:
         a, b = problems.pop()
@@ -105,7 +105,7 @@ def _search(
         # Cutting costs a few scans of one row per point, and pays less the wider the rows.
         halves = _halves(a) if pairs > _SCANNED_PAIRS * max(1, len(a.T) // 8) else None
         if halves is None:
-            scan(a.runs(), None if b is None else b.runs(), near, far)
+            scan(a.runs(), None if b is None else b.runs(), extremes)
         elif len(halves) == 1:
             problems.append((halves[0], b))
         elif b is None:
@@ -113,7 +113,7 @@ def _search(
         else:
             # The more promising half goes first, so that its record trims the other.
             toward = b.T[:, :: len(b.labels) // 64 + 1].mean(axis=1, keepdims=True)
-            halves.sort(key=lambda h: _squares(h.T[:, :64] - toward).mean(), reverse=record is near)
+            halves.sort(key=lambda h: _squares(h.T[:, :64] - toward).mean(), reverse=closest)
             problems += [(half, b) for half in halves]
 
 
