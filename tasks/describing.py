@@ -6,8 +6,8 @@ from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.past import Past
 from prefect_kscout.tasks.reading import Table
 from prefect_kscout.validity.output.runs import GroupedRun, Run
+from prefect_kscout.validity.output.runs.building import name_run
 from prefect_kscout.validity.output.runs.describing import describe_rows
-from prefect_kscout.validity.output.runs.run import name_run
 
 
 def add_descriptions(job: Job, table: Table, past: Past, run: Run | GroupedRun) -> None:
@@ -25,5 +25,4 @@ def add_descriptions(job: Job, table: Table, past: Past, run: Run | GroupedRun) 
     if job.table.describe:
         for i, each in runs.items():
             name_run(each, pasts[i].single)
-    timings = run.result["timings"]
-    timings["describe"] = timings.get("describe", 0.0) + time.perf_counter() - began
+    run.timings["describe"] = run.timings.get("describe", 0.0) + time.perf_counter() - began

@@ -14,6 +14,7 @@ from prefect_kscout.tasks.orchestration import as_task
 from prefect_kscout.tasks.outage import can_publish
 from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import GroupedRun, Run
@@ -30,7 +31,7 @@ def publish_run(run: Run | GroupedRun, files: Mapping[str, str] | None = None) -
     """
     previous = run.comparison["previous_n_clusters"] if run.comparison else None
     details = run.result | {"files": dict(files or {})}
-    name = run.result.get("job") or short_name(run.result["source"])
+    name = run.result.get("job") or short_name(run.source or "")
     names = run.public_names if isinstance(run, Run) else []
     public = {"job": name, "previous_n_clusters": previous, "names": names}
     choice = Choice.model_validate(details | public)
@@ -122,7 +123,9 @@ def _optional(what: str, warnings: list[str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # its text might quote data
-        warning = f"publish_failed: The {what} could not be published ({type(error).__name__})."
+        warning = Notice(
+            "publish_failed", f"The {what} could not be published ({type(error).__name__})."
+        )
         warnings.append(warning)
         get_run_logger().warning(warning)
 

@@ -8,6 +8,7 @@ from prefect.client.schemas.filters import ArtifactFilter
 from pydantic import BaseModel, Field
 
 from prefect_kscout.tasks.failures import RunHeld
+from prefect_kscout.validity.core.notices import Notice
 
 RESULT_TYPE = "result"
 
@@ -21,10 +22,14 @@ class Result(BaseModel):
     details: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
 
     @property
+    def notices(self) -> list[Notice]:
+        """The warnings, which travel as strings, with their `code` and `text`."""
+        return [Notice.parse(each) for each in self.warnings]
+
+    @property
     def held_message(self) -> str:
         """Why the run was held, and the command that accepts it; "" if it was not."""
-        parts = (each.partition(": ") for each in self.warnings)
-        return next((text for code, _, text in parts if code == "held"), "")
+        return next((each.text for each in self.notices if each.code == "held"), "")
 
     def raise_if_held(self) -> None:
         if self.held_message:
@@ -55,6 +60,8 @@ class Choice(Result):
     algorithm: str
     rule: str
     clarity: str
+    natural: bool | None = None  # whether the clusters are groups in the data, and not cuts
+    levels: list[int] = []
     explanation: str
     by: str | None = None
     n_groups: int | None = None

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -15,9 +14,9 @@ from prefect_kscout.tasks.failures import printable
 from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report import scores, views
-
-Result = dict[str, Any]
+from prefect_kscout.validity.output.report import groups, scores
+from prefect_kscout.validity.output.report.content import Answer, Context, Json
+from prefect_kscout.validity.output.report.context import alerts, notes
 
 
 class _Notices(logging.Handler):
@@ -51,36 +50,39 @@ def progress(bar: bool) -> Iterator[None]:
             log.propagate = True
 
 
-def show(command: str, result: Result) -> None:
-    outline = {"run": _choice, "score": _label_scores, "predict": _prediction, "history": _history}[
-        command
-    ]
+def show(command: str, result: Json) -> None:
+    """Print the result of a command, which is what `--json` would print."""
+    parts = {"run": _choice, "score": _label_scores, "predict": _prediction, "history": _history}
     console = _console()
     if not console.is_terminal:
         console.width = 200
-    for block in outline(result):
+    for block in parts[command](result):
         for part in _rendered(block):
             console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def _choice(result: Result) -> Iterator[doc.Block]:
+def _choice(result: Json) -> Iterator[doc.Block]:
     if "groups" in result:
-        yield from views.of_groups(result, public=False)
-        yield from views.notes(result)
+        yield from groups.outline(result, public=False)
+        yield from notes(Context.of(result))
     else:
-        yield from _answer(result)
+        yield from _answer(Answer.of(result))
+        yield from _past(result)
     for kind, address in result["files"].items():
         yield doc.Facts({kind.capitalize(): address})
 
 
-def _answer(result: Result) -> Iterator[doc.Block]:
-    if result["scores"]:
-        yield _curves(result)
-    yield from scores.answer(result, views.subtitle(result))
-    if result["n_clusters"] > 1:
-        yield _clusters(result)
-    yield from scores.alerts(result)
-    yield from views.notes(result)
+def _answer(answer: Answer) -> Iterator[doc.Block]:
+    if answer.candidates:
+        yield _scores(answer)
+    yield from scores.opening(answer)
+    if answer.n_clusters > 1:
+        yield _clusters(answer)
+    yield from alerts(answer)
+    yield from notes(answer)
+
+
+def _past(result: Json) -> Iterator[doc.Block]:
     if comparison := result["comparison"]:
         before = [counted(comparison["previous_n_clusters"], "cluster"), result.get("previous")]
         yield doc.Facts({"Previous run": ", ".join(filter(None, before))})
@@ -88,41 +90,42 @@ def _answer(result: Result) -> Iterator[doc.Block]:
         yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
 
 
-def _clusters(result: Result) -> doc.Table:
-    clusters = zip(result["cluster_ids"], result["sizes"], result["names"], strict=True)
+def _clusters(answer: Answer) -> doc.Table:
     rows = [
-        [str(cluster), f"{size:,}", share(size / result["n_rows"]), name]
-        for cluster, size, name in clusters
+        [str(cluster), f"{size:,}", share(size / sum(answer.sizes)), name]
+        for cluster, size, name in zip(answer.cluster_ids, answer.sizes, answer.names, strict=True)
     ]
     return doc.Table(["Cluster", "Rows", "Share", "Name"], rows, "rrrl")
 
 
-def _curves(result: Result) -> doc.Table:
+def _scores(answer: Answer) -> doc.Table:
     """The report's table of scores, narrowed for a terminal and ending in each index's pick."""
-    table = scores.all_scores(result)
-    picks = [str(result["picks"].get(name) or "none") for name in result["directions"]]
+    table = scores.all_scores(answer)
+    picks = [str(answer.picks.get(name) or "none") for name in answer.directions]
     rows = [*table.rows, [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
-    one_algorithm = len({row["algorithm"] for row in result["scores"]}) == 1
+    one_algorithm = len({each.algorithm for each in answer.candidates}) == 1
     kept = range(int(one_algorithm), len(table.header) - 1)  # the last column is the inertia
     return doc.Table(table.header, rows, table.align).with_columns(kept)
 
 
-def _label_scores(result: Result) -> Iterator[doc.Block]:
-    title, table = scores.scored_labels(result["indices"], views.subtitle(result))
+def _label_scores(result: Json) -> Iterator[doc.Block]:
+    context = Context.of(result)
+    title, table = scores.scored_labels(result["indices"], context)
     yield title
     yield table.with_columns(range(len(table.header) - 1))
-    yield from scores.alerts(result)
-    yield from views.notes(result)
+    yield from alerts(context)
+    yield from notes(context)
 
 
-def _prediction(result: Result) -> Iterator[doc.Block]:
-    yield doc.Title(f"Labelled {counted(result['n_rows'], 'row')}", result["source"])
-    yield from scores.alerts(result)
-    yield from views.notes(result)
+def _prediction(result: Json) -> Iterator[doc.Block]:
+    context = Context.of(result)
+    yield doc.Title(f"Labelled {counted(context.n_rows, 'row')}", context.source or "")
+    yield from alerts(context)
+    yield from notes(context)
     yield doc.Facts({"Labels": result["labels"]})
 
 
-def _history(result: Result) -> Iterator[doc.Block]:
+def _history(result: Json) -> Iterator[doc.Block]:
     rows = [
         [
             run["run_id"],
@@ -155,10 +158,9 @@ def _rendered(block: doc.Block) -> Iterable[Text | Table]:
         case doc.Table(header, rows, align):
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
             for name, side in zip((cell.text for cell in doc.cells(header)), align, strict=True):
-                justify: Any = "right" if side == "r" else "left"
                 table.add_column(
                     Text(name.replace("-", "-\n").replace(" ", "\n")),
-                    justify=justify,
+                    justify="right" if side == "r" else "left",
                     overflow="fold",
                     no_wrap=name == "Run",  # an id is there to be copied
                 )

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from support.outputs import blobs, run_of
 
 from prefect_kscout.validity import Score, select
-from prefect_kscout.validity.clustering.candidates import Candidate, Model
+from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.formatting import number
 from prefect_kscout.validity.output.report import figures
@@ -34,8 +34,10 @@ def awkward():
     found = select(frame, clusters=[3], indices=["dunn"])
     frame.loc[len(frame)] = 777.0
     centers = np.vstack([found.centers, [777.0] * 3])
-    model = Model(Candidate.from_centers("kmeans", centers), np.zeros(3), "euclidean")
-    found = replace(found, n_clusters=4, centers=centers, sizes=np.r_[found.sizes, 1], model=model)
+    centers -= found.model.origin
+    candidate, sizes = Candidate.from_centers("kmeans", centers), np.r_[found.sizes, 1]
+    chosen = replace(found.chosen, candidate=candidate, centers=centers, sizes=sizes)
+    found = replace(found, chosen=chosen, levels=[4])
     context = {"source": NAMES[1], "left_out": {NAMES[0]: "text"}, "warnings": [f"odd: {NAMES[1]}"]}
     return build_run(found, frame, context=context, previous=build_run(found, frame))
 
@@ -115,15 +117,18 @@ def test_the_traits_are_in_original_units():
 
 def test_every_kind_of_score_is_marked(selection):
     changes = [
-        {"dunn": 0.5, "dunn_status": "estimate", "dunn_se": 0.01},
-        {"dunn": 0.25, "dunn_status": "upper_bound"},
-        {"dunn": np.inf, "dunn_status": "overflow", "nni": np.inf, "log_nni": 900.0},
-        {"dunn": np.nan, "dunn_status": "undefined: why"},
-        {"dunn": 2.0, "dunn_status": "lower_bound"},
+        {"dunn": Score(0.5, "estimate", 0.01)},
+        {"dunn": Score(0.25, "upper_bound")},
+        {"dunn": Score(np.inf), "nni": Score(np.inf, "lower_bound", log=900.0)},
+        {"dunn": Score.undefined("why")},
+        {"dunn": Score(2.0, "lower_bound")},
     ]
-    changes[2]["nni_status"] = "overflow, lower_bound"
-    table = [row | change for row, change in zip(selection.table, changes, strict=True)]
-    odd = replace(selection, table=table, estimated_picks=["dunn"])
+    rows = [
+        row._replace(scored=replace(row.scored, scores=row.scored.scores | change))
+        for row, change in zip(selection.rows, changes, strict=True)
+    ]
+    odd = replace(selection, rows=rows, estimated_picks=["dunn"])
+    table = odd.table
     legend = {text.get_text() for text in report.plot_curves(odd).legends[0].get_texts()}
     assert {"estimate ± 2 s.e.", "at least", "at most", "infinite"} < legend
     run = build_run(odd)
@@ -159,8 +164,13 @@ def test_splits_follow_the_ids_that_the_clusters_keep():
     found = select(frame, clusters=[3], indices=[])
     assert found.sizes.tolist() == [180, 120, 60]
     splits = [
-        {"coarse": 2, "fine": 3, "rows": [[180, 0, 60], [0, 120, 0]]},
-        {"coarse": 3, "fine": 4, "rows": [[90, 90, 0, 0], [0, 0, 120, 0], [0, 0, 0, 60]]},
+        {"coarse": 2, "fine": 3, "estimated": False, "rows": [[180, 0, 60], [0, 120, 0]]},
+        {
+            "coarse": 3,
+            "fine": 4,
+            "estimated": False,
+            "rows": [[90, 90, 0, 0], [0, 0, 120, 0], [0, 0, 0, 60]],
+        },
     ]
     run = build_run(found, frame, context={"splits": splits}, previous=first)
     assert run.sizes.tolist() != found.sizes.tolist()
@@ -170,6 +180,13 @@ def test_splits_follow_the_ids_that_the_clusters_keep():
     markdown = report.to_markdown(run)
     assert f"| 2a | 240 | {largest} (75%); " in markdown
     assert f"| {largest} | 180 | 4a (50%); 4b (50%) |" in markdown
+
+
+@pytest.mark.parametrize(
+    ("which", "kind"), [((0, 1, 2), "Natural clusters"), ((0,) * 3, "Cuts of one blob")]
+)
+def test_the_report_says_whether_the_clusters_are_natural(which, kind):
+    assert f"| **{kind}** |" in report.to_markdown(run_of(blobs(which), 3, rule="auto"))
 
 
 def test_a_failed_figure_is_a_warning_and_each_is_drawn_once(monkeypatch):

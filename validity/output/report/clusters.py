@@ -1,13 +1,13 @@
 """The parts of a report about the clusters: where they lie, and how they changed."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.formatting import counted, number, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.profiles import HIDDEN, MOST_CLUSTERS
-from prefect_kscout.validity.output.report.wording import cluster_cell
+from prefect_kscout.validity.output.report.wording import cluster_cell, when
+from prefect_kscout.validity.output.runs.comparison import Comparison, Drift
 from prefect_kscout.validity.output.runs.run import FEWEST_ROWS, Run
 
 _PREVIOUS = {
@@ -34,7 +34,7 @@ def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Block]:
     else:
         axes = "along the principal components"
     rows = run.density.n_rows
-    drawn = f"a sample of {rows:,} rows" if rows < run.result["n_rows"] else "the rows"
+    drawn = f"a sample of {rows:,} rows" if rows < run.n_rows else "the rows"
     yield doc.Picture(drawing, "Density of the rows, coloured by cluster")
     yield doc.Paragraph(
         f"Smoothed density of {drawn}, coloured by cluster, {axes}. Lone rows are not drawn.",
@@ -43,7 +43,7 @@ def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Block]:
 
 
 def comparison(run: Run) -> Iterator[doc.Block]:
-    if not (change := run.comparison):
+    if not (change := run.change):
         return
     before, now = change["previous_n_clusters"], run.n_clusters
     yield doc.Heading("Since the previous run")
@@ -71,12 +71,8 @@ def comparison(run: Run) -> Iterator[doc.Block]:
         )
 
 
-def when(timestamp: str) -> str:
-    return f"{timestamp[:16].replace('T', ' ')} UTC"
-
-
-def _matching(change: dict[str, Any]) -> str:
-    if change["matched_by"] == "rows":
+def _matching(change: Comparison) -> str:
+    if change["agreement"] is not None:
         return (
             f"Clusters keep their ids: {share(change['agreement'])} of sampled rows have the id "
             "that the previous model would give them."
@@ -86,9 +82,9 @@ def _matching(change: dict[str, Any]) -> str:
     return "The runs are of different data, so their cluster ids are unrelated."
 
 
-def _drift(run: Run, moved: dict[str, Any]) -> list[str | doc.Cell]:
+def _drift(run: Run, moved: Drift) -> list[str | doc.Cell]:
     i, j = run.cluster_ids.index(moved["cluster"]), run.columns.index(moved["column"])
-    sizes = moved["previous_size"], run.result["sizes"][i]
+    sizes = moved["previous_size"], run.sizes[i]
     cells: list[str | doc.Cell] = [cluster_cell(moved["cluster"]), *(f"{size:,}" for size in sizes)]
     if min(sizes) < FEWEST_ROWS:
         return [*cells, "", HIDDEN]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
@@ -16,6 +17,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.indices.base import Score
+from prefect_kscout.validity.output.report.content import Answer
 from prefect_kscout.validity.output.report.document import Cell, Drawing
 from prefect_kscout.validity.output.report.wording import algorithm_title, color, index_title
 
@@ -77,17 +80,17 @@ def _png(pixels: Array) -> bytes:
     return buffer.getvalue()
 
 
-def curves(result: Mapping[str, Any]) -> Plot:
+def curves(answer: Answer) -> Plot:
     """A panel for each index against c."""
-    names = [*result["directions"], "inertia"]
+    names = [*answer.directions, "inertia"]
     figure = Plot(10.2, PANEL_HEIGHT * math.ceil(len(names) / 3) + _LEGEND_HEIGHT)
-    algorithms = list(dict.fromkeys(row["algorithm"] for row in result["scores"]))
+    algorithms = list(dict.fromkeys(row.algorithm for row in answer.candidates))
     kinds: set[str] = set()
     for name in names:
-        kinds |= _panel(figure.add_panel(3), name, result, algorithms)
+        kinds |= _panel(figure.add_panel(3), name, answer, algorithms)
     figure.text(0.99, 0.02, "number of clusters \u2192", ha="right", size=9, color=_GREY)
 
-    keys: list[Any] = [Patch(color=_BAND, label=f"chosen: {result['n_clusters']}")]
+    keys: list[Artist] = [Patch(color=_BAND, label=f"chosen: {answer.n_clusters}")]
     keys.append(Line2D([], [], label="the index's pick", **_RING))
     if len(algorithms) > 1:
         keys += [
@@ -104,7 +107,7 @@ def curves(result: Mapping[str, Any]) -> Plot:
     )
     figure.key = [
         Cell("Across: the number of clusters"),
-        Cell(f"chosen: {result['n_clusters']}", swatch=_BAND),
+        Cell(f"chosen: {answer.n_clusters}", swatch=_BAND),
         Cell("red ring: the index's pick"),
         *(Cell(algorithm_title(each), swatch=color(i)) for i, each in enumerate(algorithms)),
         *(
@@ -121,30 +124,25 @@ def _style(kind: str, ink: str) -> dict[str, Any]:
     return {"ls": "", "marker": _MARKS[kind][1], "ms": size, "color": ink, "mfc": fill}
 
 
-def _point(row: Mapping[str, Any], name: str) -> tuple[str, float, float]:
-    """A score's kind, height and standard error. NNI is drawn as its logarithm."""
-    status = row.get(f"{name}_status", "exact")
-    value, error = row[name], row.get(f"{name}_se") or 0.0
-    if name == "nni":
-        if row["log_nni"] is not None:
-            error = error / value / math.log(10) if value else 0.0
-            kind = status.removeprefix("overflow").strip(", ") or "exact"
-            return kind, row["log_nni"] / math.log(10), error
-        if value == 0:
-            return ("zero" if status == "exact" else status), -math.inf, 0.0
-    if value is None:
-        return ("overflow", math.inf, 0.0) if "overflow" in status else ("undefined", math.nan, 0.0)
-    return status, value, error
+def _point(score: Score, as_log: bool) -> tuple[str, float, float]:
+    """A score's kind of mark, its height and its standard error."""
+    value, error = score.value, score.error or 0.0
+    if as_log and score.log is not None:
+        return score.status, score.log / math.log(10), value and error / value / math.log(10)
+    if as_log and value == 0:
+        return "zero" if score.status == "exact" else score.status, -math.inf, 0.0
+    return "overflow" if math.isinf(value) else score.status, value, error
 
 
-def _panel(axes: Axes, name: str, result: Mapping[str, Any], algorithms: Sequence[str]) -> set[str]:
+def _panel(axes: Axes, name: str, answer: Answer, algorithms: Sequence[str]) -> set[str]:
     """Draw one index, and return the kinds of mark used."""
-    pick, higher = result["picks"].get(name), result["directions"].get(name)
+    pick, higher = answer.picks.get(name), answer.directions.get(name)
     kinds, at_pick = set(), []
     for i, algorithm in enumerate(algorithms):
-        rows = [row for row in result["scores"] if row["algorithm"] == algorithm]
-        c = np.array([row["c"] for row in rows])
-        kind, y, error = map(np.array, zip(*(_point(row, name) for row in rows), strict=True))
+        rows = [row for row in answer.candidates if row.algorithm == algorithm]
+        c = np.array([row.c for row in rows])
+        points = (_point(row.scores[name], as_log=name == "nni") for row in rows)
+        kind, y, error = map(np.array, zip(*points, strict=True))
         finite = np.isfinite(y)
         axes.plot(c, np.where(finite, y, np.nan), color=color(i), lw=1.3)
         if (bars := finite & (error > 0)).any():
@@ -158,12 +156,12 @@ def _panel(axes: Axes, name: str, result: Mapping[str, Any], algorithms: Sequenc
     if at_pick:
         _mark(axes, np.array([pick]), np.array([max(at_pick) if higher else min(at_pick)]), _RING)
 
-    counts = [result["n_clusters"], *(row["c"] for row in result["scores"])]
+    counts = [answer.n_clusters, *(row.c for row in answer.candidates)]
     pad = max(0.7, (max(counts) - min(counts)) / 25)
     axes.axvspan(counts[0] - pad / 2, counts[0] + pad / 2, color=_BAND, lw=0, zorder=0)
     axes.set_xlim(min(counts) - pad, max(counts) + pad)
     axes.margins(y=0.14)
-    rough = "about " if name in result["estimated_picks"] else ""
+    rough = "about " if name in answer.estimated_picks else ""
     title = index_title(name) + ("" if pick is None else f": {rough}{pick}")
     hint = "for reference" if higher is None else f"{'higher' if higher else 'lower'} is better"
     dress(axes, title, f"log10, {hint}" if name == "nni" else hint)
@@ -175,7 +173,7 @@ def _panel(axes: Axes, name: str, result: Mapping[str, Any], algorithms: Sequenc
     return kinds
 
 
-def _mark(axes: Axes, c: Any, y: Any, style: Mapping[str, Any]) -> None:
+def _mark(axes: Axes, c: Array, y: Array, style: Mapping[str, Any]) -> None:
     """Values with no height sit on the top edge if infinite, else on the bottom one."""
     finite = np.isfinite(y)
     if finite.any():

@@ -1,31 +1,30 @@
 """The report of a run with one selection for each group."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report import scores
+from prefect_kscout.validity.output.report.content import Context, Json
+from prefect_kscout.validity.output.report.context import alerts, subtitle
 from prefect_kscout.validity.output.report.profiles import details, overview
-from prefect_kscout.validity.output.report.wording import algorithm_title, cluster_cell
+from prefect_kscout.validity.output.report.wording import algorithm_title, cluster_cell, code_title
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 
 _MOST_GROUPS, _MOST_PROFILED, _MOST_NAMES = 1_000, 12, 20
 
-Result = Mapping[str, Any]
 
-
-def headline(result: Result) -> str:
+def headline(result: Json) -> str:
     return f"{counted(result['n_groups'], 'group')} by {result['by']}"
 
 
-def outline(result: Result, subtitle: str, public: bool) -> Iterator[doc.Block]:
+def outline(result: Json, public: bool) -> Iterator[doc.Block]:
     """In a `public` report, groups go by their place in result.json: a name is a cell value."""
     groups = list(result["groups"].items())
-    yield doc.Title(headline(result), subtitle)
+    context = Context.of(result)
+    yield doc.Title(headline(result), subtitle(context))
     yield doc.Paragraph(result["explanation"])
-    yield from scores.alerts(result)
+    yield from alerts(context)
     if change := result["comparison"]:
         facts = {kind: change[f"n_{kind}_groups"] for kind in ("changed", "new", "gone")}
         yield doc.Facts({f"{kind.capitalize()} groups": f"{n:,}" for kind, n in facts.items()})
@@ -54,7 +53,7 @@ def outline(result: Result, subtitle: str, public: bool) -> Iterator[doc.Block]:
 
 def profiles(run: GroupedRun) -> Iterator[doc.Block]:
     """The clusters of the largest groups, as in the report of a run with no groups."""
-    largest = sorted(run.groups, key=lambda name: -run.groups[name].sizes.sum())[:_MOST_PROFILED]
+    largest = sorted(run.groups, key=lambda name: -run.groups[name].n_rows)[:_MOST_PROFILED]
     for name, group in run.groups.items():
         if name in largest:
             count = counted(group.n_clusters, "cluster")
@@ -67,14 +66,14 @@ def profiles(run: GroupedRun) -> Iterator[doc.Block]:
         )
 
 
-def _names(group: Result) -> list[doc.Cell]:
+def _names(group: Json) -> list[doc.Cell]:
     named = zip(group.get("cluster_ids", ()), group.get("names", ()), strict=False)
     cells = [cluster_cell(cluster, name, strong=False) for cluster, name in named]
     more = len(cells) - _MOST_NAMES
     return cells if more <= 0 else [*cells[:_MOST_NAMES], doc.Cell(f"and {more} more")]
 
 
-def _answer(group: Result) -> list[str]:
+def _answer(group: Json) -> list[str]:
     if "error" in group:
         return ["", "", "", "", group["error"]]
     agreement = (group["comparison"] or {}).get("agreement")
@@ -83,5 +82,5 @@ def _answer(group: Result) -> list[str]:
         group["clarity"],
         algorithm_title(group["algorithm"]),
         "" if agreement is None else share(agreement),
-        ", ".join(each.partition(":")[0].replace("_", " ") for each in group["warnings"]),
+        ", ".join(code_title(each.code).lower() for each in Context.of(group).warnings),
     ]

@@ -26,7 +26,9 @@ def splits(run: Run, public: bool) -> Iterator[doc.Block]:
     yield doc.Heading("Coarser and finer levels")
     yield doc.Paragraph(
         "The data supports more than one count; --clusters asks for another. The clusters of the "
-        "other counts go by letters. Each share is of the coarser cluster's rows.",
+        "other counts go by letters. Each share is of the coarser cluster's rows."
+        + " Rows and shares are estimated from a sample."
+        * any(x["estimated"] for x in steps),
         minor=True,
     )
     for step in steps:

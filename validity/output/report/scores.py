@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.formatting import counted, number
 from prefect_kscout.validity.output.report import document as doc
+from prefect_kscout.validity.output.report.content import Answer, Context, Json, read_score
+from prefect_kscout.validity.output.report.context import subtitle
 from prefect_kscout.validity.output.report.wording import (
     algorithm_title,
     index_meaning,
@@ -13,110 +16,96 @@ from prefect_kscout.validity.output.report.wording import (
 )
 from prefect_kscout.validity.result import strict_json
 
-if TYPE_CHECKING:
-    from prefect_kscout.validity.indices.base import Score
-
-Result = Mapping[str, Any]
-
-_KINDS: dict[bool | None, str] = {True: "Natural clusters", False: "Cuts of one blob"}
 _SIGNS = {"estimate": "\u2248 ", "lower_bound": "\u2265 ", "upper_bound": "\u2264 "}
-# These say how the run was done. Any other warning bears on the answer, and goes beside it.
-_ROUTINE = (
-    *("estimated", "infeasible", "neighbors_cut", "no_header", "outliers", "range_cut"),
-    *("rows_dropped", "scaled", "weights_ignored"),
-)
+_DIGITS = 4
 
 
-def headline(result: Result) -> str:
-    return (
-        "No clusters: one group"
-        if result["n_clusters"] == 1
-        else f"{result['n_clusters']} clusters"
-    )
+def headline(n_clusters: int) -> str:
+    return "No clusters: one group" if n_clusters == 1 else f"{n_clusters} clusters"
 
 
-def warnings(result: Result, routine: bool) -> list[str]:
-    """The warnings of one kind, with their codes as words."""
-    parts = (each.partition(": ") for each in result.get("warnings", ()))
-    return [
-        code.replace("_", " ").capitalize() + colon + text
-        for code, colon, text in parts
-        if (code in _ROUTINE) == routine
-    ]
-
-
-def answer(result: Result, subtitle: str) -> Iterator[doc.Block]:
-    picks = [pick for name, pick in result["picks"].items() if name != "auto" and pick]
+def opening(answer: Answer) -> Iterator[doc.Block]:
+    """The count, why it won, and the headline facts."""
+    picks = [pick for name, pick in answer.picks.items() if name != "auto" and pick]
     facts = {
-        "Kind": _KINDS.get(result.get("natural"), ""),
-        "Clarity": result["clarity"].capitalize(),
-        "Runner-up": counted(result["runner_up"], "cluster") if result["runner_up"] else "None",
-        "Indices that agree": f"{picks.count(result['n_clusters'])} of {len(picks)}",
-        "Algorithm": algorithm_title(result["algorithm"]),
-        "Decided by": index_title(result["rule"]),
+        "Kind": _kind(answer),
+        "Clarity": answer.clarity.capitalize(),
+        "Runner-up": counted(answer.runner_up, "cluster") if answer.runner_up else "None",
+        "Indices that agree": f"{picks.count(answer.n_clusters)} of {len(picks)}",
+        "Algorithm": algorithm_title(answer.algorithm),
+        "Decided by": index_title(answer.rule),
     }
-    if result["n_clusters"] == 1:  # no index can answer 1
+    if answer.n_clusters == 1:  # no index can answer 1
         del facts["Kind"], facts["Indices that agree"]
-    yield doc.Title(headline(result), subtitle)
-    yield doc.Paragraph(result["explanation"])
+    yield doc.Title(headline(answer.n_clusters), subtitle(answer))
+    yield doc.Paragraph(answer.explanation)
     yield doc.Facts({name: value for name, value in facts.items() if value})
 
 
-def alerts(result: Result) -> Iterator[doc.Block]:
-    if sentences := warnings(result, routine=False):
-        yield doc.Bullets(sentences, alert=True)
+def _kind(answer: Answer) -> str:
+    if answer.natural is None:
+        return ""
+    if answer.natural:
+        return "Natural clusters"
+    is_blob = any(each.code == "no_structure" for each in answer.warnings)
+    return "Cuts of one blob" if is_blob else "Cuts, not natural clusters"
 
 
-def evidence(result: Result, curves: doc.Drawing | None) -> Iterator[doc.Block]:
-    if not result["scores"]:
+def evidence(answer: Answer, curves: doc.Drawing | None) -> Iterator[doc.Block]:
+    if not answer.candidates:
         return
     yield doc.Heading("What each index says")
-    if result["n_clusters"] == 1:
+    if answer.n_clusters == 1:
         yield doc.Paragraph(
             "Only the default rule can answer 1; every other index must pick a split."
         )
     if curves:
         yield doc.Picture(curves, "Each index against the number of clusters")
-    rows: list[list[str | doc.Cell]] = []
-    for name, pick in result["picks"].items():
+    rows: list[doc.Row] = []
+    for name, pick in answer.picks.items():
         text = "none" if pick is None else str(pick)
-        note = " (from estimates)" if name in result["estimated_picks"] else ""
-        chosen = doc.Cell(text + note, strong=pick == result["n_clusters"])
+        note = " (from estimates)" if name in answer.estimated_picks else ""
+        chosen = doc.Cell(text + note, strong=pick == answer.n_clusters)
         rows.append([index_title(name), chosen, index_meaning(name)])
     yield doc.Table(["Index", "Its pick", "What it measures"], rows, "lll", "Each index's pick")
-    yield all_scores(result)
+    yield all_scores(answer)
 
 
-def all_scores(result: Result) -> doc.Table:
-    names = [*result["directions"], "inertia"]
+def all_scores(answer: Answer) -> doc.Table:
+    names = [*answer.directions, "inertia"]
     rows = []
-    for row in result["scores"]:
-        texts = [_score(row, name) for name in names]
-        if row["status"] != "ok":
+    for each in answer.candidates:
+        texts = [_text(each.scores[name]) for name in names]
+        if not each.is_feasible:
             texts = ["infeasible", *[""] * (len(names) - 1)]
-        chosen = (row["algorithm"], row["c"]) == (result["algorithm"], result["n_clusters"])
-        texts = [algorithm_title(row["algorithm"]), str(row["c"]), *texts]
-        rows.append([doc.Cell(text, strong=chosen) for text in texts])
+        texts = [algorithm_title(each.algorithm), str(each.c), *texts]
+        rows.append([doc.Cell(text, strong=answer.is_winner(each)) for text in texts])
     header = ["Algorithm", "c", *map(index_title, names)]
     return doc.Table(header, rows, "l" + "r" * (len(header) - 1), "Every score")
 
 
-def _score(row: Result, name: str) -> str:
-    status = row.get(f"{name}_status", "exact")
-    return _value(row[name], status, row.get(f"{name}_se"), row.get(f"log_{name}"))
+def candidate_rows(result: Json) -> list[dict[str, Any]]:
+    """Every index for every candidate, rounded for a table artifact, with the winner marked."""
+    answer = Answer.of(result)
+    return [
+        {"chosen": answer.is_winner(candidate)}
+        | {k: float(f"{v:.{_DIGITS}g}") if isinstance(v, float) else v for k, v in row.items()}
+        for candidate, row in zip(answer.candidates, result["scores"], strict=True)
+    ]
 
 
-def _value(value: float | None, status: str, error: float | None, log: float | None) -> str:
-    sign = _SIGNS.get(status.removeprefix("overflow, "), "")
-    if value is not None:
-        return sign + number(value, 4) + (f" \u00b1 {number(error, 2)}" if error else "")
-    if log is not None:
-        return f"{sign}exp({number(log, 4)})"
-    return f"{sign}infinite" if status.startswith("overflow") else "undefined"
+def _text(score: Score) -> str:
+    sign = _SIGNS.get(score.status, "")
+    if math.isfinite(score.value):
+        error = f" \u00b1 {number(score.error, 2)}" if score.error else ""
+        return sign + number(score.value, _DIGITS) + error
+    if score.status == "undefined":
+        return "undefined"
+    return f"{sign}infinite" if score.log is None else f"{sign}exp({number(score.log, _DIGITS)})"
 
 
-def scores_rows(scores: Mapping[str, "Score"]) -> list[dict[str, Any]]:
-    """A row of strict JSON values for each index."""
+def scores_rows(scores: Mapping[str, Score]) -> list[dict[str, Any]]:
+    """A row of strict JSON values for each index of one clustering."""
     return [
         strict_json(
             {
@@ -134,26 +123,16 @@ def scores_rows(scores: Mapping[str, "Score"]) -> list[dict[str, Any]]:
     ]
 
 
-def scored_labels(indices: Sequence[Result], subtitle: str) -> tuple[doc.Title, doc.Table]:
+def scored_labels(indices: Sequence[Json], context: Context) -> tuple[doc.Title, doc.Table]:
     """The indices of a clustering that was made elsewhere, from their `scores_rows`."""
     rows = [
         [
             index_title(row["index"]),
-            _value(row["value"], row["status"], row["standard_error"], row["log"]),
+            _text(read_score(row["value"], row["status"], row["standard_error"], row["log"])),
             row["reason"] or row["status"].replace("_", " "),
             index_meaning(row["index"]),
         ]
         for row in indices
     ]
     header = ["Index", "Value", "Status", "What it measures"]
-    return doc.Title("Cluster validity scores", subtitle), doc.Table(header, rows, "lrll")
-
-
-def candidate_rows(result: Result) -> list[dict[str, Any]]:
-    """Every index for every candidate, rounded for a table artifact, with the winner marked."""
-    winner = result["algorithm"], result["n_clusters"]
-    return [
-        {"chosen": (row["algorithm"], row["c"]) == winner}
-        | {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in row.items()}
-        for row in result["scores"]
-    ]
+    return doc.Title("Cluster validity scores", subtitle(context)), doc.Table(header, rows, "lrll")

@@ -1,17 +1,17 @@
 """A job's count and cluster sizes over time."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from prefect_kscout.validity.output.report.figures import PANEL_HEIGHT, Plot, dress
 from prefect_kscout.validity.output.report.wording import color
+from prefect_kscout.validity.output.runs.run import Snapshot
 
 _MOST_DATES = 4
 
 
-def timeline(points: Sequence[Mapping[str, Any]]) -> Plot:
+def timeline(points: Sequence[Snapshot]) -> Plot:
     """Return two panels with a step for each run: the count, and the rows stacked by cluster."""
     figure = Plot(7.6, PANEL_HEIGHT)
     count, sizes = figure.add_panel(2), figure.add_panel(2)

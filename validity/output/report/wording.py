@@ -34,6 +34,15 @@ def algorithm_title(name: str) -> str:
     return _ALGORITHMS.get(name, name)
 
 
+def code_title(code: str) -> str:
+    """A warning's code as words."""
+    return code.replace("_", " ").capitalize()
+
+
+def when(timestamp: str) -> str:
+    return f"{timestamp[:16].replace('T', ' ')} UTC"
+
+
 def color(cluster: int) -> str:
     """Fixed by the id, so that a cluster keeps its colour from run to run."""
     if cluster < len(_PALETTE):

@@ -1,5 +1,6 @@
 """Run folders: what a run leaves behind, and how it compares with the one before."""
 
+from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.folder import (
     list_runs,
     load_run,
@@ -11,7 +12,7 @@ from prefect_kscout.validity.output.runs.folder import (
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.labels import check_labels_output, write_labels
 from prefect_kscout.validity.output.runs.publishing import check_output
-from prefect_kscout.validity.output.runs.run import Run, build_run
+from prefect_kscout.validity.output.runs.run import Run
 
 __all__ = [
     "GroupedRun",

@@ -1,12 +1,13 @@
 """Give clusters the ids that they had in the previous run, and say what changed."""
 
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
 from prefect_kscout.validity.output.runs.profile import LabelledSample, Profile
@@ -20,84 +21,102 @@ _LEAST_OVERLAP = 0.1  # of a cluster's rows, for it to be its partner's successo
 _LEAST_AGREEMENT = 0.8
 
 
+class Drift(TypedDict):
+    """A cluster that both runs have."""
+
+    cluster: int
+    drift: float  # how far its centroid moved, with each column in standard deviations
+    previous_size: int
+    column: str  # in which it moved most
+    previous_mean: float  # of that column
+
+
+class Comparison(TypedDict):
+    """result.json's `comparison`. docs/outputs.md explains the keys."""
+
+    previous_run_id: str
+    previous_created: str
+    previous_n_rows: int
+    previous_n_clusters: int
+    changed: bool
+    columns_added: list[str]
+    columns_removed: list[str]
+    previous_scaling: str
+    matched_by: Literal["rows", "centroids"] | None
+    agreement: float | None
+    max_drift: float | None
+    clusters: list[Drift]
+    new_clusters: list[int]
+    gone_clusters: list[int]
+
+
+class _Overlap(NamedTuple):
+    """Counts of sampled rows, as (new clusters, previous clusters)."""
+
+    rows: Floats
+    inside: Floats  # those that are no outliers of the previous cluster
+
+
+class _Pairs(NamedTuple):
+    """Positions of new clusters and of their partners, and how far apart they are."""
+
+    new: Array
+    old: Array
+    shifts: Floats  # (pairs, shared columns), in standard deviations
+    is_same: Array  # whether the new cluster continues its partner
+
+
 def compare(
     previous: "Run", run: "Run", sample: LabelledSample | None, next_id: int | None
-) -> tuple[Array, dict[str, Any]]:
+) -> tuple[Array, Comparison]:
     """Return an id for each of `run`'s clusters, which count from 0, and the comparison.
 
-    Clusters are paired so that most rows keep the id that the previous model would give them,
-    which also suits rings that share one centroid. Centroid distance breaks ties, and decides
-    alone when the previous model cannot read these rows. A cluster with no partner gets an id
-    from `next_id` up, which is None if `previous` is of another job.
+    A cluster with no partner gets an id from `next_id` up, which is None if `previous` is of
+    another job.
     """
-    now = {name: i for i, name in enumerate(run.columns)}
-    before = {name: i for i, name in enumerate(previous.columns)}
-    shared = [name for name in now if name in before]
-    comparison: dict[str, Any] = {
-        "previous_run_id": previous.id,
-        "previous_created": previous.result["created"],
-        "previous_n_rows": previous.result["n_rows"],
-        "previous_n_clusters": previous.n_clusters,
-        "changed": True,
-        "columns_added": [name for name in now if name not in before],
-        "columns_removed": [name for name in before if name not in now],
-        "previous_scaling": previous.result["scaling"],
-        "matched_by": None,
-        "agreement": None,
-        "max_drift": None,
-        "clusters": [],
-        "new_clusters": [],
-        "gone_clusters": [],
-    }
+    now, before = _places(run), _places(previous)
+    shared = [key for key in now if key in before]
+    comparison = _unrelated(previous, run)
     if not shared:
         ids = np.arange(run.n_clusters) + (next_id or 0)
-        replaced = {"new_clusters": ids.tolist(), "gone_clusters": previous.cluster_ids}
-        return ids, comparison if next_id is None else comparison | replaced
+        if next_id is not None:
+            comparison.update({"new_clusters": ids.tolist(), "gone_clusters": previous.cluster_ids})
+        return ids, comparison
 
-    new, old = _on(run.profile, shared, now), _on(previous.profile, shared, before)
-    units = new.units()
-    squares = np.stack([(((old.means - mean) / units) ** 2).sum(axis=1) for mean in new.means])
-    cost = squares / (squares.sum() or 1.0)  # all of it together weighs no more than one row
-    counted = _overlap(previous, run, sample) if len(shared) == len(before) else None
-    overlap, inside = counted or (None, np.zeros_like(cost))
-    if overlap is not None:
-        cost = cost * _OUTLIER_WEIGHT - inside - _OUTLIER_WEIGHT * overlap
-    rows, partners = _pairs(cost)
-
-    shifts = np.abs(new.means[rows] - old.means[partners]) / units
-    is_far = shifts.max(axis=1) > _FAR
-    other_source = previous.result.get("source") != run.result.get("source")
-    if next_id is None and other_source and np.median(shifts.max(axis=1)) > _FAR:
-        return np.arange(run.n_clusters), comparison  # other data under the same names
-    # A cluster that is far from its partner, and outside it, is another cluster.
-    is_same = ~is_far | (squares[rows, partners] < _gaps(old.means / units)[partners] / 4)
-    if overlap is not None:
-        sampled = overlap.sum(axis=1)[rows]
-        is_same |= inside[rows, partners] > sampled / 2
-        is_same &= overlap[rows, partners] >= _LEAST_OVERLAP * sampled
-    rows, partners, shifts = rows[is_same], partners[is_same], shifts[is_same]
-
-    old_ids = np.array(previous.cluster_ids)
-    unused = count(max(next_id or 0, max(previous.cluster_ids) + 1))
-    matched = dict(zip(rows.tolist(), old_ids[partners].tolist(), strict=True))
-    ids = np.array([matched[i] if i in matched else next(unused) for i in range(run.n_clusters)])
-    clusters = []
-    for j, i, column in sorted(zip(partners, rows, shifts.argmax(axis=1), strict=True)):
-        clusters.append(
-            {
-                "cluster": int(ids[i]),
-                "drift": float(np.sqrt(squares[i, j])),
-                "previous_size": previous.result["sizes"][j],
-                "column": shared[column],
-                "previous_mean": float(old.means[j, column]),
-            }
+    columns = [now[key] for key in shared]
+    old = _restricted(previous.profile, [before[key] for key in shared])
+    overlap = None
+    if sample and len(shared) == len(before):
+        overlap = _overlap(
+            previous, run, sample.originals[:, [now[k] for k in before]], sample.labels
         )
-    agreement = None if overlap is None else float(overlap[rows, partners].sum() / overlap.sum())
+    pairs = _pair(_restricted(run.profile, columns), old, overlap)
+    is_far = np.median(pairs.shifts.max(axis=1)) > _FAR
+    if next_id is None and previous.source != run.source and is_far:
+        return np.arange(run.n_clusters), comparison  # other data under the same names
+    rows, partners = pairs.new[pairs.is_same], pairs.old[pairs.is_same]
+    shifts = pairs.shifts[pairs.is_same]
+
+    unused = count(max(next_id or 0, max(previous.cluster_ids) + 1))
+    matched = {i: previous.cluster_ids[j] for i, j in zip(rows, partners, strict=True)}
+    ids = np.array([matched[i] if i in matched else next(unused) for i in range(run.n_clusters)])
+    clusters = [
+        Drift(
+            cluster=int(ids[rows[k]]),
+            drift=float(np.linalg.norm(shifts[k])),
+            previous_size=int(previous.sizes[partners[k]]),
+            column=run.columns[columns[shifts[k].argmax()]],
+            previous_mean=float(old.means[partners[k], shifts[k].argmax()]),
+        )
+        for k in np.argsort(partners)
+    ]
+    agreement = float(overlap.rows[rows, partners].sum() / overlap.rows.sum()) if overlap else None
     now_ids, ids_before = set(ids.tolist()), set(previous.cluster_ids)
-    return ids, comparison | {
-        "changed": now_ids != ids_before
-        or (agreement is not None and agreement < _LEAST_AGREEMENT),
-        "matched_by": "centroids" if overlap is None else "rows",
+    disagrees = agreement is not None and agreement < _LEAST_AGREEMENT
+    return ids, {
+        **comparison,
+        "changed": now_ids != ids_before or disagrees,
+        "matched_by": "rows" if overlap else "centroids",
         "agreement": agreement,
         "max_drift": max((each["drift"] for each in clusters), default=None),
         "clusters": clusters,
@@ -106,23 +125,65 @@ def compare(
     }
 
 
-def preprocessing_changes(comparison: dict[str, Any], scaling: str) -> list[str]:
+def preprocessing_changes(comparison: Comparison, scaling: str) -> list[Notice]:
     """A warning, if the run does not see its data as the previous one did."""
-    changes = [
-        f"columns {verb}: {listing(names)}"
-        for verb in ("added", "removed")
-        if (names := comparison[f"columns_{verb}"])
-    ]
+    columns = {"added": comparison["columns_added"], "removed": comparison["columns_removed"]}
+    changes = [f"columns {verb}: {listing(names)}" for verb, names in columns.items() if names]
     if comparison["previous_scaling"] != scaling:
         changes.append(f"scaling went from {comparison['previous_scaling']} to {scaling}")
-    warning = (
-        f"preprocessing_changed: since the previous run, {'; '.join(changes)}. "
-        "--columns and --scale hold them fixed."
+    text = f"since the previous run, {'; '.join(changes)}. --columns and --scale hold them fixed."
+    return [Notice("preprocessing_changed", text)] if changes else []
+
+
+def _places(run: "Run") -> dict[str, int]:
+    return {name: i for i, name in enumerate(run.columns)}
+
+
+def _unrelated(previous: "Run", run: "Run") -> Comparison:
+    """The comparison of two runs whose clusters have nothing to do with each other."""
+    now, before = set(run.columns), set(previous.columns)
+    return Comparison(
+        previous_run_id=previous.id,
+        previous_created=previous.created,
+        previous_n_rows=previous.n_rows,
+        previous_n_clusters=previous.n_clusters,
+        changed=True,
+        columns_added=[name for name in run.columns if name not in before],
+        columns_removed=[name for name in previous.columns if name not in now],
+        previous_scaling=previous.scaling,
+        matched_by=None,
+        agreement=None,
+        max_drift=None,
+        clusters=[],
+        new_clusters=[],
+        gone_clusters=[],
     )
-    return [warning] if changes else []
 
 
-def _pairs(cost: Floats) -> tuple[Array, Array]:
+def _pair(new: Profile, old: Profile, overlap: _Overlap | None) -> _Pairs:
+    """Pair clusters so that most rows keep the id that the previous model would give them.
+
+    That also suits rings that share one centroid. Centroid distance breaks ties, and decides
+    alone when the previous model cannot read these rows.
+    """
+    units = new.units()
+    squares = np.stack([(((old.means - mean) / units) ** 2).sum(axis=1) for mean in new.means])
+    cost = squares / (squares.sum() or 1.0)  # all of it together weighs no more than one row
+    if overlap:
+        cost = cost * _OUTLIER_WEIGHT - overlap.inside - _OUTLIER_WEIGHT * overlap.rows
+    rows, partners = _cheapest(cost)
+    shifts = np.abs(new.means[rows] - old.means[partners]) / units
+    # A cluster that is far from its partner, and outside it, is another cluster.
+    is_same = shifts.max(axis=1) <= _FAR
+    is_same |= squares[rows, partners] < _gaps(old.means / units)[partners] / 4
+    if overlap:
+        sampled = overlap.rows.sum(axis=1)[rows]
+        is_same |= overlap.inside[rows, partners] > sampled / 2
+        is_same &= overlap.rows[rows, partners] >= _LEAST_OVERLAP * sampled
+    return _Pairs(rows, partners, shifts, is_same)
+
+
+def _cheapest(cost: Floats) -> tuple[Array, Array]:
     """The cheapest one-to-one pairing of rows and columns."""
     favourites = cost.argmin(axis=1)
     if len(set(favourites)) == len(cost):  # the usual rerun, which is spared a slow import
@@ -133,8 +194,8 @@ def _pairs(cost: Floats) -> tuple[Array, Array]:
     return rows, columns
 
 
-def _on(profile: Profile, names: list[str], position: dict[str, int]) -> Profile:
-    keep = [position[name] for name in names]
+def _restricted(profile: Profile, keep: list[int]) -> Profile:
+    """The profile in these columns, with the overall mean where a cluster has no value."""
     spread = None if profile.spread is None else profile.spread[keep]
     overall, means = np.nan_to_num(profile.overall[keep]), profile.means[:, keep]
     return Profile(np.where(np.isnan(means), overall, means), overall, spread)
@@ -146,15 +207,8 @@ def _gaps(means: Floats) -> Floats:
     return np.array([nearest[-1] for nearest in others])
 
 
-def _overlap(
-    previous: "Run", run: "Run", sample: LabelledSample | None
-) -> tuple[Floats, Floats] | None:
-    """How many sampled rows are in each new cluster and each previous one: all of them, and
-    those that are no outliers there."""
-    if sample is None or not len(sample.labels):
-        return None
-    position = {name: i for i, name in enumerate(run.columns)}
-    X = sample.originals[:, [position[name] for name in previous.columns]]
+def _overlap(previous: "Run", run: "Run", X: Floats, labels: Array) -> _Overlap | None:
+    """Count the rows X, which are in the previous run's columns, unless its model refuses them."""
     try:
         if not (known := previous.predict(X) != NO_CLUSTER).any():
             return None
@@ -163,7 +217,7 @@ def _overlap(
     except InputError:  # such as values too large for the previous model
         return None
     overlap, inside = np.zeros((2, run.n_clusters, previous.n_clusters))
-    cells = sample.labels[known], np.searchsorted(previous.cluster_ids, old.cluster)
+    cells = labels[known], np.searchsorted(previous.cluster_ids, old.cluster)
     np.add.at(overlap, cells, 1)
     np.add.at(inside, cells, ~old.outlier)
-    return overlap, inside
+    return _Overlap(overlap, inside)

@@ -86,7 +86,11 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
     firsts = accumulate((run.n_clusters for run in runs.values()), initial=0)
     clusters = {
         group: _Clusters(
-            run.model, run.preprocessing, np.array(run.cluster_ids), _centers(run), first
+            run.model,
+            run.preprocessing,
+            np.array(run.cluster_ids),
+            run.centers - run.model.origin,
+            first,
         )
         for (group, run), first in zip(runs.items(), firsts, strict=False)
     }
@@ -107,11 +111,6 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
         run.result["described"] = [
             to_json(each.summary(name, own, run.sizes)) for name, each in tallies.items()
         ]
-
-
-def _centers(run: Run) -> Floats:
-    centers: Floats = np.array(run.result["centers"], float) - run.model.origin
-    return centers
 
 
 def _partial(

@@ -16,6 +16,7 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output import KEEP
 from prefect_kscout.validity.output.runs import history
+from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.labels import write_parts
 from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, REPORT, RESULT
@@ -26,7 +27,7 @@ from prefect_kscout.validity.output.runs.model_file import (
     parse_run,
 )
 from prefect_kscout.validity.output.runs.publishing import check_output, make_current, publish
-from prefect_kscout.validity.output.runs.run import Run, build_run
+from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.output.runs.store import Location, Options, Place
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def save_run(
         if label_parts is not None:
             began = time.perf_counter()
             write_parts(label_parts, target / LABELS, run.id[-8:])
-            run.result["timings"]["write"] = time.perf_counter() - began
+            run.timings["write"] = time.perf_counter() - began
             names["labels"] = LABELS
             if page := _render(run):
                 (target / REPORT).write(page)

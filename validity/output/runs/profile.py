@@ -14,7 +14,7 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import Rows, matrix_rows, vector_rows
 from prefect_kscout.validity.core.intake import block_offsets
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.sample import sample_rows, stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,8 @@ def profile_clusters(
     size = int(np.clip(2**21 // data.n_columns, 2_000, 30_000))
     with dask_owns_the_cores():
         moments, sample = data.reduce(
-            Pass(_moments, Moments.merged, (c,)), data.taking(sample_rows(data.n_rows, size, 0))
+            Pass(_moments, Moments.merged, (c,)),
+            data.taking(sample_rows(data.n_rows, size, stream(0, "profile"))),
         )
     sample = sample.subset(sample.mass() > 0)
     ranks = _mean_ranks(sample, ranked, c) if ranked else None

@@ -1,9 +1,8 @@
 """A finished run: the selection, what it says about the original columns, and its model."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -11,43 +10,40 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Model
-from prefect_kscout.validity.core.arrays import Array
-from prefect_kscout.validity.core.execution import dask_owns_the_cores
-from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.comparison import compare, preprocessing_changes
-from prefect_kscout.validity.output.runs.density import Density, estimate_density
-from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign, measure_spread
-from prefect_kscout.validity.output.runs.layout import GENERATOR
+from prefect_kscout.validity.output.runs.comparison import Comparison
+from prefect_kscout.validity.output.runs.density import Density
+from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign
 from prefect_kscout.validity.output.runs.names import Name, name_clusters, public_names
 from prefect_kscout.validity.output.runs.prediction import predict
-from prefect_kscout.validity.output.runs.profile import LabelledSample, Profile, profile_clusters
+from prefect_kscout.validity.output.runs.profile import Profile
 from prefect_kscout.validity.output.runs.store import new_id
 from prefect_kscout.validity.output.runs.summaries import (
     Shares,
     Summary,
     from_json,
-    readable_columns,
-    summarise_features,
+    means_of,
+    single_numbers,
 )
 from prefect_kscout.validity.output.runs.traits import Trait
-from prefect_kscout.validity.result import Selection, strict_json
+from prefect_kscout.validity.result import Split
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.report.document import Drawing
 
 # The mean of fewer rows comes close to showing them, so it is kept from the Prefect server.
 FEWEST_ROWS = 5
-_TIMELINE = 90  # runs
-_OUTLIER_HINT = " In the labels, the column `outlier` marks the rows far from their cluster."
 
 
-class Split(TypedDict):
-    """How the clusters of one level divide among those of the next."""
+class Snapshot(TypedDict):
+    """A job's clusters at one of its runs."""
 
-    coarse: int
-    fine: int
-    rows: list[list[int]]  # (coarse, fine)
+    run_id: str
+    created: str
+    cluster_ids: list[int]
+    sizes: list[int]
 
 
 class Record:
@@ -64,8 +60,30 @@ class Record:
         return int(self.result["n_clusters"])
 
     @property
-    def warnings(self) -> list[str]:
-        return list(self.result["warnings"])
+    def warnings(self) -> list[Notice]:
+        return [Notice.parse(each) for each in self.result["warnings"]]
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.result["n_rows"])
+
+    @property
+    def created(self) -> str:
+        return str(self.result["created"])
+
+    @property
+    def source(self) -> str | None:
+        return self.result.get("source")
+
+    @property
+    def scaling(self) -> str:
+        return str(self.result["scaling"])
+
+    @property
+    def timings(self) -> dict[str, float]:
+        """Seconds by stage: the result's own dictionary, to which later stages add."""
+        timings: dict[str, float] = self.result["timings"]
+        return timings
 
     @property
     def comparison(self) -> dict[str, Any] | None:
@@ -80,7 +98,7 @@ class Record:
     def warn(self, code: str, what: str, error: Exception) -> None:
         """Note a failure that the result survives. Its text might quote data, so is only logged."""
         logging.getLogger(__name__).debug(what, exc_info=error)
-        if (warning := f"{code}: {what} ({type(error).__name__}).") not in self.warnings:
+        if (warning := Notice(code, f"{what} ({type(error).__name__}).")) not in self.warnings:
             self.result["warnings"].append(warning)
 
 
@@ -102,7 +120,7 @@ class Run(Record):
     @property
     def columns(self) -> list[str]:
         """The original columns; an array's are named by their position."""
-        return self.result["columns"] or _positions(self.model)
+        return self.result["columns"] or [f"column {i}" for i in range(len(self.model.origin))]
 
     @cached_property
     def profile(self) -> Profile:
@@ -111,6 +129,28 @@ class Run(Record):
     @property
     def sizes(self) -> Array:
         return np.array(self.result["sizes"])
+
+    @property
+    def centers(self) -> Floats:
+        """As (clusters, features), after scaling and PCA."""
+        return np.array(self.result["centers"], float)
+
+    @property
+    def change(self) -> Comparison | None:
+        """The `comparison`, with the keys that a run without groups has."""
+        change: Comparison | None = self.result["comparison"]
+        return change
+
+    @property
+    def timeline(self) -> list[Snapshot]:
+        """The job's clusters at each run up to this one, or this one's if none are recorded."""
+        own = Snapshot(
+            run_id=self.id,
+            created=self.created,
+            cluster_ids=self.cluster_ids,
+            sizes=self.sizes.tolist(),
+        )
+        return list(self.result.get("timeline", [own]))
 
     @property
     def names(self) -> list[str]:
@@ -153,9 +193,14 @@ class Run(Record):
         features = {each.column for each in self.feature_summaries}
         return [*self.feature_summaries, *(x for x in self.described if x.column not in features)]
 
+    @property
+    def readable_columns(self) -> list[int]:
+        """The positions of the numbers that mean something alone, unlike a vector's parts."""
+        return [] if self.model.reduction else single_numbers(self.columns, self.preprocessing)
+
     @cached_property
     def feature_summaries(self) -> list[Summary]:
-        return summarise_features(self.profile, self.columns, self.preprocessing)
+        return [*means_of(self.profile, self.columns, self.readable_columns)]
 
     @property
     def has_vectors(self) -> bool:
@@ -184,127 +229,6 @@ class Run(Record):
         return f"Run(id={self.id!r}, n_clusters={self.n_clusters})"
 
 
-@dask_owns_the_cores()
-def build_run(
-    selection: Selection,
-    originals: Any = None,
-    *,
-    weights: Any = None,
-    preprocessing: Preprocessing | None = None,
-    context: Mapping[str, Any] | None = None,
-    previous: Run | None = None,
-    next_id: int | None = None,
-    pictured: bool = True,
-) -> Run:
-    """Describe the selection's clusters in one pass, and match their ids to `previous`.
-
-    `originals` are the rows that were clustered, before `preprocessing`. `context` joins the
-    result; its warnings and timings join the selection's. If `previous` is of the same job,
-    `next_id` is the least id that the job has never used.
-    """
-    began, context = time.perf_counter(), dict(context or {})
-    columns = list(preprocessing.columns) if preprocessing else selection.columns
-    sample = None
-    if originals is None:
-        profile = Profile.from_centers(selection.centers, selection.sizes)
-    else:
-        ranked = readable_columns(columns or _positions(selection.model), preprocessing)
-        profile, sample = profile_clusters(
-            selection.model, preprocessing, originals, weights, ranked
-        )
-    result = {
-        **GENERATOR,
-        **selection.to_dict(),
-        **stamp(),
-        "scaling": preprocessing.scale if preprocessing else "none",
-        **context,
-        "columns": columns,
-        "warnings": [*context.get("warnings", ()), *selection.warnings],
-        "timings": {**context.get("timings", {}), **selection.timings},
-        "cluster_ids": list(range(selection.n_clusters)),
-        "profile": profile.to_dict(),
-        "comparison": None,
-        "held": [],
-    }
-    run = Run(strict_json(result), selection.model, preprocessing)
-    ids = np.arange(run.n_clusters)
-    if next_id and not previous:  # a group that has come back
-        run = _renumbered(run, ids := ids + next_id)
-    if previous:
-        try:
-            ids, comparison = compare(previous, run, sample, next_id)
-            run.result["comparison"] = comparison
-            run.result["warnings"] += preprocessing_changes(comparison, run.result["scaling"])
-            run = _renumbered(run, ids)
-        except Exception as error:  # an odd previous run must not stop every later one
-            run.warn(
-                "comparison_failed", "Cluster ids were not matched to the previous run's", error
-            )
-    run.result["next_cluster_id"] = max(next_id or 0, max(run.cluster_ids) + 1)
-    earlier = _timeline(previous) if previous and next_id is not None else []
-    run.result["timeline"] = [*earlier, *_timeline(run)][-_TIMELINE:]
-    if sample:
-        sizes = np.array(run.result["sizes"])
-        spread = measure_spread(run.model, sample.features, ids[sample.labels], sizes)
-        run = replace(run, spread=spread)
-        run.result["warnings"] = [
-            each + _OUTLIER_HINT * each.startswith("outliers: ") for each in run.warnings
-        ]
-        run = _with_density(run, sample, ids) if pictured else run
-    name_run(run, previous)
-    run.result["timings"]["describe"] = time.perf_counter() - began
-    return run
-
-
-def name_run(run: Run, previous: Run | None) -> None:
-    """Put the clusters' names in the result. Those that `previous` also had may keep theirs."""
-    earlier: dict[int, Name] = {}
-    described = [[each.column for each in r.described] for r in (run, previous) if r]
-    if previous and run.comparison and described[0] == described[1]:
-        continued = {each["cluster"] for each in run.comparison["clusters"]}
-        named = zip(previous.cluster_ids, previous.saved_names, strict=False)
-        earlier = {cluster: name for cluster, name in named if cluster in continued}
-    names = name_clusters(run.summaries, run.cluster_ids, earlier, not run.has_vectors)
-    run.result["names"] = [name.text for name in names]
-    run.result["name_traits"] = strict_json([[t._asdict() for t in name.traits] for name in names])
-
-
-def _positions(model: Model) -> list[str]:
-    return [f"column {i}" for i in range(len(model.origin))]
-
-
 def stamp() -> dict[str, str]:
     """Return a new run's id and time. The time orders the runs of one second."""
     return {"run_id": new_id(), "created": datetime.now(UTC).isoformat(timespec="milliseconds")}
-
-
-def _timeline(run: Run) -> list[dict[str, Any]]:
-    """The job's clusters at each run up to this one, or this one's alone if none are recorded."""
-    point = {key: run.result[key] for key in ("run_id", "created", "cluster_ids", "sizes")}
-    return list(run.result.get("timeline", [point]))
-
-
-def _renumbered(run: Run, ids: Array) -> Run:
-    order = np.argsort(ids)
-    listed = {key: [run.result[key][i] for i in order] for key in ("sizes", "centers")}
-    profile = run.profile.of_clusters(order).to_dict()
-    listed["splits"] = [_reordered(split, order) for split in run.splits]
-    result = {**run.result, **listed, "profile": profile, "cluster_ids": ids[order].tolist()}
-    return replace(run, result=strict_json(result), model=run.model.renumbered(ids))
-
-
-def _reordered(split: Split, order: Array) -> Split:
-    """The split, with the clusters of the chosen level in this order."""
-    rows = np.array(split["rows"])
-    rows = rows[order] if split["coarse"] == len(order) else rows
-    rows = rows[:, order] if split["fine"] == len(order) else rows
-    return {**split, "rows": rows.tolist()}
-
-
-def _with_density(run: Run, sample: LabelledSample, ids: Array) -> Run:
-    try:
-        X = to_working_space(sample.features, run.model.origin, run.model.metric)
-        return replace(run, density=estimate_density(X, ids[sample.labels]))
-    except Exception as error:  # the result matters more than its picture
-        run.warn("plot_failed", "The picture of the clusters could not be drawn", error)
-        return run

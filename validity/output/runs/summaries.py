@@ -65,13 +65,6 @@ def from_json(saved: Mapping[str, Any]) -> Summary:
     return _KINDS[kind](**values)
 
 
-def summarise_features(
-    profile: Profile, columns: Sequence[str], preprocessing: Preprocessing | None
-) -> list[Summary]:
-    """Return a summary of each feature that is not part of a vector."""
-    return [*means_of(profile, columns, readable_columns(columns, preprocessing))]
-
-
 def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int]) -> list[Means]:
     gaps = profile.gaps()
     spread = np.full(len(columns), np.nan) if profile.spread is None else profile.spread
@@ -83,8 +76,8 @@ def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int])
     ]
 
 
-def readable_columns(columns: Sequence[str], preprocessing: Preprocessing | None) -> list[int]:
-    """Return the positions of the numbers that mean something alone, unlike a vector's parts."""
+def single_numbers(columns: Sequence[str], preprocessing: Preprocessing | None) -> list[int]:
+    """Return the positions of the columns that are no part of a list or of a vector."""
     stems = [re.sub(r"\d+", "", name) for name in columns]
     widths = Counter(stems)
     single = {*columns}

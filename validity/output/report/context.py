@@ -1,0 +1,65 @@
+"""The parts of a report about how the run was done: its input and its warnings."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from prefect_kscout.validity.core.notices import Notice
+from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.formatting import counted
+from prefect_kscout.validity.output.report import document as doc
+from prefect_kscout.validity.output.report.content import Context
+from prefect_kscout.validity.output.report.wording import code_title, when
+
+_MOST_COLUMNS = 50
+# These say how the run was done. Any other warning bears on the answer, and goes beside it.
+_ROUTINE = (
+    *("estimated", "infeasible", "neighbors_cut", "no_header", "outliers", "range_cut", "reduced"),
+    *("rows_dropped", "scaled", "small_groups", "weights_ignored"),
+)
+
+
+def subtitle(context: Context) -> str:
+    parts = [
+        context.source,
+        context.n_rows and counted(context.n_rows, "row"),
+        context.columns and counted(len(context.columns), "column"),
+        context.created and when(context.created),
+    ]
+    return " \u00b7 ".join(str(part) for part in parts if part)
+
+
+def alerts(context: Context) -> Iterator[doc.Block]:
+    """The warnings that bear on the answer."""
+    if sentences := [_sentence(each) for each in context.warnings if each.code not in _ROUTINE]:
+        yield doc.Bullets(sentences, alert=True)
+
+
+def notes(context: Context) -> Iterator[doc.Block]:
+    """What was used, left out or estimated."""
+    lines = []
+    if context.columns:
+        lines.append(f"Columns used: {listing(_inputs(context.columns), _MOST_COLUMNS)}.")
+    scaling = context.scaling_note
+    if scaling and not any(scaling in each.text for each in context.warnings):
+        lines.append(scaling)
+    by_reason: dict[str, list[str]] = {}
+    for column, reason in context.left_out.items():
+        by_reason.setdefault(reason, []).append(column)
+    lines += [f"Left out ({why}): {listing(x, _MOST_COLUMNS)}." for why, x in by_reason.items()]
+    if context.sample_rows and context.sample_rows < context.n_rows:
+        lines.append(
+            f"Candidates were sought and judged by the default rule on {context.sample_rows:,} "
+            "sampled rows. Labels, sizes and means cover every row."
+        )
+    if lines := lines + [_sentence(each) for each in context.warnings if each.code in _ROUTINE]:
+        yield doc.Heading("What was used, left out or estimated")
+        yield doc.Bullets(lines)
+
+
+def _inputs(columns: Sequence[str]) -> list[str]:
+    """The names, with one for all the elements of a list or a category."""
+    return [*dict.fromkeys(re.sub(r"\[\d+\]$", "", name) for name in columns)]
+
+
+def _sentence(notice: Notice) -> str:
+    return f"{code_title(notice.code)}: {notice.text}"
