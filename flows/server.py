@@ -33,13 +33,18 @@ def check_server() -> None:
                 )
 
 
+def has_server() -> bool:
+    """Whether a server is configured, or a parent flow has one."""
+    return bool(get_current_settings().api.url or FlowRunContext.get())
+
+
 @contextmanager
 def some_server(kind: Kind = "temporary") -> Iterator[None]:
-    """Use a server of our own in the block, unless one is configured or a parent flow has one.
+    """Use a server of our own in the block, unless there is one already.
 
     Both kinds use Prefect's local database. Only a full one fires schedules and has the UI.
     """
-    if get_current_settings().api.url or FlowRunContext.get():
+    if has_server():
         yield
         return
     with _starting:

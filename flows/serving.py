@@ -16,8 +16,8 @@ from prefect_kscout.flows.definitions import select_clusters
 from prefect_kscout.flows.server import check_server, some_server
 from prefect_kscout.tasks.job import SECRET_URLS, without_secrets
 from prefect_kscout.tasks.naming import short_name
-from prefect_kscout.tasks.reading import redact
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.urls import redact
 
 # Rendered as text whatever the payload holds. A value that failed the flow's schema would make
 # no run at all; this way a bad payload makes a failed run that says what is wrong.

@@ -6,6 +6,7 @@ from typing import Any
 from prefect.events import emit_event
 
 from prefect_kscout.tasks.results import Choice, Prediction, Result
+from prefect_kscout.validity.core.notices import Notice
 
 CHOSEN = "kscout.clusters.chosen"
 CHANGED = "kscout.clusters.changed"
@@ -49,6 +50,6 @@ def _emit(event: str, result: Result, payload: dict[str, Any]) -> None:
         "prefect.resource.id": f"kscout.job.{result.job}",
         "prefect.resource.name": result.job,
     }
-    codes = list(dict.fromkeys(each.partition(":")[0] for each in result.warnings))
+    codes = list(dict.fromkeys(Notice.parse(each).code for each in result.warnings))
     common = result.model_dump(include={"job", "source", "n_rows"}) | {"warning_codes": codes}
     emit_event(event, resource, payload=common | payload)

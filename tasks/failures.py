@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from prefect_kscout.tasks.reading import redact
 from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.urls import redact
 
 RETRY_DELAYS = [2.0, 10.0, 60.0]
 

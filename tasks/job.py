@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 from prefect_kscout.tasks.cluster import Cluster
 from prefect_kscout.tasks.naming import JobName, name_job
-from prefect_kscout.tasks.reading import TableOptions, redact
-from prefect_kscout.tasks.reading.options import check_encoding
+from prefect_kscout.tasks.reading.options import TableOptions, check_encoding
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.settings import Settings, check_whole
-from prefect_kscout.validity.core.urls import is_database, store_of, without_login
+from prefect_kscout.validity.core.urls import is_database, redact, store_of, without_login
 from prefect_kscout.validity.output import KEEP
 
 # `kscout serve` stores URLs on the server without their secrets, and hands its runs the whole

@@ -11,6 +11,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact
 
 _LONGEST = 60
+_GIVEN = re.compile(rf"[A-Za-z0-9][\w. -]{{0,{_LONGEST - 1}}}", re.ASCII)
 
 
 class JobName(NamedTuple):
@@ -35,7 +36,7 @@ def name_job(
     selectors = _selectors(options)
     rows_key = _rows_key(source, selectors)
     if given is not None:
-        if not re.fullmatch(rf"[A-Za-z0-9][\w. -]{{0,{_LONGEST - 1}}}", given, re.ASCII):
+        if not (isinstance(given, str) and _GIVEN.fullmatch(given)):
             raise InputError(
                 f"--job is {given!r}. Give up to {_LONGEST} letters, digits, dots, dashes, "
                 "underscores or spaces, starting with a letter or a digit."

@@ -21,8 +21,17 @@ P = ParamSpec("P")
 R = TypeVar("R")
 B = TypeVar("B", bound=Block)
 
+_tasks: dict[object, Task[Any, Any]] = {}
+
 
 def as_task(step: Callable[P, R]) -> Task[P, R]:
+    """Return the step's one task, which our flows and users' own share."""
+    if step not in _tasks:
+        _tasks[step] = _new_task(step)
+    return _tasks[step]
+
+
+def _new_task(step: Callable[P, R]) -> Task[P, R]:
     """Prefect neither hashes nor stores what a step handles: it is data, and steps resume
     through their own store."""
     return Task(

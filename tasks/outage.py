@@ -16,42 +16,43 @@ from prefect.context import FlowRunContext
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from prefect_kscout.tasks.results import Result
+from prefect_kscout.validity.core.notices import Notice
 
 PATIENCE_SECONDS = 5
-WARNING = (
-    "publish_failed: The Prefect server stopped answering, so it has no record of this result."
+WARNING = Notice(
+    "publish_failed", "The Prefect server stopped answering, so it has no record of this result."
 )
 
 
 @dataclass
-class Outcome:
+class KeptResult:
     result: Result | None = None
     server_lost: bool = False
 
 
-_outcome: ContextVar[Outcome | None] = ContextVar("outcome", default=None)
+_kept: ContextVar[KeptResult | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
-def kept_outcome() -> Iterator[Outcome]:
+def kept_result() -> Iterator[KeptResult]:
     """Yield where a flow that is called in the block leaves its result. A subflow does not."""
-    outcome = Outcome()
-    token = _outcome.set(None if FlowRunContext.get() else outcome)
+    kept = KeptResult()
+    token = _kept.set(None if FlowRunContext.get() else kept)
     try:
-        yield outcome
+        yield kept
     finally:
-        _outcome.reset(token)
+        _kept.reset(token)
 
 
 def can_publish(result: Result) -> bool:
     """Keep `result` for the flow's caller, and return whether the server is there to be told."""
-    outcome, context = _outcome.get(), FlowRunContext.get()
-    if outcome is None or context is None:
+    kept, context = _kept.get(), FlowRunContext.get()
+    if kept is None or context is None:
         return True
-    outcome.result = result
+    kept.result = result
     if _server_answers():
         return True
-    outcome.server_lost = True
+    kept.server_lost = True
     result.warnings.append(WARNING)
     # Prefect has no switch to stop a run's requests. On a closed client they fail at once.
     client: Any = context.client

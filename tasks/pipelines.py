@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from prefect_kscout.tasks import grouping, steps
@@ -19,6 +20,8 @@ from prefect_kscout.validity.result import FORMAT_VERSION
 P = ParamSpec("P")
 R = TypeVar("R")
 Document = dict[str, Any]
+
+_prepared: ContextVar[steps.Plan | steps.Data | None] = ContextVar("prepared", default=None)
 
 
 class Call(Protocol):
@@ -92,12 +95,27 @@ def predict(job: Job, call: Call = directly) -> Document:
 
 
 @contextmanager
+def starting_from(prepared: steps.Plan | steps.Data | None) -> Iterator[None]:
+    """Spare the job that runs in the block the steps that have already given this."""
+    token = _prepared.set(prepared)
+    try:
+        yield
+    finally:
+        _prepared.reset(token)
+
+
+@contextmanager
 def _read(job: Job, call: Call) -> Iterator[steps.Data]:
     """Yield the job's data, on its cluster. That starts only once the plan has found no fault,
     except for a Dask DataFrame, which planning computes."""
     is_lazy = isinstance(job.source, InMemory) and job.source.is_lazy
+    prepared = _prepared.get()
+    if isinstance(prepared, steps.Data):
+        with connect(job.cluster):
+            yield steps.Data(prepared.plan, prepared.table, prepared.seconds)  # on this client
+        return
     with connect(job.cluster if is_lazy else None):
-        plan = call(steps.plan_job)(job)
+        plan = prepared or call(steps.plan_job)(job)
         with plan.table.source.cleanup, connect(None if is_lazy else job.cluster):
             yield call(steps.read_table)(plan)
 

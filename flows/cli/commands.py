@@ -7,28 +7,28 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
-from prefect_kscout.flows.cli.options import build_parser
+from prefect_kscout.flows.cli.parser import FLOWS, SERVING, build_parser, with_defaults
+from prefect_kscout.flows.telemetry import DO_NOT_TRACK
 from prefect_kscout.tasks.failures import RunHeld, describe, printable
-from prefect_kscout.tasks.job import address_of, build_job
+from prefect_kscout.tasks.job import address_of
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.progress import report
 
 BAD_INPUT, FAILED, HELD, INTERRUPTED = 2, 1, 3, 130
-QUICK_BYTES = 2**26  # of text whose lines can be checked in a moment
-BLOCKS = ("cluster", "credentials")
-FLOWS = {"run": "select_clusters", "score": "score_clusters", "predict": "predict_clusters"}
-SERVING = ("cron", "timezone", "on_event", "name")
 
 Options = dict[str, Any]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
     parser = build_parser()
     options = vars(parser.parse_args(argv))
     if options.pop("version", False):
+        from importlib.metadata import version
+
         print(f"kscout {version('prefect-kscout')}")
         return 0
     if not (command := options.pop("command")):
@@ -37,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Importing our dependencies makes a million lasting objects; collecting them costs a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault(DO_NOT_TRACK, "1")
     verbose = options.pop("verbose", False)
     try:
         if command == "serve":
@@ -61,6 +62,7 @@ def _run(command: str, options: Options, verbose: bool) -> int:
     from prefect_kscout.flows.cli import display
 
     as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
+    options = with_defaults(command, options)
     if not verbose:  # the server's copy of the log stays whole
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         # A lost server gets one message from us, not one for each failed request.
@@ -73,7 +75,7 @@ def _run(command: str, options: Options, verbose: bool) -> int:
     else:
         display.show(command, result)
     if code := HELD if result.get("held") else 0:
-        notice = next(each for each in result["warnings"] if each.startswith("held: "))
+        notice = next(each for each in result["warnings"] if Notice.parse(each).code == "held")
         print(f"kscout: {printable(notice)}", file=sys.stderr, flush=True)
     outage = sys.modules.get("prefect_kscout.tasks.outage")
     if outage and outage.WARNING in result["warnings"]:
@@ -107,16 +109,19 @@ def _directly(command: str, options: Options) -> Options:
 
 
 def _as_flow(command: str, options: Options) -> Options:
-    _preflight(options)
-    report("starting Prefect", 0.01)
+    from prefect_kscout.flows.cli.preflight import prepare
+    from prefect_kscout.tasks.pipelines import starting_from
+
+    prepared = prepare(options)
+    report("starting Prefect")
     from prefect.utilities.urls import url_for
 
     from prefect_kscout import flows
     from prefect_kscout.flows.server import check_server
 
     check_server()
-    flow: Any = getattr(flows, FLOWS[command])
-    state = flow(**options, return_state=True)
+    with starting_from(prepared):
+        state = getattr(flows, FLOWS[command].__name__)(**options, return_state=True)
     try:
         result = state.result()
     except RunHeld as held:
@@ -132,31 +137,9 @@ def _serve(options: Options) -> None:
         raise InputError("Say when to run: give --cron, --on-event or both.")
     if "cron" in options and "source" not in options:
         raise InputError("A schedule needs DATA to run on.")
-    _preflight(options)
+    from prefect_kscout.flows.cli.preflight import prepare
+
+    prepare({name: value for name, value in options.items() if name not in SERVING})
     from prefect_kscout.flows.serving import serve_selection
 
     serve_selection(**options)
-
-
-def _preflight(options: Options) -> None:
-    """Raise whatever InputError can be known before a server starts."""
-    local = {name: value for name, value in options.items() if name not in BLOCKS + SERVING}
-    if "source" not in local:  # an event will name it
-        local.pop("query", None)
-    job = build_job(local.pop("source", ""), **local)
-    from prefect_kscout.tasks import cluster, pipelines, steps
-    from prefect_kscout.tasks.reading.loading import cut_files
-    from prefect_kscout.tasks.reading.plan import SMALL_BYTES
-
-    # Credentials are on the server, and a query is to run only once.
-    if "source" in options and "credentials" not in options and not job.query:
-        plan = pipelines.directly(steps.plan_job)(job)
-        n_bytes = sum(file.size or QUICK_BYTES for file in plan.table.files)
-        # Some faults show only in the rows. A server that already runs finds them as quickly.
-        if not os.environ.get("PREFECT_API_URL"):
-            if n_bytes < SMALL_BYTES:
-                pipelines.directly(steps.read_table)(plan)
-            elif n_bytes < QUICK_BYTES:
-                pipelines.directly(cut_files)(plan.table)
-    with cluster.connect(job.cluster):
-        pass

@@ -134,12 +134,6 @@ def test_what_the_output_folder_held_does_not_change_the_answer(kscout):
     assert (code, "written as Parquet" in err) == (2, True)
 
 
-def test_importing_the_flows_turns_off_the_telemetry_of_prefects_client():
-    variables = {name: value for name, value in os.environ.items() if name != "DO_NOT_TRACK"}
-    code = "import os, prefect_kscout.flows; print(os.environ['DO_NOT_TRACK'])"
-    assert subprocess.check_output([sys.executable, "-c", code], env=variables).strip() == b"1"
-
-
 def test_predict_takes_a_run_saved_from_an_array(kscout):
     rows = blobs().to_numpy()
     (chosen := select(rows, "2:4")).save("run")

@@ -1,9 +1,8 @@
 """The flows on a real Prefect server."""
 
-import dataclasses
-import inspect
 import json
 import runpy
+import sys
 
 import pandas as pd
 import pytest
@@ -13,11 +12,9 @@ from support.platform import ROOT, blobs, eventually, write_blobs
 from prefect_kscout import tasks
 from prefect_kscout.flows import Choice, RunHeld, predict_clusters, score_clusters, select_clusters
 from prefect_kscout.flows.cli.commands import main
-from prefect_kscout.flows.cli.options import build_parser
-from prefect_kscout.tasks import orchestration, reading
+from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.failures import StepError
 from prefect_kscout.validity import InputError, selection
-from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.output import report
 
 
@@ -144,7 +141,7 @@ def test_only_transient_faults_are_retried(server, tmp_path, monkeypatch, fault,
         return real(*args)
 
     monkeypatch.setattr(selection, "fit", fails_once)
-    monkeypatch.setattr(orchestration, "RETRY_DELAYS", [0.01])
+    monkeypatch.setattr(tasks.fit_candidates, "retry_delay_seconds", 0.01)
     state = select_clusters(write_blobs(tmp_path / "a.parquet"), "2:4", return_state=True)
     assert len(calls) == attempts
     assert isinstance(state.result(raise_on_failure=False), raised or Choice)
@@ -166,30 +163,56 @@ def test_no_failure_takes_a_cell_to_the_server(server, tmp_path, monkeypatch):
     assert b"Ada-Lovelace" not in server.everything(run_id(state))
 
 
-def test_an_invalid_parameter_logs_no_secret(server, caplog):
+def test_a_wrong_argument_is_logged_as_one_sentence_with_no_secret_or_cell(server, caplog):
     renamed = select_clusters.with_options(name="renamed")
     source = f"s3://key:{'hunter' + '2'}@bucket/a.csv"
-    state = renamed(source, n_neighbors="many", return_state=True)
-    assert state.is_failed()
-    assert "s3://bucket/a.csv" in caplog.text
-    assert "hunter2" not in caplog.text + server.http.get(f"/flow_runs/{run_id(state)}").text
+    state = renamed(source, weight=["Ada" + "-King"], return_state=True)
+    sentence = "weight is of the type list, but it must be text."
+    assert (state.is_failed(), sentence in state.message) == (True, True)
+    stored = caplog.text + server.http.get(f"/flow_runs/{run_id(state)}").text
+    assert "s3://bucket/a.csv" in stored
+    assert not any(each in stored for each in ("hunter2", "Ada-King", "Traceback", "pydantic"))
+
+
+@pytest.mark.parametrize("wrong", [{"clusters": "9:2"}, {"columns": "x,z"}, {"pca": "few"}])
+def test_bad_input_is_logged_without_a_traceback(server, tmp_path, caplog, wrong):
+    with pytest.raises(InputError) as raised:
+        select_clusters(write_blobs(tmp_path / "a.parquet"), **wrong)
+    assert (str(raised.value) in caplog.text, "Traceback" in caplog.text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "sentence"),
+    [
+        ((), {}, "select_clusters needs the argument 'source'."),
+        (("a",), {"min_shares": 0}, "called 'min_shares'; did you mean 'min_share'?"),
+        (("a", 3), {"clusters": 3}, "given clusters twice, by position and by name."),
+        (("a",), {"n_neighbors": "many"}, "n_neighbors is 'many', but it must be a whole number."),
+        (("a",), {"force": 7}, "force is 7, but it must be True or False."),
+        (("a",), {"id": 1.5}, "id is 1.5, but it must be a list of names or text."),
+        (("a", range(9, 2)), {}, "give a range from low to high, such as 2:20."),
+        ((5,), {}, "For an array, use prefect_kscout.validity.select."),
+    ],
+)
+def test_a_wrong_argument_gets_one_sentence_before_any_server(monkeypatch, args, kwargs, sentence):
+    monkeypatch.setattr(sys, "executable", "no-server-can-start")
+    with pytest.raises(InputError) as raised:
+        select_clusters(*args, **kwargs)
+    assert str(raised.value).endswith(sentence)
+    assert "\n" not in str(raised.value)
+
+
+def test_the_command_prepares_its_input_once(server, tmp_path, monkeypatch):
+    calls, source = [], write_blobs(tmp_path / "a.parquet")
+    for name in ("plan_table", "load_table"):
+        real = getattr(reading, name)
+        monkeypatch.setattr(reading, name, lambda *a, f=real: calls.append(f.__name__) or f(*a))
+    for _ in ("with the variable", "without, as if it had to start a server"):
+        assert main(["run", source, "--clusters", "2:4", "--json"]) == 0
+        monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    assert calls == ["plan_table", "load_table"] * 2
 
 
 def test_a_missing_block_is_named(server, tmp_path):
     with pytest.raises(InputError, match="no DaskCluster block called 'absent'"):
         select_clusters(write_blobs(tmp_path / "a.parquet"), cluster="absent")
-
-
-@pytest.mark.parametrize(
-    ("command", "its_flow"),
-    [("run", select_clusters), ("score", score_clusters), ("predict", predict_clusters)],
-)
-def test_a_command_and_its_flow_agree_on_names_and_defaults(command, its_flow):
-    parser = build_parser()._subparsers._group_actions[0].choices[command]
-    options = {action.dest for action in parser._actions}
-    parameters = inspect.signature(its_flow.fn).parameters
-    assert options - {"help", "json", "no_prefect", "verbose"} == set(parameters)
-    for field in dataclasses.fields(Settings) + dataclasses.fields(reading.TableOptions):
-        if field.name in parameters and field.name != "labels":
-            default = parser._defaults.get(field.name, field.default)
-            assert (parameters[field.name].default or None) == (default or None)

@@ -59,7 +59,7 @@ def assign(model: Model, spread: Spread | None, features: Array) -> Assignment:
             shape = residuals[:0] if spread.shapes is None else spread.shapes[i]
             distance[rows] = np.hypot(distance[rows], discounted_lengths(residuals[rows], shape))
     distance /= spread.radii[at]
-    if spread.hollow:
+    if spread.mean is not None and spread.hollow:
         depth = 1 - np.linalg.norm(X - spread.mean, axis=1) / spread.hollow
         distance = np.where(depth > 0, np.maximum(distance, 1 + depth), distance)
     return Assignment(clusters, distance, margin)

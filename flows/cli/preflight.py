@@ -1,0 +1,40 @@
+"""Find the faults in a command's input before a Prefect server starts, which takes seconds."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from prefect_kscout.flows.options import BLOCKS
+from prefect_kscout.tasks import steps
+from prefect_kscout.tasks.cluster import connect
+from prefect_kscout.tasks.job import Job, build_job
+from prefect_kscout.tasks.pipelines import directly
+from prefect_kscout.tasks.reading.loading import cut_files
+from prefect_kscout.tasks.reading.plan import SMALL_BYTES
+
+_QUICK_BYTES = 2**26  # of text whose lines can be checked in a moment
+
+
+def prepare(options: Mapping[str, Any]) -> steps.Plan | steps.Data | None:
+    """Raise any InputError that is quick to find, and return the work done, for the flow to use."""
+    local = {name: value for name, value in options.items() if name not in BLOCKS}
+    if "source" not in local:  # an event will name it
+        local.pop("query", None)
+    job = build_job(local.pop("source", ""), **local)
+    # Credentials are on the server, and a query is to run only once.
+    can_open = "source" in options and not (options.get("credentials") or job.query)
+    prepared = _first_steps(job) if can_open else None
+    with connect(job.cluster):
+        return prepared
+
+
+def _first_steps(job: Job) -> steps.Plan | steps.Data:
+    plan = directly(steps.plan_job)(job)
+    n_bytes = sum(file.size or _QUICK_BYTES for file in plan.table.files)
+    # Some faults show only in the rows. A server that already runs finds them as quickly.
+    if os.environ.get("PREFECT_API_URL") or n_bytes >= _QUICK_BYTES:
+        return plan
+    if n_bytes < SMALL_BYTES:
+        return directly(steps.read_table)(plan)
+    return steps.Plan(job, replace(plan.table, cuts=directly(cut_files)(plan.table)), plan.past)

@@ -1,0 +1,13 @@
+from .blocks import DaskCluster as DaskCluster
+from .blocks import StorageCredentials as StorageCredentials
+from .cluster import connect as connect
+from .orchestration import describe_clusters as describe_clusters
+from .orchestration import fit_candidates as fit_candidates
+from .orchestration import make_job as make_job
+from .orchestration import plan_job as plan_job
+from .orchestration import read_table as read_table
+from .orchestration import score_candidates as score_candidates
+from .orchestration import select_groups as select_groups
+from .orchestration import write_run as write_run
+from .pipelines import select_table as select_table
+from .publishing import publish_run as publish_run

@@ -1,0 +1,14 @@
+from .core.errors import InputError as InputError
+from .estimator import ClusterCountSearch as ClusterCountSearch
+from .indices.base import Index as Index
+from .indices.base import Score as Score
+from .indices.calinski_harabasz import calinski_harabasz_score as calinski_harabasz_score
+from .indices.davies_bouldin import davies_bouldin_score as davies_bouldin_score
+from .indices.dunn import dunn_score as dunn_score
+from .indices.nni import nni_score as nni_score
+from .indices.silhouette import silhouette_score as silhouette_score
+from .indices.xie_beni import xie_beni_score as xie_beni_score
+from .output.runs import load_run as load_run
+from .result import Selection as Selection
+from .search.neighbors import nearest_neighbors as nearest_neighbors
+from .selection import select as select
