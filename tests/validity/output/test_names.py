@@ -23,9 +23,9 @@ def run_on(frame, c=3, previous=None):
 def test_a_name_states_the_means_that_set_a_cluster_apart():
     run = run_on(shoppers())
     assert [set(name.split(", ")) for name in run.names] == [
-        {"low income ~20,000", "low age ~25"},
-        {"high income ~80,000", "low age ~25"},
-        {"high income ~80,000", "high age ~65"},
+        {"low income (20,000)", "low age (25)"},
+        {"high income (80,000)", "low age (25)"},
+        {"high income (80,000)", "high age (65)"},
     ]
     assert set(run.public_names[2].split(", ")) == {"high income", "high age"}
 
@@ -38,7 +38,7 @@ def test_a_name_is_kept_while_it_is_true(tmp_path):
 
     older = run_on(shoppers(2, age=(25, 25, 95)), previous=first)
     assert older.names[:2] == first.names[:2]
-    assert "high age ~95" in older.names[2]
+    assert "high age (95)" in older.names[2]
 
 
 def test_a_skewed_column_names_its_low_cluster():
@@ -46,7 +46,7 @@ def test_a_skewed_column_names_its_low_cluster():
     spend = np.exp(rng.normal(np.repeat([3, 6, 12], [200, 200, 10]), 0.1))
     logs = Preprocessing({"spend": 1}, pivot=np.zeros(1), knee=np.ones(1))
     run = run_of(pd.DataFrame({"spend": spend}), 3, logs)
-    assert "low spend ~20" in run.names[run.profile.means.argmin()]
+    assert "low spend (20)" in run.names[run.profile.means.argmin()]
 
 
 @pytest.mark.parametrize("inputs", [{"embedding": 6}, {f"dim_{i}": 1 for i in range(48)}])
@@ -67,7 +67,7 @@ def test_many_clusters_in_one_long_column_have_short_distinct_names():
 
 def test_a_saved_selection_is_named_from_its_centres(tmp_path):
     select(blobs((0, 1)), clusters=[2], indices=[]).save(tmp_path)
-    names = sorted(name.partition(" ~")[0] for name in load_run(tmp_path).result["names"])
+    names = sorted(name.partition(" (")[0] for name in load_run(tmp_path).result["names"])
     assert names == ["high a", "low a"]
 
 

@@ -1,6 +1,6 @@
 """The parts of a report about the clusters: where they lie, and how they changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.formatting import counted, number, share
@@ -42,7 +42,7 @@ def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Block]:
     )
 
 
-def comparison(run: Run) -> Iterator[doc.Block]:
+def comparison(run: Run, public: bool) -> Iterator[doc.Block]:
     if not (change := run.change):
         return
     before, now = change["previous_n_clusters"], run.n_clusters
@@ -62,7 +62,8 @@ def comparison(run: Run) -> Iterator[doc.Block]:
         yield doc.Bullets(notes)
     if change["clusters"]:
         most = sorted(change["clusters"], key=lambda each: -each["drift"])[:MOST_CLUSTERS]
-        rows = [_drift(run, each) for each in change["clusters"] if each in most]
+        names = run.public_names if public else run.names
+        rows = [_drift(run, each, names) for each in change["clusters"] if each in most]
         header = ["Cluster", "Rows before", "Rows now", "Drift", "Mean that moved most"]
         yield doc.Table(header, rows, "lrrrl").without_empty_columns()
         yield doc.Paragraph(
@@ -82,10 +83,13 @@ def _matching(change: Comparison) -> str:
     return "The runs are of different data, so their cluster ids are unrelated."
 
 
-def _drift(run: Run, moved: Drift) -> list[str | doc.Cell]:
+def _drift(run: Run, moved: Drift, names: Sequence[str]) -> list[str | doc.Cell]:
     i, j = run.cluster_ids.index(moved["cluster"]), run.columns.index(moved["column"])
     sizes = moved["previous_size"], run.sizes[i]
-    cells: list[str | doc.Cell] = [cluster_cell(moved["cluster"]), *(f"{size:,}" for size in sizes)]
+    cells: list[str | doc.Cell] = [
+        cluster_cell(moved["cluster"], names[i]),
+        *(f"{size:,}" for size in sizes),
+    ]
     if min(sizes) < FEWEST_ROWS:
         return [*cells, "", HIDDEN]
     means = moved["previous_mean"], run.profile.means[i, j]

@@ -15,7 +15,7 @@ _STYLE = """
 .kscout .minor {color:#5b6875; font-size:13px}
 .kscout img {display:block; width:100%; max-width:760px; margin:12px auto}
 .kscout .panels {display:grid; grid-template-columns:repeat(auto-fit,minmax(260px,1fr))}
-.kscout .panels img {margin:0; max-width:510px}
+.kscout .panels img {margin:0; max-width:442px}
 .kscout .key span {display:inline-block; margin-right:16px}
 .kscout dl {display:flex; flex-wrap:wrap; gap:10px; margin:18px 0}
 .kscout dl div {flex:1 1 auto; padding:10px 14px; background:#f3f6f9; border-radius:8px}
@@ -32,6 +32,7 @@ _STYLE = """
 .kscout .cards .r {overflow-wrap:normal}
 .kscout .grid thead {position:sticky; top:0; background:#fff}
 .kscout .grid .r {min-width:6ch}
+.kscout .cards .named:first-child {min-width:27ch}
 .kscout .gauge {white-space:nowrap}
 .kscout .swatch {display:inline-block; width:11px; height:11px; margin-right:7px; border-radius:3px}
 .kscout .bar {display:inline-block; width:80px; height:9px; margin-left:8px}

@@ -22,7 +22,8 @@ MOST_CLUSTERS = 128
 HIDDEN = f"not shown: fewer than {FEWEST_ROWS} rows"
 _ACROSS, _MOST_PROFILED = 8, 24  # clusters in one table of means, and in all of them
 _MOST_COLUMNS, _MOST_VALUES, _MORE_TRAITS = 30, 8, 3
-_LONGEST_CELL = 60  # characters
+_LONGEST_CELL, _PHONE_WIDTH = 60, 56  # characters
+_MOST_DECIMALS = 5
 
 
 class _Line(NamedTuple):
@@ -40,12 +41,14 @@ def overview(run: Run, public: bool) -> Iterator[doc.Block]:
         return
     names, sizes, summaries = run.public_names if public else run.names, run.sizes, run.summaries
     rows: list[doc.Row] = []
+    stated = [name.traits for name in run.named]
     for i in _largest(sizes, MOST_CLUSTERS):
         phrases = (
             trait.public_phrase() if public and trait.values else trait.phrase()
             for trait in traits_of(summaries, i)
+            if not any(each.resembles(trait) for each in stated[i])
         )
-        more = [*dict.fromkeys(each for each in phrases if each not in names[i])][:_MORE_TRAITS]
+        more = [*dict.fromkeys(phrases)][:_MORE_TRAITS]
         rows.append(
             [
                 cluster_cell(run.cluster_ids[i], names[i]),
@@ -93,13 +96,13 @@ def _largest(sizes: Array, most: int) -> Array:
 def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc.Block]:
     sizes = run.sizes
     shown = [i for i in _largest(sizes, _MOST_PROFILED) if sizes[i] >= FEWEST_ROWS or not public]
-    if not (shown and summaries):
+    columns = [lines for each in summaries if (lines := list(_lines(each)))]
+    if not (shown and columns):
         return
 
     def telling(line: _Line) -> float:
         return float(sizes[shown] @ line.heat[shown] ** 2)
 
-    columns = [list(_lines(each)) for each in summaries]
     columns.sort(key=lambda lines: sum(map(telling, lines)), reverse=True)
     lines = [
         line
@@ -118,7 +121,9 @@ def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc
         f"Only the {len(shown)} largest clusters are shown." * (len(shown) < len(sizes)),
     ]
     yield doc.Paragraph(" ".join(filter(None, notes)), minor=True)
-    for positions in np.array_split(shown, math.ceil(len(shown) / _ACROSS)):
+    longest = max(len(text) for line in lines for text in (*line.texts, line.overall, "100%"))
+    across = min(_ACROSS, max(1, _PHONE_WIDTH // longest - 1))
+    for positions in np.array_split(shown, math.ceil(len(shown) / across)):
         part: list[int] = positions.tolist()
         rows: list[doc.Row] = [
             [
@@ -155,7 +160,13 @@ def _mean(summary: Means, mean: float) -> str:
         return ""
     # Only a column of zeros and ones has so wide a spread for its mean.
     is_flag = math.isclose(summary.spread**2, summary.overall * (1 - summary.overall))
-    return f"{mean:.0%}" if is_flag and summary.spread else number(mean, unit=summary.spread)
+    if is_flag and summary.spread:
+        return f"{mean:.0%}"
+    # One precision for the whole line, from its spread, unless that would be very long.
+    decimals = max(0, 1 - math.floor(math.log10(summary.spread))) if summary.spread > 0 else None
+    if decimals is None or decimals > _MOST_DECIMALS or abs(mean) >= 1_000:
+        return number(mean, unit=summary.spread)
+    return f"{mean:z.{decimals}f}"
 
 
 def _words(run: Run, summary: Words) -> Iterator[doc.Block]:
@@ -181,7 +192,8 @@ def _typical(run: Run) -> Iterator[doc.Block]:
     if not (first := next((rows[0] for rows in run.typical_rows if rows), None)):
         return
     yield doc.Heading("Typical rows")
-    yield doc.Paragraph("The rows nearest each cluster's centre, nearest first.", minor=True)
+    hint = " Rows count from 0; --id names them by a column." * ("row_number" in first)
+    yield doc.Paragraph(f"The rows nearest each cluster's centre, nearest first.{hint}", minor=True)
     texts = [", ".join(map(_row_id, rows)) for rows in run.typical_rows]
     yield _by_cluster(run, " / ".join(first), texts)
 

@@ -78,7 +78,7 @@ def _outline(run: Run, public: bool) -> Iterator[doc.Block]:
     yield from clusters.picture(run, picture)
     yield from profiles.details(run, public)
     yield from levels.splits(run, public)
-    yield from clusters.comparison(run)
+    yield from clusters.comparison(run, public)
     if timeline:
         yield doc.Heading("Over time")
         yield doc.Picture(timeline, "The job's count and cluster sizes at each run")

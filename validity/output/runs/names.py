@@ -86,7 +86,7 @@ def _choose(
             fits = not chosen or len(_text([*chosen, trait])) <= room
             if is_new and fits and (is_needed or len(chosen) < _USUAL_TRAITS):
                 repeated = max((_redundancy(trait, each, gaps) for each in chosen), default=0.0)
-                merit = trait.strength * (1 + ruled_out) * (1 - 0.7 * repeated)
+                merit = trait.strength * (1 + ruled_out) * (1 - repeated / 2)
                 options.append((merit, trait, fitting))
         if not options:
             break

@@ -42,13 +42,17 @@ class Profile:
     def gaps(self) -> Floats:
         """Return how far each cluster lies above the overall level, as (clusters, columns).
 
-        The unit is a standard deviation: of the ranks where known, which skew does not distort.
+        The unit is a standard deviation, of the values or of their ranks, whichever shows more:
+        in a skewed column, low clusters stand out by their ranks and high ones by their values.
         """
         # Centres alone do not say which columns are noise, so there all share one unit.
         units = self.units() if self.spread is not None else self.means.std(axis=0).max() or 1.0
         gaps = (self.means - self.overall) / units
         if self.ranks is not None:
-            gaps = np.where(np.isnan(self.ranks), gaps, (self.ranks - 0.5) * np.sqrt(12))
+            by_rank = (self.ranks - 0.5) * np.sqrt(12)
+            # A few far rows can move a mean, so it counts for at most twice what the ranks show.
+            bounded = np.clip(gaps, *np.sort([by_rank, 2 * by_rank], axis=0))
+            gaps = np.where(np.isnan(by_rank), gaps, bounded)
         return np.nan_to_num(gaps)
 
     def of_clusters(self, order: Array) -> "Profile":

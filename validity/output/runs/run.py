@@ -155,12 +155,12 @@ class Run(Record):
     @property
     def names(self) -> list[str]:
         """A short, distinct name for each cluster. It may hold cell values."""
-        return [name.text for name in self._names()]
+        return [name.text for name in self.named]
 
     @property
     def public_names(self) -> list[str]:
         """The names as the Prefect server may see them: made of column names alone."""
-        return public_names(self._names(), self.cluster_ids, list(self.sizes < FEWEST_ROWS))
+        return public_names(self.named, self.cluster_ids, list(self.sizes < FEWEST_ROWS))
 
     @property
     def saved_names(self) -> list[Name]:
@@ -168,7 +168,9 @@ class Run(Record):
         saved = zip(self.result.get("names", ()), self.result.get("name_traits", ()), strict=False)
         return [Name(text, [Trait(**each) for each in traits]) for text, traits in saved]
 
-    def _names(self) -> list[Name]:
+    @property
+    def named(self) -> list[Name]:
+        """The saved names, or else new ones, with the traits that they state."""
         return self.saved_names or name_clusters(
             self.summaries, self.cluster_ids, {}, not self.has_vectors
         )

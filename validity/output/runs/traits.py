@@ -30,14 +30,14 @@ class Trait(NamedTuple):
         return 2 * len(named & {*other.values}) >= len(named)
 
     def phrase(self) -> str:
-        """Such as "high income ~81,000", "region: north" or "flight/seat/delay"."""
+        """Such as "high income (81,000)", "region: north" or "flight/seat/delay"."""
         column = shortened(self.column, _LONGEST_COLUMN)
         values = [shortened(each, _LONGEST_VALUE) for each in self.values[:_NAMED_WORDS]]
         if self.kind == "words":
             return "/".join(values)
         if self.kind == "category":
             return f"{column}: {values[0]}"
-        return f"{self.kind} {column} ~{number(self.mean, 2, 5 * self.unit)}"
+        return f"{self.kind} {column} ({number(self.mean, 2, 5 * self.unit)})"
 
     def public_phrase(self) -> str:
         """The phrase from the column's name alone, for the Prefect server."""
