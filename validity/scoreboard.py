@@ -19,6 +19,8 @@ from prefect_kscout.validity.indices.catalog import indices_of
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.driver import evaluate, prepare
 
+_CHEAP_VALUES = 2048  # in the prototypes of all candidates
+
 
 @dataclass(frozen=True, eq=False)
 class Scored:
@@ -90,8 +92,10 @@ def score_candidates(
     one = Candidate.from_centers(settings.algorithm_name, np.zeros((1, data.n_columns)))
     listed = list(candidates.values()) or [one]
     settings = replace(settings, n_neighbors=max(1, min(settings.n_neighbors, data.n_rows - 1)))
-    scoring = prepare(data.with_labels(partial(label_rows, listed), len(listed)), settings, listed)
-    scores = evaluate([_INERTIA, *indices_of(settings)], scoring) if candidates else {}
+    indices = [_INERTIA, *indices_of(settings)] if candidates else []
+    labelled = data.with_labels(partial(label_rows, listed), len(listed), _costly(listed))
+    scoring = prepare(labelled, settings, listed, indices=indices)
+    scores = evaluate(indices, scoring)
     inertias = scores.pop(_INERTIA.name, [])
     assert scoring.sample is not None
     assert scoring.sample.labels is not None
@@ -113,6 +117,11 @@ def score_candidates(
     whole = Scored(one, np.array([data.n_rows]), mean, math.nan, {}, 0 * sample_labels[0])
     seconds = time.perf_counter() - began
     return Scoreboard(scored, whole, data.origin, data.metric, data.weighted, data.columns, seconds)
+
+
+def _costly(candidates: list[Candidate]) -> bool:
+    """Whether labelling a row twice takes longer than storing its labels."""
+    return sum(each.prototypes.size for each in candidates) > _CHEAP_VALUES
 
 
 def _status(score: Score) -> str:

@@ -1,14 +1,17 @@
 """On clusters of worker processes with one thread each, BLAS included."""
 
 import json
+import re
 import subprocess
 import time
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
 import psutil
 import pyarrow.dataset
+import pyarrow.parquet
 from distributed import Client, LocalCluster, get_task_stream
 from shapes import Shape
 from small_jobs import KSCOUT, prefect_server
@@ -64,16 +67,26 @@ def workers(options):
 
 def out_of_core(options):
     """`kscout run --out` on workers that are limited to 1.5 GB each."""
-    header("Data", "Seconds", "c", "Labels written", "Client, MB", "Workers lost")
-    for rows in (10_000_000, 100_000_000):
-        shape = Shape(rows, 8)
-        source, out = shape.write(options.folder / str(rows)), options.folder / f"out-{rows}"
-        with cluster(memory_limit="1.5GB") as client:
-            before = set(client.nthreads())
-            took, megabytes, result = run_command(client, source, "--no-prefect", "--out", out)
-            lost = len(before - set(client.nthreads()))
+    header("Data", "Seconds", "c", "Labels written", *Work._fields, "Client, MB", "Workers lost")
+    for shape in _chosen(options, Shape(10_000_000, 8), Shape(100_000_000, 8)):
+        source = shape.write(options.folder / str(shape.rows))
+        out = options.folder / f"out-{shape.rows}"
+        took, megabytes, result, work, lost = limited_run(shape, source, "--out", out)
         written = pyarrow.dataset.dataset(out / "labels").count_rows()
-        row(shape, took, result["n_clusters"], f"{written:,}", megabytes, lost)
+        row(shape, took, result["n_clusters"], f"{written:,}", *work, megabytes, lost)
+
+
+def exact(options):
+    """The rules that need an exact index, on workers that are limited to 1.5 GB each."""
+    header("Data", "Options", "Seconds", "Times the 1M", "c", *Work._fields, "Workers lost")
+    shapes = _chosen(options, Shape(1_000_000, 8), Shape(10_000_000, 8))
+    sources = [shape.write(options.folder / str(shape.rows)) for shape in shapes]
+    for flags in "--rule nni", "--rule dunn --exact --indices dunn":
+        seconds = []
+        for shape, source in zip(shapes, sources, strict=True):
+            took, _, result, work, lost = limited_run(shape, source, *flags.split())
+            seconds.append(took)
+            row(shape, f"`{flags}`", took, took / seconds[0], result["n_clusters"], *work, lost)
 
 
 def traffic(_):
@@ -84,13 +97,53 @@ def traffic(_):
         with cluster() as client:
             before = _counters(client)
             validity.select(_chunked(shape, chunks))
-            tasks, moved = _counters(client) - before
-        row(chunks, shape, f"{tasks:,}", moved / 1e6)
+            tasks, moved, *_ = _counters(client) - before
+        row(chunks, shape, tasks, moved / 1e6)
+
+
+class Work(NamedTuple):
+    """What the workers did in one run."""
+
+    reads: float  # of the whole source
+    tasks: float
+    moved_mb: float
+    cpu_seconds: float
+
+
+def limited_run(shape, source, *arguments):
+    """The command's seconds, peak megabytes, result, Work, and the number of workers lost."""
+    with cluster(memory_limit="1.5GB") as client:
+        client.run(_count_parquet_rows)
+        workers, before = set(client.nthreads()), _counters(client)
+        outcome = run_command(client, source, "--no-prefect", *arguments)
+        tasks, moved, rows, seconds = _counters(client) - before
+        work = Work(rows / shape.rows, tasks, moved / 1e6, seconds)
+        return *outcome, work, len(workers - set(client.nthreads()))
+
+
+def _chosen(options, *shapes):
+    return [shape for shape in shapes if re.search(options.only, str(shape))]
+
+
+def _count_parquet_rows(dask_worker):
+    read = pyarrow.parquet.ParquetFile.iter_batches
+
+    def counting(*arguments, **options):
+        for batch in read(*arguments, **options):
+            dask_worker.parquet_rows = getattr(dask_worker, "parquet_rows", 0) + len(batch)
+            yield batch
+
+    pyarrow.parquet.ParquetFile.iter_batches = counting
 
 
 def _counters(client):
     def read(dask_worker):
-        return dask_worker.state.executed_count, dask_worker.transfer_outgoing_bytes_total
+        return (
+            dask_worker.state.executed_count,
+            dask_worker.transfer_outgoing_bytes_total,
+            getattr(dask_worker, "parquet_rows", 0),
+            time.process_time(),
+        )
 
     return np.sum(list(client.run(read).values()), axis=0)
 

@@ -4,9 +4,11 @@ import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.clustering.spectral.graph import Graph
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.dataset import Block, Pass
+from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.sample import Sample, distinct, stream
+from prefect_kscout.validity.search.neighbors.instructions import squared_distance
 
 _DRAWN = 1024
 # Rows are drawn by this power of their distance. A plain cut-off would make a gap in any tail.
@@ -57,16 +59,23 @@ class RareRows:
 
 def _nearest(X: Floats, centers: Floats) -> tuple[Array, Floats]:
     """Each row's nearest centre, and its distance from it."""
-    labels = nearest_centers(X, [centers])[0]
-    gaps = centers.take(labels, axis=0)
-    gaps -= X
-    return labels, np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+    labels, distances = nearest_centers(X, [centers])[0], np.empty(len(X))
+    _distances(ready(X), ready(centers), labels, distances)
+    return labels, distances
+
+
+@kernel
+def _distances(X: Floats, centers: Floats, labels: Array, out: Floats) -> None:
+    for i in range(X.shape[0]):
+        out[i] = np.sqrt(squared_distance(X, i, centers, labels[i], X.shape[1]))
 
 
 def _draw(block: Block, centers: Floats, seed: int) -> Drawn:
     """A weighted draw without replacement (Efraimidis and Spirakis 2006)."""
     waits = stream(seed, "rare rows", block.start).standard_exponential(len(block.X))
-    return _highest(_nearest(block.X, centers)[1] / waits ** (1 / _POWER), block.X)
+    keys = _nearest(block.X, centers)[1]
+    keys /= np.power(waits, 1 / _POWER, out=waits)
+    return _highest(keys, block.X)
 
 
 def _merge(a: Drawn, b: Drawn) -> Drawn:

@@ -7,7 +7,7 @@ result is the same to the last bit for any chunking, scheduler or number of work
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import dask
 import numpy as np
@@ -80,6 +80,8 @@ class Dataset:
     columns: list[str] | None = None
     # The same blocks, if they are small and in this process: a pass over them then needs no graph.
     held: Sequence[Block] | None = None
+    # Ascending row numbers, and those rows with no labels, which the first read brought along.
+    fetched: tuple[Array, Block] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -137,11 +139,22 @@ class Dataset:
         return Pass(_take, join, (np.asarray(rows),))
 
     def take(self, rows: Array) -> Block:
-        block: Block = self.reduce(self.taking(rows))[0]
-        return block
+        """Return the rows with these ascending numbers, without a pass if they were fetched."""
+        if self.labels is None and self.labeller:
+            block = replace(self, labeller=None).take(rows)
+            return block._replace(labels=ready(self.labeller(block.X), np.int32))
+        if self.labels is None and self.fetched:
+            numbers, block = self.fetched
+            places = np.searchsorted(numbers, rows)
+            if np.array_equal(numbers.take(places, mode="clip"), rows):
+                return block.subset(places)
+        return cast(Block, self.reduce(self.taking(rows))[0])
 
-    def with_labels(self, labeller: Labeller, n_candidates: int) -> "Dataset":
-        """Give blocks the labels `labeller(block.X)`, computed once if there is room for them."""
+    def with_labels(self, labeller: Labeller, n_candidates: int, costly: bool = True) -> "Dataset":
+        """Give blocks the labels `labeller(block.X)`.
+
+        They are computed once if they are `costly` and there is room, and else at every pass.
+        """
         if self.held:
             # A row's label does not depend on its block, so a lone block can use two threads.
             cuts = 2 if len(self.held) == 1 and self._repays_threads else 1
@@ -151,7 +164,7 @@ class Dataset:
             pairs = zip(self.held, labels, strict=True)
             return replace(self, held=[b._replace(labels=ready(x, np.int32)) for b, x in pairs])
         row_bytes = self.itemsize * self.n_columns + n_candidates
-        if not (self.resident and fits_in_memory(self.n_rows * row_bytes)):
+        if not (costly and self.resident and fits_in_memory(self.n_rows * row_bytes)):
             return replace(self, labeller=labeller)
         return replace(self, labels=dask.persist(*self.map(_compact_labels, labeller)))
 

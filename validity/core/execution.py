@@ -1,20 +1,29 @@
 """What the numerics need to know about where Dask runs them. None of it changes a result."""
 
+import math
+import shutil
+import socket
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from importlib import import_module
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask import threaded
 from dask.task_spec import Task
 from threadpoolctl import ThreadpoolController
 
+if TYPE_CHECKING:
+    from distributed import Worker
+
 # Kernels, partials and transfers need the rest.
 _MEMORY_SHARE = 0.35
+_DISK_SHARE = 0.4
 _LEAST_MEMORY = 2**29  # of any machine that can run us
 _FEW_VALUES = 2**13
 _SERIAL = ("sync", "synchronous", "single-threaded", dask.get)
@@ -67,7 +76,29 @@ def fits_in_memory(n_bytes: int) -> bool:
 
 
 def can_keep(n_bytes: int) -> bool:
-    return fits_in_memory(n_bytes)
+    """Whether so much data fits in the workers' memory, or on the disks that they spill to."""
+    if fits_in_memory(n_bytes):
+        return True
+    if not (client := active_client()):
+        return False
+    rooms = list(client.run(_spill_room, on_error="ignore").values())
+    sharing = Counter(disk for disk, _, _ in rooms)
+    # The least room counts: Dask deals out blocks without regard to it.
+    least = min((min(free / sharing[disk], most) for disk, free, most in rooms), default=0)
+    return bool(n_bytes <= _DISK_SHARE * least * len(rooms))
+
+
+def _spill_room(dask_worker: "Worker") -> tuple[tuple[str, int], int, float]:
+    """A worker's spill disk, the free bytes there, and the most that it may spill."""
+    import psutil
+
+    folder, memory = Path(dask_worker.local_directory).resolve(), dask_worker.memory_manager
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    mount = max(mounts, key=lambda each: len(each.mountpoint), default=None)
+    in_memory = mount is not None and mount.fstype in ("tmpfs", "ramfs")
+    spills = memory.memory_limit and memory.memory_target_fraction and not in_memory
+    most = (memory.max_spill or math.inf) if spills else 0
+    return (socket.gethostname(), folder.stat().st_dev), shutil.disk_usage(folder).free, most
 
 
 @contextmanager

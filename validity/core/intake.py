@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -16,11 +16,23 @@ from prefect_kscout.validity.core.execution import active_client, can_keep
 from prefect_kscout.validity.core.geometry import exact_origin, to_working_space, unit_rows
 from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows, vector_rows
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.sample import sample_rows, sample_size
+from prefect_kscout.validity.core.scoring import scoring_rows
 from prefect_kscout.validity.core.settings import METRICS, check_choice
 
 # Sums of squared distances must stay within float64.
 _LARGEST, _SMALLEST = 1e140, 1e-140
 _HELD_VALUES = 2**22  # up to which a float64 copy costs less than a graph for every pass
+
+
+class _Checked(NamedTuple):
+    """What the first read learns of a block."""
+
+    low: Floats  # each column's least value
+    high: Floats
+    n_weighted: int  # rows whose weight is not zero
+    sampled: Array  # some rows, as the input had them
+    weights: Floats | None  # theirs
 
 
 def as_dataset(
@@ -29,8 +41,12 @@ def as_dataset(
     metric: str = "euclidean",
     labels: Any = None,
     block_rows: int | None = None,
+    seed: int | None = None,
 ) -> Dataset:
-    """Check the input in one pass and cut it into canonical blocks, less rows of zero weight."""
+    """Check the input in one pass and cut it into canonical blocks, less rows of zero weight.
+
+    Given the `seed` of a selection, that pass also fetches the rows that it will sample.
+    """
     check_choice("metric", metric, METRICS)
     rows = matrix_rows(X)
     if not len(rows):
@@ -41,7 +57,7 @@ def as_dataset(
         for name, values in vectors.items()
         if values is not None
     }
-    return _build({"X": rows, **given}, metric, block_rows)
+    return _build({"X": rows, **given}, metric, block_rows, seed)
 
 
 def block_offsets(n_rows: int, n_columns: int, block_rows: int | None = None) -> Array:
@@ -74,7 +90,9 @@ def check_values(X: Array, metric: str, start: int = 0) -> tuple[Floats, Floats]
     return low, high
 
 
-def _build(inputs: dict[str, Rows], metric: str, block_rows: int | None) -> Dataset:
+def _build(
+    inputs: dict[str, Rows], metric: str, block_rows: int | None, seed: int | None
+) -> Dataset:
     rows = inputs["X"]
     offsets = block_offsets(len(rows), rows.n_columns, block_rows)
     local = not active_client() and not any(each.lazy for each in inputs.values())
@@ -85,34 +103,52 @@ def _build(inputs: dict[str, Rows], metric: str, block_rows: int | None) -> Data
 
     parts = {name: each.cut(offsets) for name, each in inputs.items()}
     weights = parts.get("sample_weight")
+    wanted = np.empty(0, np.int64) if seed is None else _sampled(len(rows), rows.n_columns, seed)
+    cuts = np.searchsorted(wanted, offsets)
     checks = [
-        delayed(_check_block)(values, weights and weights[i], metric, int(offsets[i]))
-        for i, values in enumerate(parts["X"])
+        delayed(_check_block)(
+            values,
+            weights and weights[i],
+            metric,
+            int(start),
+            wanted[cuts[i] : cuts[i + 1]] - start,
+        )
+        for i, (values, start) in enumerate(zip(parts["X"], offsets, strict=False))
     ]
     resident = local or can_keep(len(rows) * rows.n_columns * rows.itemsize)
     if resident and not local:
         parts, checks = dask.persist(parts, checks)
         weights = parts.get("sample_weight")
-    lows, highs, kept = zip(*dask.compute(*checks), strict=True)
+    lows, highs, kept, taken, masses = zip(*dask.compute(*checks), strict=True)
     if weights and sum(kept) < len(rows):
         _check_some_weight(sum(kept))
         for name, each in inputs.items():
             pairs = zip(parts[name], weights, strict=True)
             pieces = [delayed(_with_weight)(*pair) for pair in pairs]
             inputs[name] = replace(each, pieces=pieces, lengths=kept, lazy=True)
-        return _build(inputs, metric, block_rows)
+        return _build(inputs, metric, block_rows, seed)
+    data = _dataset(rows, parts["X"], offsets, lows, highs, metric)
+    X = to_working_space(np.concatenate(taken), data.origin, metric)
+    fetched = Block(X, np.concatenate(masses) if weights else None, 0, None)
     return replace(
-        _dataset(rows, parts["X"], offsets, lows, highs, metric),
+        data,
+        fetched=(wanted, fetched) if len(wanted) else None,
         resident=resident,
         weights=weights,
         labels=_encoded(parts["labels"], resident) if "labels" in parts else None,
     )
 
 
+def _sampled(n_rows: int, n_columns: int, seed: int) -> Array:
+    """The rows of the samples for fitting and for scoring."""
+    size = sample_size(n_columns)
+    return np.union1d(sample_rows(n_rows, size, seed), scoring_rows(n_rows, size, seed))
+
+
 def _held(arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | None) -> Dataset:
     """The same data set for small arrays in this process, with its blocks made once."""
     X, weights, labels = ready(arrays["X"]), arrays.get("sample_weight"), arrays.get("labels")
-    low, high, kept = _check_block(X, weights, metric, 0)
+    low, high, kept, *_ = _check_block(X, weights, metric, 0, np.empty(0, np.int64))
     if weights is not None and kept < len(X):
         _check_some_weight(kept)
         arrays = {name: _with_weight(each, weights) for name, each in arrays.items()}
@@ -165,11 +201,10 @@ def _check_some_weight(n_weighted_rows: int) -> None:
 
 
 def _check_block(
-    X: Array, weights: Array | None, metric: str, start: int
-) -> tuple[Floats, Floats, int]:
-    """Each column's least and greatest value, and the number of rows whose weight is not zero."""
+    X: Array, weights: Array | None, metric: str, start: int, wanted: Array
+) -> _Checked:
     if weights is None:
-        return *check_values(X, metric, start), len(X)
+        return _Checked(*check_values(X, metric, start), len(X), X[wanted], None)
     try:
         weights = ready(weights)
     except (TypeError, ValueError):
@@ -180,7 +215,8 @@ def _check_block(
             f"sample_weight is {weights[row]:g} at row {start + row:,}: it must be finite, not "
             f"negative, and at most {_LARGEST:g}."
         )
-    return *check_values(X, metric, start), int(np.count_nonzero(weights))
+    n_weighted = int(np.count_nonzero(weights))
+    return _Checked(*check_values(X, metric, start), n_weighted, X[wanted], weights[wanted])
 
 
 def _with_weight(values: Array, weights: Array) -> Array:

@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.dataset import Block, Dataset
+from prefect_kscout.validity.core.dataset import Block, Dataset, Pass
+from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.core.settings import Settings
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.clustering.candidates import Candidate
+
+
+def scoring_rows(n_rows: int, size: int, seed: int) -> Array:
+    """The sample for scoring. The rows that the candidates were fitted on would flatter them."""
+    return sample_rows(n_rows, size, stream(seed, "scoring sample"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,8 @@ class Scoring:
     sample_size: int | None = None  # a score function's request for an estimate
     exact: bool = False  # no estimates at all
     shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
+    # By index: the pass that it opened with, and its total.
+    opened: dict[str, tuple[Pass, Any]] = field(default_factory=dict)
 
     @property
     def centers(self) -> list[Floats]:

@@ -1,21 +1,23 @@
 """Runs the plans of many indices side by side, one read of the data per step."""
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate
-from prefect_kscout.validity.core.cluster_sums import cluster_bounds
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds, cluster_sums
 from prefect_kscout.validity.core.dataset import Block, Dataset, Pass
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
-from prefect_kscout.validity.core.sample import sample_rows, sample_size, stream
-from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.core.sample import sample_size
+from prefect_kscout.validity.core.scoring import Scoring, scoring_rows
 from prefect_kscout.validity.core.settings import Settings, check_whole
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.centroids import summing
@@ -28,27 +30,49 @@ def prepare(
     settings: Settings,
     candidates: Sequence[Candidate] | None = None,
     size: int | None = None,
+    indices: Sequence[Index] = (),
 ) -> Scoring:
-    """Find what every index may use, in one pass over labelled data."""
+    """Find what every index may use, in one pass over labelled data.
+
+    `size` asks for estimates from so many rows. The openings of `indices` share the pass.
+    """
     counts = [each.c for each in candidates] if candidates else data.reduce(Pass(_count, max))[0]
-    # Not the rows that the candidates were fitted on, which would flatter them.
-    random = stream(settings.random_state, "scoring sample")
-    rows = sample_rows(data.n_rows, size or sample_size(data.n_columns), random)
-    (sizes, masses, sums), sample = data.reduce(summing(counts), data.taking(rows))
-    cuts = cluster_bounds(counts)[1:-1]
-    return Scoring(
-        data=data,
-        settings=settings,
-        counts=counts,
-        sizes=np.split(sizes.astype(np.int64), cuts),
-        masses=np.split(masses, cuts),
-        centroids=np.split(sums / masses[:, None], cuts),
-        candidates=candidates,
-        sample=sample,
-        sample_rows=rows,
-        sample_size=size,
-        exact=settings.exact,
-    )
+    rows = scoring_rows(data.n_rows, size or sample_size(data.n_columns), settings.random_state)
+    bounds = cluster_bounds(counts)
+
+    def scoring(sample: Block, sizes: Floats, masses: Floats, sums: Floats) -> Scoring:
+        return Scoring(
+            data=data,
+            settings=settings,
+            counts=counts,
+            sizes=np.split(sizes.astype(np.int64), bounds[1:-1]),
+            masses=np.split(masses, bounds[1:-1]),
+            centroids=np.split(sums / masses[:, None], bounds[1:-1]),
+            candidates=candidates,
+            sample=sample,
+            sample_rows=rows,
+            sample_size=size,
+            exact=settings.exact,
+        )
+
+    if not candidates or len(rows) == data.n_rows:
+        totals, sample = data.reduce(summing(counts), data.taking(rows))
+        return scoring(sample, *totals)
+    sample = data.take(rows)
+    preview = scoring(sample, *_extrapolated(sample, bounds, data.n_rows))
+    asked = {each.name: each.opening(preview) for each in indices if each.opening}
+    openings = {name: each for name, each in asked.items() if each}
+    totals, *others = data.reduce(summing(counts), *openings.values())
+    opened = dict(zip(openings, zip(openings.values(), others, strict=True), strict=True))
+    return replace(scoring(sample, *totals), opened=opened)
+
+
+def _extrapolated(sample: Block, bounds: Array, n_rows: int) -> tuple[Floats, Floats, Floats]:
+    """`cluster_sums` of all the rows, judged by a sample. An unseen cluster gets half a row."""
+    sizes, masses, sums = cluster_sums(sample, bounds)
+    masses[sizes == 0], sizes[sizes == 0] = sample.mass().mean() / 2, 0.5
+    scale = n_rows / len(sample.X)
+    return np.ceil(sizes * scale), masses * scale, sums * scale
 
 
 def evaluate(indices: Sequence[Index], scoring: Scoring) -> dict[str, list[Score]]:

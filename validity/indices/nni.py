@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from prefect_kscout.validity.core.dataset import Pass
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 from prefect_kscout.validity.indices.driver import score_one
-from prefect_kscout.validity.indices.nni_estimate import as_score, estimated_scores
+from prefect_kscout.validity.indices.nni_estimate import as_score, choosing_rows, estimated_scores
 from prefect_kscout.validity.indices.nni_exact import exact_logs
 from prefect_kscout.validity.search.neighbors.cost import check_graph, query_seconds
 
@@ -52,15 +53,24 @@ def nni_score(
 
 
 def _plan(scoring: Scoring) -> Plan:
-    n, d, k = scoring.data.n_rows, scoring.data.n_columns, scoring.settings.n_neighbors
+    n, k = scoring.data.n_rows, scoring.settings.n_neighbors
     if k >= n:
         reason = f"n_neighbors is {k}, but it must be less than the number of rows, {n}"
         return [Score.undefined(reason)] * len(scoring.counts)
-    seconds = n * (query_seconds(n, d, k) + k * len(scoring.counts) * _EDGE_SECONDS)
-    affordable = n <= scoring.sample_size if scoring.sample_size else seconds <= BUDGET_SECONDS
-    if affordable or scoring.must_be_exact("nni"):
+    if _is_exact(scoring):
         return [as_score(log) for log in exact_logs(scoring.data, scoring.counts, k)]
     return (yield from estimated_scores(scoring))
+
+
+def _opening(scoring: Scoring) -> Pass | None:
+    return None if _is_exact(scoring) else choosing_rows(scoring)
+
+
+def _is_exact(scoring: Scoring) -> bool:
+    n, d, k = scoring.data.n_rows, scoring.data.n_columns, scoring.settings.n_neighbors
+    seconds = n * (query_seconds(n, d, k) + k * len(scoring.counts) * _EDGE_SECONDS)
+    affordable = n <= scoring.sample_size if scoring.sample_size else seconds <= BUDGET_SECONDS
+    return affordable or scoring.must_be_exact("nni")
 
 
 def _pick(counts: Sequence[int], scores: Sequence[Score]) -> int | None:
@@ -87,4 +97,4 @@ def _log(score: Score) -> float:
     return np.nan if score.log is None else score.log
 
 
-NNI = Index("nni", higher_is_better=False, plan=_plan, pick=_pick, check=_check)
+NNI = Index("nni", higher_is_better=False, plan=_plan, pick=_pick, check=_check, opening=_opening)

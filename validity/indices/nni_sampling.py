@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, compact
 from prefect_kscout.validity.core.dataset import Block, Pass
-from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.nni_margins import Margins, Reach
 
@@ -60,12 +60,10 @@ class Design:
         self.reach = Reach(spread, k)
         self.suspects = int(np.clip(n // (32 * max(d, 8)), *_SUSPECTS))
 
-        centers = list(scoring.centroids)
-        for j, each in enumerate(scoring.candidates or ()):
-            if each.has_centers:  # its boundaries are exactly those of its own centres
-                centers[j] = each.prototypes[np.argsort(each.cluster_of)]
+        centers = scoring.centers
         usable = np.flatnonzero([1 < c <= _MAX_CENTERS for c in scoring.counts])
-        probes = sample.subset(sample_rows(len(sample.X), min(_PROBES, size + 256), 0))
+        n_probes = min(_PROBES, size + 256)
+        probes = sample.subset(sample_rows(len(sample.X), n_probes, stream(0, "nni probes")))
         assert probes.labels is not None
         margins = Margins(centers, usable).of(probes.X, probes.labels)
         reach = self.reach.tight(probes.X)
@@ -86,7 +84,7 @@ class Design:
         self.rates = {j: rate for j, rate in enumerate(rates) if rate.max() > self.base}
 
     def surveying(self) -> Pass:
-        return Pass(self._survey, partial(_merge, self.suspects))
+        return Pass(_survey, partial(_merge, self.suspects), (self,))
 
     def settle(self, survey: Survey) -> tuple[Chosen, Array]:
         """The rows to search, and the candidates all of whose crossing edges start from them."""
@@ -102,27 +100,43 @@ class Design:
         nearness: Floats = (1 + np.abs(margins) / self.width) ** -self.power
         return nearness
 
-    def _survey(self, block: Block) -> Survey:
+    def chances(self, block: Block) -> tuple[Floats, Array]:
+        """Each row's chance, in full only for the rows that are drawn, and which those are."""
         assert block.labels is not None
         chance = np.zeros(len(block.X))
         for j, rate in self.rates.items():
             np.maximum(chance, rate.take(block.labels[j]), out=chance)
-        luck = np.random.default_rng([self.seed, 2, block.start]).random(len(chance))
-        lucky = np.flatnonzero(luck < np.maximum(chance, self.cap))
+        luck = stream(self.seed, "nni draws", block.start).random(len(chance))
+        lucky = np.flatnonzero((luck < chance) | (luck < self.cap))
         pull = self.pull @ self._nearness(self.thin.of(block.X[lucky], block.labels[:, lucky]))
         chance[lucky] = np.maximum(chance[lucky], np.minimum(self.base + pull, self.cap))
-        drawn = luck < chance
+        return np.minimum(chance, 1.0, out=chance), luck < chance
 
-        margins = self.quiet.of(block.X, block.labels)
-        reach = np.zeros(len(chance))
-        if len(margins):
-            reach = self.reach.quick(block.X)
-            worst = reach - margins.min(axis=0)
-            doubtful = np.flatnonzero(worst > _cutoff(worst, int(_REFINED * len(worst))))
-            reach[doubtful] = self.reach.tight(block.X[doubtful])
-        rows = np.arange(block.start, block.start + len(chance))
-        chosen = Chosen(block.X.T, rows, block.labels, chance.clip(max=1), drawn, reach - margins)
-        return _trimmed(Survey(chosen, np.zeros(len(margins)), margins.min(axis=1)), self.suspects)
+
+def _survey(block: Block, design: Design) -> Survey:
+    assert block.labels is not None
+    chance, drawn = design.chances(block)
+    margins = design.quiet.of(block.X, block.labels)
+    clearance, kept, reach = margins.min(axis=1), drawn, np.zeros(0)
+    if len(margins):
+        reach, least = design.reach.quick(block.X), margins.min(axis=0)
+        # A row whose reach falls short of all its margins has no crossing edge.
+        unsafe = np.flatnonzero(reach > least)
+        worst = reach[unsafe] - least[unsafe]
+        doubtful = unsafe[worst > _cutoff(worst, int(_REFINED * len(reach)))]
+        reach[doubtful] = design.reach.tight(block.X[doubtful])
+        kept = drawn | (reach > least)
+    rows = np.flatnonzero(kept)
+    excess = reach[rows] - margins[:, rows] if len(margins) else margins[:, rows]
+    chosen = Chosen(
+        block.X[rows].T,
+        block.start + rows,
+        compact(block.labels[:, rows]),
+        chance[rows],
+        drawn[rows],
+        excess,
+    )
+    return _trimmed(Survey(chosen, np.zeros(len(margins)), clearance), design.suspects)
 
 
 def _from_each_cluster(labels: Array, count: int) -> Array:

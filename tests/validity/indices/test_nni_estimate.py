@@ -70,8 +70,9 @@ def test_error_bars_cover_as_often_as_they_claim(X):
     pairs = against_exact(X, [3, 5, 8, 11], 900, 30)
     z = np.array([errors_off(*pair) for pair in pairs if pair[0].status == "estimate"])
     assert len(z) >= 0.9 * len(pairs)
-    assert np.mean(z <= 1.96) >= 0.9
-    assert 0.55 <= np.mean(z <= 1) <= 0.82
+    assert np.mean(z <= 2) >= 0.93
+    assert z.max() <= 5
+    assert 0.55 <= np.mean(z <= 1) <= 0.9
 
 
 @pytest.mark.parametrize("unit", [100, 3e4])
@@ -125,14 +126,13 @@ def test_an_unproven_zero_is_a_bound():
 
 
 @pytest.mark.filterwarnings("ignore:This NNI is only a lower bound")
-@pytest.mark.parametrize("size", [2, 100])
-def test_one_row_clusters_beside_a_huge_one_for_every_seed(size):
+@pytest.mark.parametrize(("size", "least_share"), [(2, 0.0), (100, 1 - 1e-6)])
+def test_one_row_clusters_beside_a_huge_one_for_every_seed(size, least_share):
     X = np.random.default_rng(0).normal(size=(5000, 3))
     X[:3], y = np.eye(3) * 8, np.minimum(np.arange(5000), 3)
     exact = nni_score(X, y)
     found = [nni_score(X, y, sample_size=size, random_state=seed) for seed in range(10)]
-    assert max(found) <= exact * (1 + 1e-9)
-    assert size == 2 or found == pytest.approx([exact] * 10)
+    assert least_share * exact < min(found) <= max(found) <= exact * (1 + 1e-9)
 
 
 def test_a_sweep_past_the_budget_reads_the_data_twice_unless_nni_decides(monkeypatch):
@@ -157,9 +157,9 @@ def test_streamed_edges_and_both_bounds_agree_with_brute_force(kind):
     for labels in y, label_rows([Candidate.from_centers("kmeans", block.X[:3])], block.X)[0]:
         (margins,) = Margins([block.X[:3]], np.arange(1)).of(block.X, labels[None])
         apart, others = knn(block.X, 399)
-        assert (apart >= margins[:, None] + margins[others])[
-            labels[others] != labels[:, None]
-        ].all()
+        foreign = labels[others] != labels[:, None]
+        # Two centres are exactly the sum of their margins apart. Reaches allow for that rounding.
+        assert (apart * (1 + 1e-12) >= margins[:, None] + margins[others])[foreign].all()
 
     some = block.subset(rows)
     (edges,) = data.reduce(searching(some.X, rows, some.labels, distances[rows, -1], 7))

@@ -14,7 +14,8 @@ from prefect_kscout.validity.core.sample import Sample
 
 # A count is done when a step saves less than these shares of its inertia and of the total scatter.
 _OF_INERTIA, _OF_SCATTER = 2e-4, 5e-6
-# Passes are allowed until they have read about this many rows, within the limits below.
+# Passes are allowed until they have read about this many rows, within the limits below. Data that
+# is larger still gets one pass: the sample's centres have converged, and it removes their noise.
 _ROW_BUDGET = 4_000_000
 _FEWEST_PASSES, _MOST_PASSES = 3, 40
 
@@ -34,6 +35,7 @@ def refine(
         min(_OF_INERTIA * _mean_cost(sample, start), _OF_SCATTER * scatter) for start in starts
     ]
     passes = int(np.clip(_ROW_BUDGET // data.n_rows, _FEWEST_PASSES, _MOST_PASSES))
+    passes = passes if data.n_rows <= _ROW_BUDGET else 1
     moving, other_totals = list(range(len(starts))), list[Any]()
     for done in range(passes):
         if not moving:
