@@ -31,6 +31,11 @@ def plan_prediction(
     """Return the plan that reads the source's rows as the saved model needs them."""
     if isinstance(saved, GroupedRun):
         return reading.plan_for(source, saved.preprocessing, replace(options, by=saved.by))
+    if saved.model.reduction:
+        raise InputError(
+            "This model was saved from a sparse matrix, so label rows with "
+            "load_run(...).predict(matrix)."
+        )
     if saved.preprocessing:
         return reading.plan_for(source, saved.preprocessing, options)
     # A model saved from an array knows its columns by position alone.

@@ -4,7 +4,6 @@ The units decide what an analyst would try first. Another view replaces that one
 plainly more structure: a small lead says more about one column's scale than about the clusters.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +14,9 @@ from prefect_kscout.validity.core import views
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.execution import compute_on_sample
 from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows
+from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows, stream
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.rule import blob, constants
 from prefect_kscout.validity.surveying import measure_blobs, measure_kmeans
@@ -31,11 +31,6 @@ _KEPT_VARIANCE = 0.9  # of what new components would hold, for the previous ones
 _NAMES = {"none": "raw", "standard": "standardised", "log": "with skew tamed"}
 
 
-def needs_sample(inputs: Mapping[str, int], scale: str, pca: int | None, metric: str) -> bool:
-    """Whether `fit_preprocessing` has anything to fit."""
-    return bool(inputs) and (bool(pca) or not _raw_because(inputs, scale, metric))
-
-
 def fit_preprocessing(
     plain: Preprocessing,
     X: Array | None,
@@ -46,53 +41,73 @@ def fit_preprocessing(
     seed: int = 0,
     previous: Preprocessing | None = None,
 ) -> Preprocessing:
-    """Add scaling and PCA to `plain`, from a sample `X` of the original rows.
+    """Add scaling, an imputer and PCA to `plain`, from a sample `X` of the originals.
 
     `previous` is what the same request chose last time. Its kind of view is tried first, and its
     numbers stay while they suit the rows, so that the previous model still applies.
     """
-    reason = _raw_because(plain.inputs, scale, metric)
-    if X is None:
-        return _described(plain, reason, warn=scale not in ("auto", "none"))
+    assert X is not None
     mass = np.ones(len(X)) if weights is None or not weights.any() else weights
-    X, mass = X[mass > 0].astype(np.float64, order="C"), mass[mass > 0]
-    if scale == "auto" and not reason and _is_embedding(plain, X, mass):
-        reason = "since they look like an embedding"
-    if reason:
+    if not mass.all():
+        X, mass = X[mass > 0], mass[mass > 0]
+    X = np.asarray(X, np.float64, order="C")
+    # Scales are fitted to `complete`. Whatever looks at whole rows gets X and an imputer.
+    complete = views.resampled(X, stream(seed, "resampled"))
+    reason = _raw_because(plain, complete, mass, scale, metric)
+    if scale == "auto" and metric != "cosine" and views.are_answers(plain, complete):
+        found = [views.balanced(plain, complete, mass)]
+        pca = pca or views.count_associations(found[0], X)
+        reason = "so that no category or flag outweighs another"
+    elif reason:
         found = [plain]
     elif scale == "auto":
-        found = _views(plain, X, mass)
+        found = _views(plain, complete, mass)
     else:
-        found = [(views.tamed if scale == "log" else views.standardised)(plain, X, mass)]
+        found = [(views.tamed if scale == "log" else views.standardised)(plain, complete, mass)]
+    if complete is not X:
+        found = [views.imputing(view, X, mass, seed) for view in found]
     if pca:
         found = [views.reduced(view, X, mass, pca, metric == "cosine") for view in found]
     if previous:
-        found = _previous_first(found, previous, plain, X, mass)
+        ordered = _previous_first(found, previous, plain, found[0].filled(X), mass)
+        found = [
+            view if complete is X or view.imputer else views.imputing(view, X, mass, seed)
+            for view in ordered
+        ]
     if reason or scale != "auto":
-        asked = bool(reason) and scale not in ("auto", "none")
-        return _described(found[0], reason or f"as --scale {scale} asks", warn=asked)
-    chosen, reason = _best(found, X, mass, seed)
-    if previous and chosen is found[0] and chosen.scale == previous.scale and len(found) > 1:
-        reason = "as in the previous run, since no other view shows plainly more structure"
-    return _described(chosen, reason, warn=chosen.scale != "none")
+        chosen, warn = found[0], bool(reason) and scale not in ("auto", "none")
+        reason = reason or f"as --scale {scale} asks"
+    else:
+        chosen, reason = _best(found, X, mass, seed)
+        warn = chosen.scale != "none"
+        if previous and chosen is found[0] and chosen.scale == previous.scale and len(found) > 1:
+            reason = "as in the previous run, since no other view shows plainly more structure"
+    if not chosen.imputer:
+        chosen = views.imputing(chosen, X, mass, seed)
+    return _described(chosen, reason, warn)
 
 
-def _raw_because(inputs: Mapping[str, int], scale: str, metric: str) -> str:
+def _raw_because(plain: Preprocessing, X: Floats, mass: Floats, scale: str, metric: str) -> str:
     """Why no scaling is to be done, or ""."""
     if scale == "none":
         return "since --scale is none"
-    if min(inputs.values()) > 1:
-        return "since embeddings are never standardised"
+    if not views.single_numbers(plain).any():
+        return f"since {'categories' if plain.categories else 'embeddings'} are never standardised"
     if scale == "auto" and metric == "cosine":
         return "since centring would change the angles that the cosine metric compares"
+    if scale == "auto" and _is_embedding(plain, X, mass):
+        return "since they look like an embedding"
     return ""
 
 
 def _is_embedding(plain: Preprocessing, X: Floats, mass: Floats) -> bool:
+    if plain.width < EMBEDDING_WIDTH or not views.single_numbers(plain).all():
+        return False
     spread = views.moments(X, mass)[1]
     spread = spread[spread > 0]
-    wide = len(spread) >= EMBEDDING_WIDTH and views.single_numbers(plain).all()
-    return bool(wide and spread.max() <= _EMBEDDING_SPREADS * np.median(spread))
+    return bool(
+        len(spread) >= EMBEDDING_WIDTH and spread.max() <= _EMBEDDING_SPREADS * np.median(spread)
+    )
 
 
 def _views(plain: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]:
@@ -102,6 +117,8 @@ def _views(plain: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]
         return [plain]
     mean, spread, ranges = mean[varies], spread[varies], np.ptp(X[:, varies], axis=0)
     tamed = views.tamed(plain, X, mass)
+    if plain.categories:  # in its own units, a number would outweigh them or count for nothing
+        return [tamed, views.standardised(plain, X, mass)] if tamed.scale == "log" else [tamed]
     scaled = [tamed] if tamed.scale == "log" else []
     if spread.max() > _SAME_SPREADS * spread.min():
         scaled.append(views.standardised(plain, X, mass) if scaled else tamed)
@@ -120,13 +137,18 @@ def _previous_first(
 ) -> list[Preprocessing]:
     """The views with the previous kind in front, with the previous numbers if they still suit."""
     ordered = sorted(found, key=lambda view: view.scale != previous.scale)
-    if list(previous.inputs.items()) != list(plain.inputs.items()):
+    if (
+        list(previous.inputs.items()) != list(plain.inputs.items())
+        or previous.categories != plain.categories
+    ):
         return ordered
     kept = replace(
         previous,
         identifiers=plain.identifiers,
         drops_zero_rows=plain.drops_zero_rows,
         missing_codes=plain.missing_codes,
+        keeps_incomplete=plain.keeps_incomplete,
+        imputer=None,
     )
     if _has_moved(kept, plain, X, mass):
         return ordered
@@ -160,8 +182,9 @@ def _best(
 ) -> tuple[Preprocessing, str]:
     """The view to cluster, and the reason."""
     if len(found) == 1:
-        return found[0], "since their spreads are alike and none is skewed"
-    rows = sample_rows(len(X), _TRIAL_ROWS, seed)
+        why = "their spreads are alike and none is skewed"
+        return found[0], f"since {'categories stand beside them' if found[0].categories else why}"
+    rows = sample_rows(len(X), _TRIAL_ROWS, stream(seed, "view trial"))
     trials = (constant((ready(view.transform(X[rows])), mass[rows])) for view in found)
     scores = compute_on_sample((delayed(_structure)(each, seed) for each in trials), X[rows].size)
     best = int(np.argmax([scores[0] + constants.VIEW_LEAD, *scores[1:]]))
@@ -194,7 +217,9 @@ def _described(view: Preprocessing, reason: str, warn: bool) -> Preprocessing:
         skewed = [name for name, knee in zip(view.columns, view.knee, strict=True) if knee]
         done += f", after a logarithm of the skewed ones ({listing(skewed)})"
     note = f"{done}, {reason}."
-    warnings = (f"{'not_scaled' if view.scale == 'none' else 'scaled'}: {note}",) if warn else ()
+    warnings = (Notice("not_scaled" if view.scale == "none" else "scaled", note),) if warn else ()
+    if view.categories:
+        note += f" Categories ({listing([*view.categories])}) have a 0/1 column for each value."
     if view.components is not None:
         note += f" PCA then kept {len(view.components)} component(s)."
     return replace(view, note=note, warnings=warnings)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.survey import Survey
+from prefect_kscout.tasks.reading.scanning import Scan
 from prefect_kscout.tasks.reading.tallies import FEW_VALUES, MANY_VALUES, Tally
 from prefect_kscout.validity.core.cells import is_number
 from prefect_kscout.validity.core.errors import InputError
@@ -40,20 +40,19 @@ UNUSABLE = {
 
 
 def choose(
-    candidates: Sequence[Column], found: Survey, codes: Mapping[str, Collection[float]]
+    candidates: Sequence[Column], found: Scan, codes: Mapping[str, Sequence[float]]
 ) -> dict[str, str]:
     """The candidates to leave out, each with its reason. `codes` stand for missing values."""
     kinds = {}
     for column in candidates:
         tally = found.tallies[column.name]
-        wordy = column.kind == "flag" or tally.n_unreadable >= tally.n_numbers
-        if wordy and tally.example and not is_number(tally.example[1]):
+        if holds_words(column, tally):
             kinds[column.name] = "ragged" if column.kind == "list" else "text"
             continue
         check_readable(column, tally)
         if not tally.n_numbers:
             kinds[column.name] = "empty"
-        elif found.counters[column.name].is_counter:
+        elif found.numberings[column.name].is_counter:
             kinds[column.name] = "counter"
     tallies = {
         each: found.tallies[each.name].without(codes.get(each.name, ()))
@@ -84,8 +83,14 @@ def choose(
     return {name: REASONS[kind] for name, kind in kinds.items()}
 
 
+def holds_words(column: Column, tally: Tally) -> bool:
+    """Whether a column is text, and not numbers with a few bad cells."""
+    is_wordy = column.kind == "flag" or tally.n_unreadable >= tally.n_numbers
+    return is_wordy and tally.example is not None and not is_number(tally.example[1])
+
+
 def as_before(
-    left_out: Mapping[str, str], found: Survey, was_used: Mapping[str, bool]
+    left_out: Mapping[str, str], found: Scan, was_used: Mapping[str, bool]
 ) -> dict[str, str]:
     """Return `left_out`, with each few-valued column in or out as it was in the previous run."""
     steady = {k: why for k, why in left_out.items() if not (was_used.get(k) and why in FEW_VALUED)}
@@ -100,7 +105,7 @@ def check_readable(column: Column, tally: Tally) -> None:
     if tally.example is None:
         return
     where, cell = tally.example
-    remedy = "Correct it, empty the cell to leave the row out, or use --exclude on the column."
+    remedy = "Correct it, empty the cell, or use --exclude on the column."
     if column.kind == "list":
         fault = f"a list whose length is not {column.width}"
     elif is_number(cell):
@@ -121,8 +126,8 @@ def check_readable(column: Column, tally: Tally) -> None:
 def no_features(url: str, left_out: Mapping[str, str]) -> InputError:
     reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(left_out.items())[:12])
     return InputError(
-        f"{url} has no numeric column to cluster on. Left out: {reasons or 'nothing'}. "
-        "Add numeric columns, or name some in --columns."
+        f"{url} has no numeric column to cluster on, and no text with few values. "
+        f"Left out: {reasons or 'nothing'}. Add such columns, or name some in --columns."
     )
 
 

@@ -1,7 +1,7 @@
 """What a column is, as far as its name, its type and its first rows can tell."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +30,22 @@ _PLACEHOLDERS = 5
 
 
 class Column(NamedTuple):
-    """`kind` is one of NUMERIC, or unsure, text, date, code, identifier, ragged or other."""
+    """`kind` is in NUMERIC, or category, unsure, text, date, code, identifier, ragged, other."""
 
     name: str
     kind: str
     width: int = 1
     decimal: str = "."
+    values: tuple[str, ...] = ()  # of a category
+
+    @classmethod
+    def category(cls, name: str, values: Sequence[str]) -> "Column":
+        return cls(name, "category", len(values), values=tuple(values))
 
     def numbers(self, column: pa.Array) -> Array:
-        """Floats, (rows,) or for a list (rows, width), with NaN for what cannot be read."""
+        """Floats, (rows,) or for a list or category (rows, width). NaN where unreadable."""
+        if self.kind == "category":
+            return cells.to_indicators(column, self.values)
         if self.kind == "flag":
             return cells.to_flags(column)
         if self.kind != "list":
@@ -50,9 +57,10 @@ class Column(NamedTuple):
 
     def unreadable(self, column: pa.Array, values: Array) -> Array:
         """Which cells hold something, but not what `numbers` needs."""
-        if self.kind != "list":
-            return np.asarray(cells.present(column) & np.isnan(values))
-        return cells.misshapen(column, self.width)
+        if self.kind == "list":
+            return cells.misshapen(column, self.width)
+        first = values if values.ndim == 1 else values[:, 0]
+        return np.asarray(cells.present(column) & np.isnan(first))
 
 
 def describe(head: Head) -> dict[str, Column]:

@@ -20,6 +20,7 @@ from prefect_kscout.tasks.reading.limits import MAX_ROW_BYTES
 from prefect_kscout.tasks.reading.quoting import Quoting
 from prefect_kscout.tasks.reading.text import HEAD_BYTES
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 
 T = TypeVar("T")
 
@@ -141,7 +142,7 @@ def _as_arrow_reads(block: bytes, dialect: Dialect) -> bytes:
     return quoting.doubled(block) if dialect.quoting is Quoting.BACKSLASH else block
 
 
-def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, tuple[str, ...]]:
+def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, tuple[Notice, ...]]:
     lines = block[-HEAD_BYTES:].splitlines(keepends=True)
     # A line by itself may be part of a quoted cell, and then holds an unpaired quote.
     whole = list(takewhile(lambda line: line.count(b'"') % 2 == 0, reversed(lines)))[::-1]

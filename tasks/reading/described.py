@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.reader import Batch
-from prefect_kscout.validity.core.cells import holds_any, to_text
+from prefect_kscout.validity.core.cells import to_text
+from prefect_kscout.validity.core.preprocessing import is_code
 
 
 class Described(NamedTuple):
@@ -31,5 +32,5 @@ class Described(NamedTuple):
         if column.kind == "text":
             return to_text(cells)
         values = column.numbers(cells).astype(np.float64)
-        coded = holds_any(values, self.missing_codes.get(column.name, ()))
+        coded = is_code(values, self.missing_codes.get(column.name, ()))
         return pa.array(values, mask=coded | ~np.isfinite(values))

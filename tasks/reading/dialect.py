@@ -87,7 +87,7 @@ def split_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[
 class _Merit(NamedTuple):
     digits: float = 0.0  # in a row, that land in numbers
     splits: bool = False  # into several columns
-    headed: bool = False  # with a name over a number
+    headed: bool = False  # with a name over a number, or with names over several columns of words
 
 
 def _separator(lines: list[str]) -> str:
@@ -118,8 +118,11 @@ def _merit(lines: list[str], separator: str) -> _Merit:
     return _Merit(
         sum(map(str.isdigit, numbers)) / len(regular),
         width > 1 and not is_one_number,
-        any(
-            is_word(name) and is_number(cell)
-            for name, cell in zip(rows[first], regular[-1], strict=True)
-        ),
+        _is_headed(rows[first], regular[-1]) and (bool(numbers) or not first),
     )
+
+
+def _is_headed(first: list[str], last: list[str]) -> bool:
+    if any(map(is_number, last)):
+        return any(is_word(a) and is_number(b) for a, b in zip(first, last, strict=True))
+    return len(set(first)) == len(first) > 2 and all(map(is_word, first))

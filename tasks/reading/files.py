@@ -16,6 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.tasks.reading.transient import http_status, is_transient
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.urls import address_of, redact, store_of
 
 T = TypeVar("T")
@@ -111,7 +112,7 @@ class Source:
     files: tuple[File, ...]
     fingerprint: str
     skipped: Mapping[str, str] = field(default_factory=dict)  # other files, each with its reason
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
     snapshot: Mapping[str, Any] | None = None  # of a lake table
     cleanup: ExitStack = field(default_factory=ExitStack, repr=False)  # deletes a query's rows
 
@@ -175,7 +176,7 @@ class Cut(NamedTuple):
 
     types: Mapping[str, set[pa.DataType]]  # by column: several if they vary within the file
     pieces: list[Piece]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
 
 
 class Head(NamedTuple):
@@ -183,7 +184,7 @@ class Head(NamedTuple):
 
     rows: pa.Table
     indexes: tuple[str, ...] = ()  # columns that the file itself calls a saved index
-    notes: tuple[str, ...] = ()  # warnings about how it was read
+    notes: tuple[Notice, ...] = ()  # warnings about how it was read
     decimal: str = ".?"  # for `to_numbers`, when no number shows the decimal mark
     partitions: tuple[str, ...] = ()  # the columns by which a lake table is partitioned
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from prefect_kscout.validity.core.cells import is_missing, is_number
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 
 Row = Sequence[str]
 _BODY_ROWS = 50
@@ -19,7 +20,7 @@ class Header(NamedTuple):
     names: list[str]
     start: int  # the row at which the data begins
     indexes: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Notice, ...]
 
 
 def find_header(rows: Sequence[Row], file: str) -> Header:
@@ -33,17 +34,18 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     numeric = [j for j in range(width) if _mostly_numbers(row[j] for row in body)]
     first = next((i for i, row in enumerate(rows) if _is_data(row, width, numeric)), len(rows))
     at = _names_row(rows[:first], width, numeric)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
     if at is not None and at + 1 < first and _are_names(rows[first - 1], width, numeric):
         at = first - 1
-        notes = (f"title_skipped: {file} has several rows of names. The last one was used.",)
+        notes = (Notice("title_skipped", f"{file} has several rows of names. The last was used."),)
     if at is None and first < len(rows) and _is_numbered(rows[first], numeric, body):
         at = first
-        notes = (f"numbered_header: the first row of {file} counts up, so it was read as names.",)
+        text = f"the first row of {file} counts up, so it was read as names."
+        notes = (Notice("numbered_header", text),)
     if at is None:
         # Rows above the first numbers are data too, if they are nothing but missing values.
         start = next((i for i in range(first) if _is_gap(rows[i], width, numeric)), first)
-        note = f"no_header: {file} has no header row, so its columns are named x0, x1, ..."
+        note = Notice("no_header", f"{file} has no header row. Its columns are named x0, x1, ...")
         return Header([f"x{j}" for j in range(width)], start, (), (note,))
     cells = [" ".join(cell.split()) for cell in rows[at]]
     if cells[0].startswith("#") and cells[0] != "#":  # as numpy.savetxt writes it
@@ -59,7 +61,7 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     return Header(names, at + 1, (names[0],) if is_index else (), notes)
 
 
-def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[str, ...]]:
+def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[Notice, ...]]:
     """How many of a table's last rows are not data, and a warning if any of them holds text."""
     tail: list[list[str]] = []  # the filled cells of each, from the bottom up
     n_footer, has_total = 0, False
@@ -76,8 +78,8 @@ def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[
         if is_total or apart or (is_note and len(row) < width):
             n_footer = len(tail)
     n_filled = sum(map(bool, tail[:n_footer]))
-    note = f"footer_skipped: the last {n_filled} line(s) of {file} are totals or notes, not data."
-    return n_footer, (note,) if n_filled else ()
+    text = f"the last {n_filled} line(s) of {file} are totals or notes, not data."
+    return n_footer, (Notice("footer_skipped", text),) if n_filled else ()
 
 
 def usual_width(rows: Iterable[Row]) -> int:
@@ -118,6 +120,9 @@ def _is_gap(row: Row, width: int, numeric: list[int]) -> bool:
 
 def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | None:
     """Of the rows above the data, the fullest that has words where the data has numbers."""
+    if not numeric:  # all its rows are words, so only the first that fills the table stands out
+        counts = [sum(bool(cell.strip()) for cell in row) * (len(row) == width) for row in above]
+        return next((i for i, n in enumerate(counts) if 2 * n > width), None)
     ranks = {}
     block = 0  # of equals, the first in the last block: titles come earlier, units later
     for i, row in enumerate(above):
@@ -125,7 +130,7 @@ def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | No
         block += not n_filled
         if abs(len(row) - width) > 1 or 2 * n_filled <= len(numeric):
             continue
-        if not numeric or len(row) != width or any(is_word(row[j]) for j in numeric):
+        if len(row) != width or any(is_word(row[j]) for j in numeric):
             ranks[i] = (min(n_filled, width), block, -i)
     return max(ranks, key=ranks.__getitem__, default=None)
 

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
+from prefect_kscout.tasks.reading.categories import MAX_VALUES
 from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
 from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name, describe
 from prefect_kscout.tasks.reading.files import Cut, File, Head, Source, for_each
@@ -16,6 +17,7 @@ from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 
 SMALL_BYTES = 2**21  # a source this small has its rows counted at once, whatever its format
@@ -33,14 +35,14 @@ class TablePlan:
     unsure: tuple[Column, ...]  # text so far, but perhaps numbers further down
     identifiers: tuple[str, ...]
     left_out: Mapping[str, str]
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
     described: tuple[Column, ...] = ()
     fixed: Preprocessing | None = None  # a saved model's, when predicting
     cuts: list[Cut] | None = None  # where metadata gives them
     previous: Preprocessing | None = None  # the job's last view, which is tried first
     # The previous run's features (True), and the columns that it left out for their few values.
     was_used: Mapping[str, bool] = field(default_factory=dict)
-    # Columns that are left out if they are mostly missing, where others would stop the run.
+    # Columns that are left out if they are mostly missing, even where --columns names them.
     dispensable: Collection[str] = ()
 
     @property
@@ -60,7 +62,10 @@ def plan_table(source: Source, options: TableOptions | None = None) -> TablePlan
     """Plan a run, from the source and the options alone."""
     options = options or TableOptions()
     plan = _plan(source, options, _head(source, options.columns, options))
-    if options.pca and options.pca > plan.reader.width + len(plan.unsure):
+    may_widen = plan.unsure or any(
+        cells.kind_of(each.type) == "text" for each in plan.schema if each.name in options.columns
+    )
+    if options.pca and options.pca > plan.reader.width and not may_widen:
         raise InputError(
             f"--pca is {options.pca}, but there are only {plan.reader.width} feature columns."
         )
@@ -129,7 +134,12 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
             unsure.append(column)
         else:
             left_out[name] = REASONS[column.kind]
-    features += [_named(columns[name], "--columns") for name in options.columns]
+    features += [_feature(columns[name]) for name in options.columns]
+    if not features:  # categories may take their place
+        texts = (name for name, reason in left_out.items() if reason == REASONS["text"])
+        for name in [name for name in texts if _has_few_values(head.rows[name])]:
+            unsure.append(Column(name, "unsure"))
+            del left_out[name]
     if not (features or unsure):
         raise no_features(source.url, left_out)
     if empty := [column.name for column in features if not column.width]:
@@ -147,6 +157,7 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
         condition,
         frozenset(folders),
         drops_zero_rows=options.metric == "cosine" and options.scale in ("auto", "none"),
+        keeps_incomplete=options.labels is None,  # an index is never computed from estimates
     )
     files = tuple(
         file
@@ -175,6 +186,17 @@ def _check_names(names: Iterable[str], known: Collection[str], source: Source) -
             close = get_close_matches(name, known, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(known)}."
             raise InputError(f"{source.url} has no column {name!r}. {hint}")
+
+
+def _has_few_values(column: pa.ChunkedArray) -> bool:
+    return len(cells.plain(column).unique()) <= MAX_VALUES
+
+
+def _feature(column: Column) -> Column:
+    """A column of --columns. Text is read as numbers, until all its rows show it to be words."""
+    if column.kind == "text":
+        return column._replace(kind="number")
+    return _named(column, "--columns")
 
 
 def _named(column: Column, option: str) -> Column:
@@ -244,6 +266,8 @@ def _misfit(preprocessing: Preprocessing, head: Head, source: Source) -> str:
     if absent := [name for name in preprocessing.inputs if name not in known]:
         return f"it lacks {listed(absent)}"
     for name, width in preprocessing.inputs.items():
+        if name in preprocessing.categories:
+            continue
         column = columns.get(name, Column(name, "number"))
         if column.kind not in (*NUMERIC, "unsure"):
             return f"{name!r} holds {REASONS[column.kind]}"
@@ -262,8 +286,13 @@ def _fixed(source: Source, options: TableOptions, head: Head, earlier: Preproces
         name: reason.replace("not in --columns", "not one of the model's columns")
         for name, reason in plan.left_out.items()
     }
+    categories = {name: Column.category(name, each) for name, each in earlier.categories.items()}
     reader = replace(
-        plan.reader, drops_zero_rows=earlier.drops_zero_rows, missing_codes=earlier.missing_codes
+        plan.reader,
+        features=tuple(categories.get(each.name, each) for each in plan.reader.features),
+        drops_zero_rows=earlier.drops_zero_rows,
+        keeps_incomplete=earlier.keeps_incomplete,
+        missing_codes=earlier.missing_codes,
     )
     return replace(plan, reader=reader, left_out=left_out, fixed=earlier)
 

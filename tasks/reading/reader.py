@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import DTypeLike
 
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
@@ -14,8 +16,9 @@ from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.parts import Part, read_slice
 from prefect_kscout.validity.core.arrays import Array
-from prefect_kscout.validity.core.cells import holds_any, mask, plain
+from prefect_kscout.validity.core.cells import mask, plain
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.preprocessing import Preprocessing
 
 
 class Batch(NamedTuple):
@@ -28,6 +31,21 @@ class Batch(NamedTuple):
         return Batch(self.file, self.rows[keep], cells)
 
 
+class Values(NamedTuple):
+    """The n rows of a batch as numbers. At most one of the last three flags is set for a row."""
+
+    X: Array  # (n, width), with NaN for a missing value
+    weights: Array | None
+    n_missing: Array  # features, in each row
+    usable: Array
+    is_zero: Array  # unusable only for having no direction
+    is_noise: Array  # unusable only for its label
+
+    @property
+    def usable_rows(self) -> Array:
+        return self.X if self.usable.all() else self.X[self.usable]
+
+
 @dataclass(frozen=True, repr=False)
 class Reader:
     """The columns that make a row, and the conditions under which it is usable."""
@@ -38,12 +56,24 @@ class Reader:
     filter: Filter | None = None
     folders: frozenset[str] = frozenset()  # columns that come from Hive folders
     drops_zero_rows: bool = False
+    keeps_incomplete: bool = False
     missing_codes: Mapping[str, Sequence[float]] = field(default_factory=dict)
     noise: tuple[str, ...] = ()  # the labels that mark a row as in no cluster
 
+    @cached_property
+    def unscaled(self) -> Preprocessing:
+        """The layout of the features, and which rows have enough of them."""
+        return Preprocessing(
+            {column.name: column.width for column in self.features},
+            drops_zero_rows=self.drops_zero_rows,
+            missing_codes=self.missing_codes,
+            categories={each.name: each.values for each in self.features if each.values},
+            keeps_incomplete=self.keeps_incomplete,
+        )
+
     @property
     def width(self) -> int:
-        return sum(column.width for column in self.features)
+        return self.unscaled.width
 
     @property
     def numeric(self) -> tuple[Column, ...]:
@@ -77,63 +107,40 @@ class Reader:
         """The rows that pass the filter."""
         return map(self.filtered, self.unfiltered(part, extra))
 
-    def numbers(self, batch: Batch) -> list[Array]:
-        """The values of each of `numeric`."""
-        return [column.numbers(batch.cells[column.name]) for column in self.numeric]
+    def numbers(self, batch: Batch) -> Iterator[Array]:
+        """The values of each feature column, (n,) or (n, its width)."""
+        return (column.numbers(batch.cells[column.name]) for column in self.features)
 
-    def usable(self, batch: Batch, numbers: Sequence[Array]) -> Array:
-        """Which rows have every value that they need."""
-        unwanted = self.coded(batch, numbers) | self.is_noise(batch)
-        return np.asarray(self.complete(batch, numbers) & ~unwanted)
+    def read(self, batch: Batch, dtype: DTypeLike) -> Values:
+        return self.values(batch, self.numbers(batch), dtype)
 
-    def is_noise(self, batch: Batch) -> Array:
+    def values(self, batch: Batch, numbers: Iterable[Array], dtype: DTypeLike) -> Values:
+        """Join the batch's `numbers` into a new matrix, and judge its rows."""
+        layout, n_rows = self.unscaled, len(batch.rows)
+        # Columns are copied fastest into column-major order, and lists into row-major order.
+        X = np.empty((n_rows, self.width), dtype, "F" if self.width == len(self.features) else "C")
+        for place, values in zip(layout.places.values(), numbers, strict=True):
+            X[:, place.start if values.ndim == 1 else place] = values
+        n_missing = layout.mark_missing(X)
+        whole, weights = layout.has_enough(n_missing), None
+        if self.weight:
+            weights = self.weight.numbers(batch.cells[self.weight.name])
+            whole &= np.isfinite(weights)
+        if self.labels:
+            whole &= self.labels.present(batch.cells[self.labels.name])
+        is_zero = whole & layout.is_zero(X)
+        is_noise = whole & ~is_zero & self._is_noise(batch)
+        return Values(X, weights, n_missing, whole & ~(is_zero | is_noise), is_zero, is_noise)
+
+    def _is_noise(self, batch: Batch) -> Array:
         if not (self.labels and self.noise):
             return np.zeros(len(batch.rows), bool)
         return mask(pc.is_in(label_text(batch.cells[self.labels.name]), pa.array(self.noise)))
-
-    def coded(self, batch: Batch, numbers: Sequence[Array]) -> Array:
-        """Which rows hold a code for a missing value."""
-        found = np.zeros(len(batch.rows), bool)
-        for column, values in zip(self.features, numbers, strict=False):
-            if codes := self.missing_codes.get(column.name):
-                found |= holds_any(values, codes)
-        return found
-
-    def complete(self, batch: Batch, numbers: Sequence[Array]) -> Array:
-        """Which rows are usable, unless they are `coded` or noise."""
-        keep = np.ones(len(batch.rows), bool)
-        for values in numbers:
-            keep &= finite_rows(values)
-        if self.labels:
-            keep &= self.labels.present(batch.cells[self.labels.name])
-        if self.drops_zero_rows:
-            keep &= ~self.zero_rows(numbers)
-        return keep
-
-    def zero_rows(self, numbers: Sequence[Array]) -> Array:
-        features = numbers[: len(self.features)]
-        return np.asarray(~np.column_stack([x != 0 for x in features]).any(axis=1))
-
-    def matrix(self, numbers: Sequence[Array], keep: Array, out: Array) -> Array:
-        """Write the features of the kept rows into the top of `out`, and return those rows."""
-        out = out[: np.count_nonzero(keep)]
-        rows = slice(None) if len(out) == len(keep) else keep
-        start = 0
-        for column, values in zip(self.features, numbers, strict=False):
-            at = start if values.ndim == 1 else slice(start, start + column.width)
-            out[:, at] = values[rows]
-            start += column.width
-        return out
 
 
 def label_text(column: pa.Array) -> pa.Array:
     """Labels of any type in one type, which is the same for every file."""
     return column.cast(pa.string())
-
-
-def finite_rows(values: Array) -> Array:
-    finite = np.isfinite(values)
-    return np.asarray(finite if values.ndim == 1 else finite.all(axis=1))
 
 
 def cut_file(file: File, width: int, needed: Sequence[str]) -> Cut:

@@ -14,6 +14,7 @@ from prefect_kscout.tasks.reading.files import File, Source, Store, explained, i
 from prefect_kscout.tasks.reading.listing import OTHER_KIND, OURS, data_file, data_files, list_files
 from prefect_kscout.tasks.reading.options import check_encoding
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.core.urls import redact, without_login
 
@@ -64,11 +65,11 @@ def _source(store: Store, files: list[File], skipped: Mapping[str, str]) -> Sour
     marks = [(file.name, file.size, file.encoding, file.stamp or file.listed) for file in files]
     named = {store.name(path): reason for path, reason in skipped.items() if reason != OURS}
     others = [name for name, reason in named.items() if reason == OTHER_KIND]
-    note = f"files_skipped: not read, since their format is not the others': {listing(others, 5)}."
+    text = f"not read, since their format is not the others': {listing(others, 5)}."
     return Source(
         store.url,
         tuple(files),
         hashlib.sha256(repr(marks).encode()).hexdigest(),
         skipped=named,
-        notes=(note,) if others else (),
+        notes=(Notice("files_skipped", text),) if others else (),
     )

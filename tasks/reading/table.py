@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import call
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +14,17 @@ from dask.delayed import Delayed
 from prefect_kscout.tasks.reading.described import Described
 from prefect_kscout.tasks.reading.header import distinct_names
 from prefect_kscout.tasks.reading.parts import Part
-from prefect_kscout.tasks.reading.reader import Batch, Reader, label_text
+from prefect_kscout.tasks.reading.reader import Batch, Reader, Values, label_text
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.inputs import Rows, constant
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.distances import Assignment
 from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 LABEL_COLUMNS = {
     "cluster": pa.int32(),
@@ -29,26 +33,28 @@ LABEL_COLUMNS = {
     "distance": pa.float32(),
     "margin": pa.float32(),
     "outlier": pa.bool_(),
+    "n_missing": pa.int32(),
 }
 Assign = Callable[..., Assignment]  # of features and, if there are groups, of each row's group
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """The Dask arrays hold the usable rows, in input order. `label_parts` covers the others too."""
+    """The lazy arrays hold the usable rows, in input order. `label_parts` covers the others too."""
 
     reader: Reader
     parts: Sequence[Part]
-    lengths: Sequence[int]
+    lengths: Sequence[int]  # usable rows in each part
     dtype: np.dtype[Any]
     preprocessing: Preprocessing
     id_types: Mapping[str, pa.DataType]
     label_names: Sequence[str]
+    described: Described
     left_out: dict[str, str]
     n_dropped: int
-    warnings: list[str]
     n_noise: int  # among the dropped rows, those whose label marks noise
-    described: Described
+    n_incomplete: int  # among the usable rows, those that lack some features
+    warnings: list[Notice]
 
     @property
     def n_rows(self) -> int:
@@ -56,75 +62,77 @@ class Table:
 
     @cached_property
     def original_rows(self) -> Rows:
-        """The feature columns in their own units, in the form that `validity` works on."""
-        return self._matrix(Preprocessing(self.preprocessing.inputs))
+        """The feature columns in their own units, with NaN for a missing value."""
+        return self._matrix(self.reader.unscaled)
 
     @cached_property
     def feature_rows(self) -> Rows:
         """What is clustered. Unlike `features`, it does not need the slow import of dask.array."""
-        identity = self.preprocessing.is_identity
-        return self.original_rows if identity else self._matrix(self.preprocessing)
+        is_same = self.preprocessing.is_identity and not self.n_incomplete
+        return self.original_rows if is_same else self._matrix(self.preprocessing)
 
     @cached_property
-    def originals(self) -> Any:
+    def originals(self) -> "da.Array":
         return _dask_array(self.original_rows, (self.reader.width,))
 
     @cached_property
-    def features(self) -> Any:
+    def features(self) -> "da.Array":
         return _dask_array(self.feature_rows, (self.feature_rows.n_columns,))
 
     @cached_property
-    def weights(self) -> Any:
+    def weights(self) -> "da.Array | None":
         if self.reader.weight is None:
             return None
-        return _dask_array(self._rows(partial(_weights, self.reader)))
+        return _dask_array(self._rows(partial(_weights, self.reader, self.dtype)))
 
     @cached_property
-    def labels(self) -> Any:
+    def labels(self) -> "da.Array | None":
         """The `--labels` column, as positions in `label_names`."""
         if self.reader.labels is None:
             return None
-        read = partial(_labels, self.reader, self.reader.labels.name, self.label_names)
+        read = partial(_labels, self.reader, self.dtype, self.label_names)
         return _dask_array(self._rows(read, itemsize=4), kind="i")
-
-    def grouped_parts(self) -> list[Delayed]:
-        """For each part, its usable rows, their positions in `label_names`, and their weights."""
-        read = constant(partial(_grouped, self.reader, self.dtype, self.label_names))
-        return [part.task(call, read) for part in self.parts]
 
     @property
     def described_schema(self) -> pa.Schema:
         return self.described.schema
 
-    def clustered_parts(self) -> list[Delayed]:
-        """Return a Delayed ClusteredRows for each part."""
+    @property
+    def id_fields(self) -> dict[str, pa.Field]:
+        """Each identifier's field in the labels, where one called "cluster" is renamed."""
         names = distinct_names([*LABEL_COLUMNS, *self.id_types])[len(LABEL_COLUMNS) :]
-        ids = {
+        return {
             name: pa.field(shown, dtype)
             for (name, dtype), shown in zip(self.id_types.items(), names, strict=True)
-            if shown != self.group_column
         }
-        files = {each.piece.file.name for part in self.parts for each in part.slices}
-        places = [] if ids else ["source_file", "row_number"][len(files) < 2 :]
-        read = partial(
-            _clustered, self.reader, self.dtype, self.label_names, ids, places, self.described
-        )
-        shared = constant(read)
-        return [part.task(call, shared) for part in self.parts]
 
     @property
     def group_column(self) -> str | None:
-        """The name under which `label_parts` carries the groups, which are the first identifier."""
-        if self.reader.labels is None:
-            return None
-        return distinct_names([*LABEL_COLUMNS, *self.id_types])[len(LABEL_COLUMNS)]
+        """The name under which `label_parts` carries the groups."""
+        labels = self.reader.labels
+        field = self.id_fields.get(labels.name) if labels else None
+        return None if field is None else str(field.name)
+
+    def grouped_parts(self) -> list[Delayed]:
+        """For each part, its usable rows, their positions in `label_names`, and their weights."""
+        return self._tasks(partial(_grouped, self.reader, self.dtype, self.label_names))
+
+    def clustered_parts(self) -> list[Delayed]:
+        """Return a Delayed ClusteredRows for each part."""
+        ids = {k: field for k, field in self.id_fields.items() if field.name != self.group_column}
+        files = {each.piece.file.name for part in self.parts for each in part.slices}
+        places = [] if ids else ["source_file", "row_number"][len(files) < 2 :]
+        columns = self.label_names, ids, places, self.described
+        return self._tasks(partial(_clustered, self.reader, self.dtype, *columns))
 
     def label_parts(self, assign: Assign) -> list[Delayed]:
-        """Arrow tables with a row for each input row that passes the filter."""
-        label = partial(
-            _labelled, self.reader, self.dtype, self.preprocessing, self.id_types, assign
+        """Return Delayed Arrow tables, with a row for each input row that passes the filter."""
+        return self._tasks(
+            partial(_labelled, self.reader, self.dtype, self.preprocessing, self.id_fields, assign)
         )
-        shared = constant(label)
+
+    def _tasks(self, read: Callable[[Part], object]) -> list[Delayed]:
+        shared = constant(read)
         return [part.task(call, shared) for part in self.parts]
 
     def _matrix(self, preprocessing: Preprocessing) -> Rows:
@@ -140,76 +148,53 @@ class Table:
         return Rows(pieces, lengths, True, n_columns, itemsize)
 
 
-def _dask_array(rows: Rows, rest: tuple[int, ...] = (), kind: str = "f") -> Any:
+def _dask_array(rows: Rows, rest: tuple[int, ...] = (), kind: str = "f") -> "da.Array":
     import dask.array as da
 
-    return da.concatenate(
+    joined: da.Array = da.concatenate(
         [
             da.from_delayed(piece, (length, *rest), f"{kind}{rows.itemsize}")
             for piece, length in zip(rows.pieces, rows.lengths, strict=True)
         ]
     )
+    return joined
 
 
 def _matrix(
     reader: Reader, dtype: np.dtype[Any], preprocessing: Preprocessing, part: Part
 ) -> Array:
     like = preprocessing.transform(np.empty((0, reader.width), dtype))
-    X = np.empty((part.n_rows, like.shape[1]), like.dtype)
-    n_rows = 0
+    X, n_rows = np.empty((part.n_rows, like.shape[1]), like.dtype), 0
     for batch in reader.batches(part):
-        numbers = reader.numbers(batch)
-        keep = reader.usable(batch, numbers)
-        if preprocessing.is_identity:
-            rows = reader.matrix(numbers, keep, X[n_rows:])
-        else:
-            rows = reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype))
-            X[n_rows : n_rows + len(rows)] = preprocessing.transform(rows)
-        n_rows += len(rows)
+        rows = preprocessing.transform(reader.read(batch, dtype).usable_rows)
+        X[n_rows : (n_rows := n_rows + len(rows))] = rows
     return X if n_rows == len(X) else X[:n_rows].copy()
 
 
-def _weights(reader: Reader, part: Part) -> Array:
-    weights = [np.empty(0)]
-    for batch in reader.batches(part):
-        numbers = reader.numbers(batch)
-        weights.append(numbers[-1][reader.usable(batch, numbers)])
-    return np.concatenate(weights)
+def _weights(reader: Reader, dtype: np.dtype[Any], part: Part) -> Array:
+    found = (_usable_weights(reader.read(batch, dtype)) for batch in reader.batches(part))
+    return np.concatenate([np.empty(0), *found])
 
 
-def _labels(reader: Reader, column: str, names: Sequence[str], part: Part) -> Array:
-    known = pa.array(names, pa.string())
-    labels = [np.empty(0, np.int32)]
-    for batch in reader.batches(part):
-        cells = batch.cells[column].filter(reader.usable(batch, reader.numbers(batch)))
-        labels.append(_positions(cells, known))
-    return np.concatenate(labels)
+def _labels(reader: Reader, dtype: np.dtype[Any], names: Sequence[str], part: Part) -> Array:
+    found = (
+        _positions(reader, names, batch, reader.read(batch, dtype))
+        for batch in reader.batches(part)
+    )
+    return np.concatenate([np.empty(0, np.int32), *found])
 
 
 def _grouped(
     reader: Reader, dtype: np.dtype[Any], names: Sequence[str], part: Part
-) -> tuple[Array, Array, Array | None]:
-    assert reader.labels
-    known = pa.array(names, pa.string())
-    X, groups, weights = (
-        [np.empty((0, reader.width), dtype)],
-        [np.empty(0, np.int32)],
-        [np.empty(0)],
-    )
-    for batch in reader.batches(part):
-        numbers = reader.numbers(batch)
-        keep = reader.usable(batch, numbers)
-        X.append(reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype)))
-        groups.append(_positions(batch.cells[reader.labels.name].filter(keep), known))
-        if reader.weight:
-            weights.append(numbers[-1][keep])
-    return np.vstack(X), np.concatenate(groups), np.concatenate(weights) if reader.weight else None
+) -> tuple[Array, Array | None, Array | None]:
+    rows = _clustered(reader, dtype, names, {}, ["row_number"], Described((), {}), part)
+    return rows.originals, rows.groups, rows.weights
 
 
 def _clustered(
     reader: Reader,
     dtype: np.dtype[Any],
-    groups: Sequence[str],
+    group_names: Sequence[str],
     ids: Mapping[str, pa.Field],
     places: Sequence[str],
     described: Described,
@@ -217,69 +202,72 @@ def _clustered(
 ) -> ClusteredRows:
     schema = pa.schema([*ids.values(), *((name, LABEL_COLUMNS[name]) for name in places)])
     X, n_rows = np.empty((part.n_rows, reader.width), dtype), 0
-    weights, positions, named, cells = [np.empty(0)], [np.empty(0, np.int32)], [], []
+    weights, groups, id_batches, cells = [np.empty(0)], [np.empty(0, np.int32)], [], []
     for batch in reader.batches(part, [*ids, *described.schema.names]):
-        numbers = reader.numbers(batch)
-        keep = reader.usable(batch, numbers)
-        n_rows += len(reader.matrix(numbers, keep, X[n_rows:]))
-        if reader.weight:
-            weights.append(numbers[-1][keep])
-        if reader.labels:
-            labels = batch.cells[reader.labels.name].filter(keep)
-            positions.append(_positions(labels, pa.array(groups, pa.string())))
-        columns = [batch.cells[name].cast(field.type) for name, field in ids.items()]
-        columns += [_place(batch)[name] for name in places]
-        named.append(pa.record_batch(columns, schema=schema).filter(keep))
+        values = reader.read(batch, dtype)
+        rows = values.usable_rows
+        X[n_rows : (n_rows := n_rows + len(rows))] = rows
+        weights.append(_usable_weights(values))
+        groups.append(_positions(reader, group_names, batch, values))
+        columns = [*_ids(batch, ids), *(_place(batch)[name] for name in places)]
+        id_batches.append(pa.record_batch(columns, schema=schema).filter(values.usable))
         if described.columns:
-            cells.append(described.read(batch).filter(keep))
+            cells.append(described.read(batch).filter(values.usable))
     return ClusteredRows(
         X if n_rows == len(X) else X[:n_rows].copy(),
         np.concatenate(weights) if reader.weight else None,
-        np.concatenate(positions) if reader.labels else None,
-        pa.Table.from_batches(named, schema),
+        np.concatenate(groups) if reader.labels else None,
+        pa.Table.from_batches(id_batches, schema),
         pa.Table.from_batches(cells, described.schema),
     )
-
-
-def _place(batch: Batch) -> dict[str, pa.Array]:
-    file = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int32), [batch.file.name])
-    return {"source_file": file, "row_number": pa.array(batch.rows)}
-
-
-def _positions(cells: pa.Array, known: pa.Array) -> Array:
-    positions: Array = pc.index_in(label_text(cells), known).to_numpy()
-    return positions
 
 
 def _labelled(
     reader: Reader,
     dtype: np.dtype[Any],
     preprocessing: Preprocessing,
-    id_types: Mapping[str, pa.DataType],
+    ids: Mapping[str, pa.Field],
     assign: Assign,
     part: Part,
 ) -> pa.Table:
-    # Our names come first, so an identifier called "cluster" is the one that is renamed.
-    names = distinct_names([*LABEL_COLUMNS, *id_types])
-    types = [*LABEL_COLUMNS.values(), *id_types.values()]
-    schema = pa.schema(zip(names, types, strict=True))
-    batches = []
-    for batch in reader.batches(part, id_types):
-        numbers = reader.numbers(batch)
-        keep = reader.usable(batch, numbers)
+    schema, batches = pa.schema([*LABEL_COLUMNS.items(), *ids.values()]), []
+    for batch in reader.batches(part, ids):
+        values = reader.read(batch, dtype)
+        keep = values.usable
         clusters = np.full(len(keep), NO_CLUSTER, np.int32)
         distance, margin = np.full((2, len(keep)), np.nan)
         if keep.any():
-            rows = reader.matrix(numbers, keep, np.empty((len(keep), reader.width), dtype))
             groups = [batch.cells[reader.labels.name].filter(keep)] if reader.labels else []
-            found = assign(preprocessing.transform(rows), *groups)
-            clusters[keep], distance[keep], margin[keep] = found
+            features = np.ascontiguousarray(preprocessing.transform(values.usable_rows))
+            clusters[keep], distance[keep], margin[keep] = assign(features, *groups)
         columns = [
             pa.array(clusters, mask=clusters == NO_CLUSTER),
             *_place(batch).values(),
             *(pa.array(each, from_pandas=True).cast(pa.float32()) for each in (distance, margin)),
             pa.array(Assignment(clusters, distance, margin).outlier, mask=np.isnan(distance)),
-            *(batch.cells[name].cast(id_type) for name, id_type in id_types.items()),
+            values.n_missing,
+            *_ids(batch, ids),
         ]
         batches.append(pa.record_batch(columns, schema=schema))
     return pa.Table.from_batches(batches, schema)
+
+
+def _usable_weights(values: Values) -> Array:
+    return np.empty(0) if values.weights is None else values.weights[values.usable]
+
+
+def _positions(reader: Reader, names: Sequence[str], batch: Batch, values: Values) -> Array:
+    """The position in `names` of each usable row's label or group; none if there are none."""
+    if reader.labels is None:
+        return np.empty(0, np.int32)
+    labels = label_text(batch.cells[reader.labels.name].filter(values.usable))
+    return np.asarray(pc.index_in(labels, pa.array(names, pa.string())).to_numpy())
+
+
+def _ids(batch: Batch, ids: Mapping[str, pa.Field]) -> list[pa.Array]:
+    return [batch.cells[name].cast(field.type) for name, field in ids.items()]
+
+
+def _place(batch: Batch) -> dict[str, pa.Array]:
+    file = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int32), [batch.file.name])
+    return {"source_file": file, "row_number": pa.array(batch.rows)}

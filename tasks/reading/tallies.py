@@ -1,17 +1,18 @@
 """What all the rows of a column show. Tallies merge, and do not depend on how rows are split."""
 
-import collections
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.reader import Batch, finite_rows
+from prefect_kscout.tasks.reading.reader import Batch
 from prefect_kscout.validity.core.arrays import Array
-from prefect_kscout.validity.core.cells import holds_any, kind_of
+from prefect_kscout.validity.core.cells import kind_of
+from prefect_kscout.validity.core.preprocessing import is_code
 
 FEW_VALUES = 8
 MANY_VALUES = 32  # distinct values are counted up to here
@@ -24,8 +25,8 @@ _STEADY_STEPS = 20  # fewer even steps, such as doses of 10, 20, 30, may be meas
 class Tally:
     """Counts over the rows that pass the filter."""
 
-    n_numbers: int = 0
-    n_missing: int = 0  # unreadable and infinite cells included
+    n_numbers: int = 0  # cells with a number: for a list, in any element
+    n_missing: int = 0  # cells with a gap: unreadable and infinite ones included
     n_unreadable: int = 0
     example: tuple[str, str] | None = None  # the first unreadable cell: where it is, what it holds
     values: set[float] = field(default_factory=set)
@@ -34,15 +35,16 @@ class Tally:
     low: float = np.inf
     high: float = -np.inf
     # How often each value such as -999 occurs. Right for those outside of low to high.
-    nines: collections.Counter[float] = field(default_factory=collections.Counter)
+    nines: Counter[float] = field(default_factory=Counter)
 
     def add(self, column: Column, batch: Batch, values: Array) -> None:
-        finite = finite_rows(values)
-        n_numbers = int(np.count_nonzero(finite))
-        self.n_numbers += n_numbers
-        self.n_missing += len(values) - n_numbers
+        finite = np.isfinite(values)
+        has_some, has_all = (finite, finite) if values.ndim == 1 else (finite.any(1), finite.all(1))
+        n_complete = int(np.count_nonzero(has_all))
+        self.n_numbers += int(np.count_nonzero(has_some))
+        self.n_missing += len(values) - n_complete
         self.narrow &= values.dtype == np.float32
-        if n_numbers < len(values):
+        if n_complete < len(values):
             cells = batch.cells[column.name]
             unreadable = np.flatnonzero(column.unreadable(cells, values))
             self.n_unreadable += len(unreadable)
@@ -50,7 +52,7 @@ class Tally:
                 first = int(unreadable[0])
                 self.example = batch.file.row(int(batch.rows[first])), str(cells[first])[:200]
             values = values[finite]
-        if values.ndim == 1 and len(self.values) < MANY_VALUES:
+        if finite.ndim == 1 and len(self.values) < MANY_VALUES:
             self.values.update(np.unique(values)[:MANY_VALUES].tolist())
         self._add_range(values.ravel())
 
@@ -67,12 +69,12 @@ class Tally:
                 self.nines[value] += int(np.count_nonzero(values == end))
                 values = values[values != end]
 
-    def without(self, codes: Collection[float]) -> "Tally":
+    def without(self, codes: Sequence[float]) -> "Tally":
         """The same, but for these values among the few that the column has."""
         if not codes or len(self.values) >= MANY_VALUES:
             return self
         values = np.array(list(self.values))
-        return replace(self, values=set(values[~holds_any(values, codes)].tolist()))
+        return replace(self, values=set(values[~is_code(values, codes)].tolist()))
 
     def merge(self, other: "Tally") -> "Tally":
         return Tally(
@@ -90,7 +92,7 @@ class Tally:
 
 
 @dataclass
-class Counter:
+class Numbering:
     """Evidence that a column numbers its rows, taken before the filter makes gaps in it."""
 
     possible: bool = True  # whole numbers, with no repeat in any batch
@@ -114,8 +116,8 @@ class Counter:
             self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
             self.first += values[: _FIRST_VALUES - len(self.first)].tolist()
 
-    def merge(self, other: "Counter") -> "Counter":
-        return Counter(
+    def merge(self, other: "Numbering") -> "Numbering":
+        return Numbering(
             self.possible and other.possible,
             self.n_rows + other.n_rows,
             self.n_steps + other.n_steps,

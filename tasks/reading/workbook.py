@@ -12,6 +12,7 @@ from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece
 from prefect_kscout.tasks.reading.header import find_footer, find_header
 from prefect_kscout.tasks.reading.limits import check_expansion
 from prefect_kscout.validity.core.cells import is_number
+from prefect_kscout.validity.core.notices import Notice
 
 COUNTS_QUICKLY, TYPED = True, False
 
@@ -46,6 +47,8 @@ def _sheet(file: File) -> Head:
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         }
     tables = [name for name, grid in grids.items() if _holds_numbers(grid)]
+    if grids and not tables:  # a table of words is far longer than a cover sheet
+        tables = [max(grids, key=lambda name: len(grids[name]))]
     grid = [[_text(cell) for cell in row] for row in grids[tables[0]]] if tables else []
     header = find_header(grid[:HEAD_ROWS], file.name)
     rows = grid[header.start :]
@@ -54,7 +57,8 @@ def _sheet(file: File) -> Head:
     columns = [pa.array([row[j] for row in rows], pa.string()) for j in range(len(header.names))]
     notes = header.notes + footer_notes
     if len(tables) > 1:
-        notes += (f"several_sheets: read {tables[0]!r} of {file.name}, and not {tables[1:]}.",)
+        text = f"read {tables[0]!r} of {file.name}, and not {tables[1:]}."
+        notes += (Notice("several_sheets", text),)
     return Head(pa.table(columns, names=header.names), header.indexes, notes)
 
 

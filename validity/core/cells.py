@@ -1,7 +1,7 @@
 """Arrow columns as numbers, including numbers written as text the way people write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -195,12 +195,12 @@ def misshapen(column: pa.Array, width: int) -> Array:
     return ~np.isin(to_numbers(pc.list_value_length(lists).fill_null(0)), (0, width))
 
 
-def holds_any(values: Array, codes: Iterable[float]) -> Array:
-    """Which rows hold one of `codes`, to float32's precision: -999.9 is exact in neither type."""
-    found = np.zeros(values.shape, bool)
-    for code in codes:
-        found |= np.abs(values - code) <= 1e-7 * abs(code)
-    return np.asarray(found if values.ndim == 1 else found.any(axis=1))
+def to_indicators(column: pa.Array, values: Sequence[str]) -> Array:
+    """float32, (rows, values): 1 at each cell's value, else 0. NaN for a cell with none of them."""
+    at = pc.index_in(to_text(column), pa.array(values, pa.string())).fill_null(len(values))
+    patterns = np.eye(len(values) + 1, len(values), dtype=np.float32)
+    patterns[-1] = np.nan
+    return np.asarray(patterns[at.to_numpy()])
 
 
 def _simply_cast(text: pa.Array, decimal: str) -> pa.Array:

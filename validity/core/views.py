@@ -6,18 +6,54 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.imputation import fit_imputer
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.projection import principal_axes
+from prefect_kscout.validity.core.sample import sample_rows, stream
 
 _SKEWED, _RATIO = 1.0, 10
 # A logarithm may turn a long right tail into a left one of this skewness, and no more.
 _OVERSHOOT = -0.75
+_IMPUTER_ROWS = 2_048
+_FEWEST_ANSWERS = 4  # in fewer columns, the combinations of values are the clusters
+_RARE = 0.05  # a value with a smaller share is scaled as if it had this one
+_MOST_ASSOCIATIONS = 64
 
 
 def single_numbers(plain: Preprocessing) -> Array:
-    """Which columns are not elements of a list. Only those are ever scaled."""
-    widths = np.array([*plain.inputs.values()])
-    return np.repeat(widths == 1, widths)
+    """Which columns belong to no list or category. Only those are ever standardised."""
+    single = [width == 1 and name not in plain.categories for name, width in plain.inputs.items()]
+    return np.repeat(single, [*plain.inputs.values()])
+
+
+def resampled(X: Floats, rng: np.random.Generator) -> Floats:
+    """X with each NaN replaced by a value drawn from its column, or by 0 if the column has none.
+
+    Each column keeps its distribution, which is all that its scale depends on.
+    """
+    missing = np.isnan(X)
+    if not missing.any():
+        return X
+    X = X.copy()
+    for j in np.flatnonzero(missing.any(axis=0)):
+        known = X[~missing[:, j], j]
+        X[missing[:, j], j] = rng.choice(known, len(X) - len(known)) if len(known) else 0.0
+    return X
+
+
+def imputing(view: Preprocessing, X: Floats, mass: Floats, seed: int) -> Preprocessing:
+    """The view with an imputer that is fitted to X, if it is to label incomplete rows."""
+    if not view.keeps_incomplete:
+        return view
+    rng = stream(seed, "imputer")
+    # Without missing values, it serves only for prediction and should cost next to nothing.
+    most = _IMPUTER_ROWS * (8 if np.isnan(X).any() else 1)
+    rows = sample_rows(
+        len(X), int(np.clip(2**8 * most // X.shape[1], _IMPUTER_ROWS // 8, most)), rng
+    )
+    bent = Preprocessing(view.inputs, pivot=view.pivot, knee=view.knee).transform(X[rows])
+    units = np.ones(X.shape[1]) if view.spread is None else view.spread
+    return replace(view, imputer=fit_imputer(bent, mass[rows], units, rng))
 
 
 def moments(X: Floats, mass: Floats) -> tuple[Floats, Floats]:
@@ -40,6 +76,8 @@ def amounts(X: Floats) -> Array:
 def standardised(view: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     """The view, followed by a shift and scale to mean 0 and deviation 1."""
     (mean, spread), scalar = moments(view.transform(X), mass), single_numbers(view)
+    if view.categories:  # a change of flag then counts as much as a change of category
+        spread = np.where(_is_flag(X), np.ptp(view.transform(X), axis=0) / np.sqrt(2), spread)
     return replace(
         view,
         center=np.where(scalar, mean, 0.0),
@@ -63,6 +101,38 @@ def tamed(plain: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     return replace(view, spread=np.maximum(view.spread, floor))
 
 
+def are_answers(plain: Preprocessing, X: Floats) -> bool:
+    """Whether the table is several categories or flags, and nothing else."""
+    is_indicator = [name in plain.categories for name in plain.inputs]
+    others = ~np.repeat(is_indicator, [*plain.inputs.values()])
+    if len(plain.inputs) < _FEWEST_ANSWERS or not single_numbers(plain)[others].all():
+        return False
+    return all(_is_flag(rows[:, others]).all() for rows in (X[:64], X))
+
+
+def balanced(plain: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
+    """The view of `are_answers` in which no column alone has a variance over 1 in any direction.
+
+    As in correspondence analysis, a value's indicator is divided by the root of its share.
+    """
+    mean, spread = moments(X, mass)
+    least = np.sqrt(_RARE) * np.where(spread > 0, np.ptp(X, axis=0), 1.0)
+    spread = np.where(single_numbers(plain), spread, np.sqrt(np.abs(mean)))
+    return replace(plain, center=mean, spread=np.maximum(spread, least))
+
+
+def count_associations(view: Preprocessing, X: Floats) -> int:
+    """The principal components of a `balanced` view that show more than chance; at least 2.
+
+    Independent columns reach a variance of (1 + sqrt(d / n))^2 (Marchenko and Pastur 1967). The
+    other components only set each combination of values apart, which would pass for clusters.
+    """
+    rows = np.nan_to_num(replace(view, imputer=None).transform(X))
+    axes = principal_axes(rows, min(X.shape[1], _MOST_ASSOCIATIONS))
+    chance = (1 + np.sqrt((X.shape[1] - len(view.categories)) / len(X))) ** 2
+    return max(int(np.count_nonzero((rows @ axes.T).var(axis=0) > chance)), 2)
+
+
 def reduced(
     view: Preprocessing, X: Floats, mass: Floats, count: int, cosine: bool
 ) -> Preprocessing:
@@ -76,6 +146,11 @@ def reduced(
     lengths = np.linalg.norm(rows, axis=1) if cosine else np.ones(len(rows))
     rows = rows * (np.sqrt(mass) / np.where(lengths > 0, lengths, 1.0))[:, None]
     return replace(view, components=principal_axes(rows, count))
+
+
+def _is_flag(X: Floats) -> Array:
+    """Which columns have at most two values."""
+    return np.asarray(((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0))
 
 
 def _skewness(X: Floats, mass: Floats) -> Floats:

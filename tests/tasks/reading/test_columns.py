@@ -51,14 +51,14 @@ def test_columns_are_sorted_out(tmp_path, name):
     for column, (_, reason) in LEFT_OUT.items():
         assert reason in table.left_out[column]
     ids = ["customerId", "n", "in_tens", "shuffled"]
-    pd.testing.assert_frame_equal(labels(table).iloc[:, 6:], frame[ids])
+    pd.testing.assert_frame_equal(labels(table).iloc[:, 7:], frame[ids])
 
 
 def test_named_columns_stay_whatever_they_hold(tmp_path):
     frame = FRAME.assign(active=FRAME.age > 40, n=np.arange(N), id=np.arange(N))
     table = read(saved(frame, tmp_path / "t.csv"), columns="n, active")
     assert_array_equal(table.features.compute(), frame[["n", "active"]])
-    assert list(labels(table).columns[6:]) == ["id"]
+    assert list(labels(table).columns[7:]) == ["id"]
 
 
 def test_a_table_of_small_counts_keeps_its_columns(tmp_path):
@@ -126,9 +126,10 @@ def test_numbers_after_a_head_of_words_are_found(tmp_path):
     assert_array_equal(table.features.compute(), frame[1_101:].astype(float))
 
 
-def test_missing_rows_keep_their_place(tmp_path, small_parts):
+def test_rows_with_too_few_values_keep_their_place(tmp_path, small_parts):
     frame = FRAME.astype({"score": str}).assign(w=2.0)
     frame.loc[[0, 5, 6, 7, 8, N - 1], "score"] = ["NA", "N/A", "null", "", "inf", "-inf"]
+    frame.loc[[0, 5, 6, 7, 8, N - 1], "income"] = np.nan
     frame.loc[9, "w"] = np.nan
     table = read(saved(frame, tmp_path / "t.csv"), weight="w")
     gaps = [0, 5, 6, 7, 8, 9, N - 1]
@@ -136,14 +137,14 @@ def test_missing_rows_keep_their_place(tmp_path, small_parts):
     assert_array_equal(table.features.compute(), FRAME.drop(gaps))
     assert_array_equal(table.weights.compute(), np.full(N - 7, 2.0))
     assert list(np.flatnonzero(labels(table).cluster.isna())) == gaps
-    assert "'score' (6), 'w' (1)" in table.warnings[0]
+    assert "'income' (6), 'score' (6), 'w' (1)" in table.warnings[0]
 
 
-def test_over_a_tenth_missing_stops_the_run(tmp_path):
-    frame = FRAME.assign(score=FRAME.score.mask(FRAME.index < N // 10))
-    assert read(saved(frame, tmp_path / "t.csv")).n_dropped == N // 10
-    frame.loc[N - 1, "age"] = np.nan
-    assert "'score' (150), 'age' (1)" in str(refusal(saved(frame, tmp_path / "t.csv")))
+def test_over_a_tenth_of_the_weights_missing_stops_the_run(tmp_path):
+    frame = FRAME.assign(w=np.where(FRAME.index < N // 10, np.nan, 2.0))
+    assert read(saved(frame, tmp_path / "t.csv"), weight="w").n_dropped == N // 10
+    frame.loc[N - 1, "w"] = np.nan
+    assert "'w' is missing in 151" in str(refusal(saved(frame, tmp_path / "t.csv"), weight="w"))
 
 
 def test_zero_rows_have_no_direction(tmp_path):
@@ -171,7 +172,7 @@ def test_labels_of_any_type(tmp_path, small_parts, name, values):
         ({"columns": "incme"}, "Did you mean 'income'"),
         ({"exclude": "zzz"}, "no column 'zzz'"),
         ({"exclude": list(FRAME)}, "no numeric column"),
-        ({"columns": "name"}, "holds text"),
+        ({"columns": "name"}, "holds text with over 100"),
         ({"columns": "age", "id": "age"}, "Choose one"),
         ({"weight": "score"}, "is negative in data row"),
         ({"pca": 4}, "only 3 feature columns"),

@@ -153,7 +153,9 @@ def test_parquet_types_and_column_order(tmp_path):
     pq.write_table(table[:50], tmp_path / "a.parquet")
     pq.write_table(table[50:].select([3, 1, 0, 2]), tmp_path / "b.parquet")
     found = read(tmp_path)
-    assert_array_equal(found.originals.compute(), np.hstack([X, vectors])[1:-1])
+    expected = np.hstack([X, vectors])[:-1]
+    expected[0, 1] = np.nan
+    assert_array_equal(found.originals.compute(), expected)
     assert found.preprocessing.columns[2:5] == ["score", "vector[0]", "vector[1]"]
 
 

@@ -122,7 +122,7 @@ def test_delta_with_an_added_column_and_mapped_names(local):
     write_deltalake(local.url, TABLE[:5].drop_columns("score"))
     write_deltalake(local.url, TABLE[5:], mode="append", schema_mode="merge")
     moved = Lake(shutil.move(local.url, f"{local.url} [1]"))
-    assert assert_holds(moved, FRAME[5:]).n_dropped == 5
+    assert assert_holds(moved, FRAME.assign(score=FRAME.score[5:])).n_incomplete == 5
 
 
 def test_iceberg_columns_go_by_id_and_a_copy_reads_its_own_files(local, tmp_path):
@@ -132,8 +132,8 @@ def test_iceberg_columns_go_by_id_and_a_copy_reads_its_own_files(local, tmp_path
     table.update_schema().add_column("score", DoubleType()).commit()  # not the earlier score
     table.append(TABLE[5:].rename_columns({"income": "pay"}))
     moved = Lake(shutil.move(local.url, str(tmp_path / "moved")))
-    expected = FRAME[5:].rename(columns={"income": "pay"})
-    assert assert_holds(moved, expected, ["pay", "age", "score"]).n_dropped == 5
+    expected = FRAME.assign(score=FRAME.score[5:]).rename(columns={"income": "pay"})
+    assert assert_holds(moved, expected, ["pay", "age", "score"]).n_incomplete == 5
 
 
 def test_an_iceberg_folder_that_was_used_twice_needs_its_metadata_file(local):

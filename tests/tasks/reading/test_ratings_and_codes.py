@@ -63,10 +63,10 @@ def test_a_code_is_named_and_missing(tmp_path, small_parts, rng, code, share, dt
     for i, part in enumerate(np.array_split(X, n_files)):
         saved(columns(part), tmp_path / f"{i}.parquet")
     table = read(tmp_path)
-    assert_array_equal(table.features.compute(), X[~coded.any(axis=1)])
-    (warning,) = table.warnings
-    assert warning.startswith(f"missing_codes: {coded.any(axis=1).sum()} of 1,000 rows")
-    assert f": {code} in 'q" in warning
+    assert_array_equal(table.originals.compute(), np.where(coded, np.nan, X))
+    incomplete, named = table.warnings
+    assert incomplete.startswith(f"missing_values: {coded.any(axis=1).sum()} of 1,000 rows")
+    assert named.code == "missing_codes" and f": {code} in 'q" in named
 
 
 def test_codes_do_not_hide_ratings_and_flags(tmp_path, rng):
@@ -74,7 +74,7 @@ def test_codes_do_not_hide_ratings_and_flags(tmp_path, rng):
     frame = frame.assign(income=rng.uniform(0, 90_000, N))
     frame.loc[:4, "q0"], frame.loc[5:9, "income"], frame.loc[10:14, "flag"] = 99, -999, -999
     table = read(saved(frame, tmp_path / "t.csv"))
-    assert (table.left_out, table.n_dropped) == ({"flag": "a flag"}, 10)
+    assert (table.left_out, table.n_incomplete) == ({"flag": "a flag"}, 10)
 
 
 @pytest.mark.parametrize(
@@ -104,14 +104,15 @@ def test_a_saved_run_leaves_the_same_rows_out_of_files_and_of_frames(tmp_path, s
     run, _ = pipelines.select(
         build_job(saved(frame, tmp_path / "t.parquet"), out=tmp_path / "run", **options)
     )
-    assert (run.n_clusters, run.result["n_dropped"]) == (4, 2)
+    assert (run.n_clusters, run.result["n_dropped"]) == (4, 0)
 
     frame.loc[7, "y"], frame.loc[8, "x"], frame.loc[9, "cost"] = -999, np.nan, "?"
-    frame.at[10, "v"] = None
+    frame.at[7, "v"] = frame.at[10, "v"] = None
     new = saved(frame, tmp_path / "new.parquet")
     done = pipelines.predict(build_job(new, run=tmp_path / "run", out=tmp_path / "p.parquet"))
     expected = pd.read_parquet(done["labels"]).cluster.fillna(-1)
-    assert list(np.flatnonzero(expected == -1)) == [3, 4, 7, 8, 9, 10]
+    assert list(np.flatnonzero(expected == -1)) == [7]
+    assert list(pd.read_parquet(done["labels"]).n_missing[:11]) == [0, 0, 0, 1, 1, 0, 0, 4, 1, 1, 3]
     assert "-999 in 'x', 'y'" in done["warnings"][-1]
     predict = load_run(tmp_path / "run").predict
     for table in (frame, pa.table(frame), dd.read_parquet(new).repartition(npartitions=3)):

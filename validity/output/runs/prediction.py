@@ -1,6 +1,5 @@
 """Label rows in memory as `kscout predict` labels those of a file."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -26,13 +25,15 @@ NO_CLUSTER = -1
 
 def predict(model: Model, preprocessing: Preprocessing | None, X: Any) -> Any:
     """Return each row's cluster, or NO_CLUSTER where a run would have left the row out."""
+    if model.reduction:  # of a sparse matrix
+        return model.label(X)
     if preprocessing is None:  # a model saved from an array knows its columns by position alone
         inputs = {str(j): 1 for j in range(len(model.origin))}
         preprocessing = Preprocessing(inputs, drops_zero_rows=model.metric == "cosine")
         rows = matrix_rows(X)
     else:
         rows = _rows(X, preprocessing)
-    if rows.n_columns != (width := sum(preprocessing.inputs.values())):
+    if rows.n_columns != (width := preprocessing.width):
         raise InputError(f"The model needs rows of {width} columns, not {rows.n_columns}.")
     return map_rows(rows, partial(_clusters, model, preprocessing))
 
@@ -43,13 +44,16 @@ def _rows(X: Any, preprocessing: Preprocessing) -> Rows:
     if not given or (given >= {*preprocessing.columns} and not given >= inputs.keys()):
         return matrix_rows(named_columns(X, preprocessing.columns))
     X = named_columns(X, list(inputs))
-    return converted_rows(X, partial(_matrix, inputs), sum(inputs.values()))
+    return converted_rows(X, partial(_matrix, preprocessing), preprocessing.width)
 
 
-def _matrix(inputs: Mapping[str, int], frame: Any) -> Array:
+def _matrix(preprocessing: Preprocessing, frame: Any) -> Array:
     table, columns = cells.to_table(frame), []
-    for (name, width), column in zip(inputs.items(), table.columns, strict=True):
+    for (name, width), column in zip(preprocessing.inputs.items(), table.columns, strict=True):
         column = cells.plain(column)
+        if name in preprocessing.categories:
+            columns.append(cells.to_indicators(column, preprocessing.categories[name]))
+            continue
         if width > 1 or cells.kind_of(column.type) == "list":
             values = cells.to_vectors(column, width)
             unreadable = cells.misshapen(column, width)
@@ -69,14 +73,8 @@ def _numbers(column: pa.Array) -> Array:
 
 
 def _clusters(model: Model, preprocessing: Preprocessing, rows: Array) -> Array:
-    keep = np.asarray(np.isfinite(rows).all(axis=1))
-    if preprocessing.drops_zero_rows:
-        keep &= rows.any(axis=1)
-    start = 0
-    for name, width in preprocessing.inputs.items():
-        if codes := preprocessing.missing_codes.get(name):
-            keep &= ~cells.holds_any(rows[:, start : start + width], codes)
-        start += width
+    rows = np.array(rows, np.float32 if rows.dtype == np.float32 else np.float64)
+    keep = preprocessing.has_enough(preprocessing.mark_missing(rows)) & ~preprocessing.is_zero(rows)
     clusters = np.full(len(rows), NO_CLUSTER, np.int32)
     if keep.any():
         clusters[keep] = model.predict(preprocessing.transform(rows if keep.all() else rows[keep]))

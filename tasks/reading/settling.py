@@ -1,0 +1,113 @@
+"""The final features of a table, once all its rows have been tallied."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from prefect_kscout.tasks.reading import categories
+from prefect_kscout.tasks.reading.choice import (
+    REASONS,
+    as_before,
+    check_readable,
+    choose,
+    holds_words,
+    no_features,
+)
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.gaps import missing_counts
+from prefect_kscout.tasks.reading.missing_codes import find_codes
+from prefect_kscout.tasks.reading.parts import Part
+from prefect_kscout.tasks.reading.plan import TablePlan
+from prefect_kscout.tasks.reading.reader import Reader
+from prefect_kscout.tasks.reading.scanning import Scan
+
+_NOISE = {"-1", "-1.0"}
+
+
+def settle_columns(
+    plan: TablePlan, parts: Sequence[Part], found: Scan
+) -> tuple[Reader, dict[str, str]]:
+    """Return the reader of the final features, and every other column with its reason."""
+    reader, left_out, gaps = plan.reader, dict(plan.left_out), dict[str, int]()
+    order = {name: i for i, name in enumerate([*plan.schema.names, *reader.folders])}
+    if not plan.fixed:
+        if plan.options.columns:
+            numbers, texts = _named(plan, found)
+        else:
+            numbers, texts = _chosen(plan, found, left_out)
+        codes = find_codes({each.name: found.tallies[each.name] for each in numbers})
+        gaps = missing_counts(replace(reader, features=(*numbers,), missing_codes=codes), found)
+        features = [*numbers, *_categories(plan, parts, texts, found, gaps)]
+        features = _settled(plan, features, found, gaps, left_out)
+        places = {name: i for i, name in enumerate(plan.options.columns)} or order
+        features.sort(key=lambda each: places[each.name])
+        codes = {each.name: codes[each.name] for each in features if each.name in codes}
+        reader = replace(reader, features=(*features,), missing_codes=codes)
+    # -1 and 1 alone are two classes: a clustering with noise counts its clusters from 0.
+    if plan.options.labels and found.labels not in ({"-1", "1"}, {"-1.0", "1.0"}):
+        reader = replace(reader, noise=tuple(sorted(found.labels & _NOISE)))
+    for column in reader.numeric:
+        if not column.values:
+            check_readable(column, found.tallies[column.name])
+    return reader, dict(sorted(left_out.items(), key=lambda item: order[item[0]]))
+
+
+def _named(plan: TablePlan, found: Scan) -> tuple[list[Column], list[str]]:
+    """The columns of --columns that hold numbers, and the names of those that hold words."""
+    named = plan.reader.features
+    texts = [x.name for x in named if x.kind != "list" and holds_words(x, found.tallies[x.name])]
+    return [column for column in named if column.name not in texts], texts
+
+
+def _chosen(
+    plan: TablePlan, found: Scan, left_out: dict[str, str]
+) -> tuple[list[Column], list[str]]:
+    """The numeric features, and if they are only flags or constants, the text columns to try.
+
+    The other columns are added to `left_out`.
+    """
+    candidates = [*plan.reader.features, *plan.unsure]
+    codes = find_codes({each.name: found.tallies[each.name] for each in candidates})
+    left_out |= as_before(choose(candidates, found, codes), found, plan.was_used) | left_out
+    numbers = [column for column in candidates if column.name not in left_out]
+    if any(x.kind != "flag" and len(found.tallies[x.name].values) != 1 for x in numbers):
+        return numbers, []
+    return numbers, [name for name, reason in left_out.items() if reason == REASONS["text"]]
+
+
+def _categories(
+    plan: TablePlan, parts: Sequence[Part], texts: Sequence[str], found: Scan, gaps: dict[str, int]
+) -> list[Column]:
+    """Those of the text columns that are categories. Their missing rows are added to `gaps`."""
+    counted = categories.count_values(plan.reader, parts, texts) if texts else {}
+    gaps |= {name: found.n_rows - counts.total() for name, counts in counted.items()}
+    return [
+        categories.as_category(name, counts, plan.previous.categories if plan.previous else {})
+        for name, counts in counted.items()
+        if plan.options.columns or categories.is_category(counts)
+    ]
+
+
+def _settled(
+    plan: TablePlan,
+    features: Sequence[Column],
+    found: Scan,
+    gaps: dict[str, int],
+    left_out: dict[str, str],
+) -> list[Column]:
+    """The features without those that say too little, which move to `left_out`."""
+    reasons = {}
+    for column in features:
+        left_out.pop(column.name, None)
+        is_optional = not plan.options.columns or column.name in plan.dispensable
+        if is_optional and gaps[column.name] > found.n_rows / 2:
+            reasons[column.name] = REASONS["missing"]
+    if not plan.options.columns and any(column.values for column in features):
+        numbers = (column.name for column in features if not column.values)
+        constant = [name for name in numbers if len(found.tallies[name].values) == 1]
+        reasons |= dict.fromkeys(constant, REASONS["constant"])
+    if not features:
+        raise no_features(plan.source.url, left_out)
+    if len(reasons) == len(features):
+        return list(features)
+    left_out |= reasons
+    return [column for column in features if column.name not in reasons]
