@@ -14,7 +14,7 @@ _MOST_COLUMNS = 50
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.
 _ROUTINE = (
     *("estimated", "infeasible", "neighbors_cut", "no_header", "outliers", "range_cut", "reduced"),
-    *("rows_dropped", "scaled", "small_groups", "weights_ignored"),
+    *("missing_values", "rows_dropped", "scaled", "small_groups", "weights_ignored"),
 )
 
 
@@ -22,7 +22,7 @@ def subtitle(context: Context) -> str:
     parts = [
         context.source,
         context.n_rows and counted(context.n_rows, "row"),
-        context.columns and counted(len(context.columns), "column"),
+        context.columns and counted(len(_inputs(context.columns)), "column"),
         context.created and when(context.created),
     ]
     return " \u00b7 ".join(str(part) for part in parts if part)

@@ -92,6 +92,7 @@ def _result(
         "scaling": preprocessing.scale if preprocessing else "none",
         **context,
         "columns": list(preprocessing.columns) if preprocessing else selection.columns,
+        "categories": preprocessing.categories if preprocessing else {},
         "warnings": [*context.get("warnings", ()), *selection.warnings],
         "timings": {**context.get("timings", {}), **selection.timings},
         "cluster_ids": list(range(selection.n_clusters)),

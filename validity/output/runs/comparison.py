@@ -135,8 +135,13 @@ def preprocessing_changes(comparison: Comparison, scaling: str) -> list[Notice]:
     return [Notice("preprocessing_changed", text)] if changes else []
 
 
-def _places(run: "Run") -> dict[str, int]:
-    return {name: i for i, name in enumerate(run.columns)}
+def _places(run: "Run") -> dict[tuple[str, str | None], int]:
+    """Each column's position, by its name and category: a new category shifts those after it."""
+    keys: list[tuple[str, str | None]] = [(name, None) for name in run.columns]
+    if view := run.preprocessing:
+        for name, values in view.categories.items():
+            keys[view.places[name]] = [(name, value) for value in values]
+    return {key: i for i, key in enumerate(keys)}
 
 
 def _unrelated(previous: "Run", run: "Run") -> Comparison:

@@ -25,6 +25,7 @@ from prefect_kscout.validity.output.runs.summaries import (
     Summary,
     from_json,
     means_of,
+    shares_of,
     single_numbers,
 )
 from prefect_kscout.validity.output.runs.traits import Trait
@@ -202,7 +203,11 @@ class Run(Record):
 
     @cached_property
     def feature_summaries(self) -> list[Summary]:
-        return [*means_of(self.profile, self.columns, self.readable_columns)]
+        numbers = means_of(self.profile, self.columns, self.readable_columns)
+        return [
+            *numbers,
+            *(shares_of(self.profile, self.preprocessing) if self.preprocessing else ()),
+        ]
 
     @property
     def has_vectors(self) -> bool:
@@ -223,7 +228,7 @@ class Run(Record):
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X, which is in the original columns and units.
 
-        It is -1 for a row that a run would leave out, such as one with a missing value.
+        It is -1 for a row that a run would leave out, such as one that lacks most features.
         """
         return predict(self.model, self.preprocessing, X)
 

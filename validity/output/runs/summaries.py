@@ -76,13 +76,23 @@ def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int])
     ]
 
 
+def shares_of(profile: Profile, preprocessing: Preprocessing) -> list[Shares]:
+    """Return a summary of each categorical feature. The mean of a 0/1 indicator is a share."""
+    places = preprocessing.places
+    return [
+        Shares(name, values, profile.means[:, places[name]], profile.overall[places[name]])
+        for name, values in preprocessing.categories.items()
+    ]
+
+
 def single_numbers(columns: Sequence[str], preprocessing: Preprocessing | None) -> list[int]:
-    """Return the positions of the columns that are no part of a list or of a vector."""
+    """Return the positions of the columns that are no part of a list, a category or a vector."""
     stems = [re.sub(r"\d+", "", name) for name in columns]
     widths = Counter(stems)
     single = {*columns}
     if preprocessing:
         single = {name for name, width in preprocessing.inputs.items() if width == 1}
+        single -= preprocessing.categories.keys()
     return [
         j for j, name in enumerate(columns) if name in single and widths[stems[j]] < _VECTOR_WIDTH
     ]
