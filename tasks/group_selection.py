@@ -21,7 +21,11 @@ from prefect_kscout.validity.output.runs.groups import Outcome, Skipped
 from prefect_kscout.validity.output.runs.model_file import dump_model, parse_run
 from prefect_kscout.validity.scaling import fit_preprocessing
 
-GroupedRows = tuple[Array, Array, Array | None]  # rows, their groups' numbers, and their weights
+
+class GroupedRows(NamedTuple):
+    originals: Array
+    groups: Array  # each row's position in the table's list of groups
+    weights: Array | None
 
 
 class Request(NamedTuple):
@@ -34,9 +38,9 @@ def select_each(
     request: Request, pasts: Mapping[int, Past], *pieces: GroupedRows
 ) -> dict[int, Outcome]:
     """Return the outcome of each group in `pasts`, by its number. `pieces` hold all their rows."""
-    X = np.concatenate([rows for rows, _, _ in pieces])
-    groups = np.concatenate([numbers for _, numbers, _ in pieces])
-    masses = [weights for _, _, weights in pieces if weights is not None]
+    X = np.concatenate([each.originals for each in pieces])
+    groups = np.concatenate([each.groups for each in pieces])
+    masses = [each.weights for each in pieces if each.weights is not None]
     weights = np.concatenate(masses) if masses else None
     outcomes: dict[int, Outcome] = {}
     with inline_graphs():
@@ -57,7 +61,7 @@ def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Ru
     rows = view_rows(plain.inputs, options, len(X))
     view = fit_preprocessing(
         plain,
-        X[rows] if len(rows) else None,
+        X[rows],
         None if weights is None else weights[rows],
         scale=options.scale,
         pca=options.pca,

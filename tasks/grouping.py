@@ -15,11 +15,13 @@ from dask.delayed import delayed
 from dask.system import CPU_COUNT
 
 from prefect_kscout.tasks import group_selection
+from prefect_kscout.tasks.describing import add_descriptions
 from prefect_kscout.tasks.group_selection import GroupedRows, Request, select_each
 from prefect_kscout.tasks.past import Past, hold_broken_groups, hold_if_broken
 from prefect_kscout.tasks.processes import Processes, local_processes
 from prefect_kscout.tasks.resume import StageStore, stage_key
 from prefect_kscout.tasks.steps import Data
+from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.progress import report
@@ -58,7 +60,10 @@ def select_groups(data: Data) -> GroupedRun:
         plain = data.table.preprocessing
         return build_grouped_run(outcomes, plain, context, past.grouped, past.group_next_ids)
 
-    hold_if_broken(job, past, run := joined(outcomes))
+    run = joined(outcomes)
+    with data.computing():
+        add_descriptions(job, data.table, past, run)
+    hold_if_broken(job, past, run)
     if run.held or not (kept := hold_broken_groups(past, run)):
         return run
     return joined(outcomes | kept)
@@ -70,7 +75,7 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     cores = sum(client.nthreads().values()) if client else CPU_COUNT
     by_size = math.ceil(table.n_rows * table.reader.width * table.dtype.itemsize / _TASK_BYTES)
     n_tasks = min(len(names), max(_LEAST_TASKS, _TASKS_PER_CORE * cores, by_size))
-    dealt = [delayed(_deal)(part, n_tasks) for part in table.grouped_parts()]
+    dealt = [delayed(_deal)(part, n_tasks) for part in table.clustered_parts()]
     request = Request(table.preprocessing, job.table, job.settings)
     store = data.store
     if client and store and store.place.is_local:  # the workers may be on other machines
@@ -113,13 +118,14 @@ def _counter(n_tasks: int) -> Callable[[], None]:
     return lambda: context.copy().run(report, _STAGE, next(done) / n_tasks)
 
 
-def _deal(part: GroupedRows, n_tasks: int) -> list[GroupedRows]:
+def _deal(part: ClusteredRows, n_tasks: int) -> list[GroupedRows]:
     """Each task's rows of one part of the table: group g goes to task g mod n_tasks."""
-    X, groups, weights = part
+    X, groups, weights = part.originals, part.groups, part.weights
+    assert groups is not None
     order = np.argsort(groups % n_tasks, kind="stable")
     starts = np.searchsorted(groups[order] % n_tasks, np.arange(1, n_tasks))
     return [
-        (X[rows], groups[rows], None if weights is None else weights[rows])
+        GroupedRows(X[rows], groups[rows], None if weights is None else weights[rows])
         for rows in np.split(order, starts)
     ]
 

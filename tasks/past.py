@@ -150,7 +150,8 @@ def hold_if_broken(job: Job, past: Past, run: Run | GroupedRun) -> None:
 
 def hold_broken_groups(past: Past, run: GroupedRun) -> dict[str, Run]:
     """Return the last good run of each group whose input looks broken, marked as held."""
-    if not (past.competes and past.grouped and past.grouped.columns == run.columns):
+    before = past.grouped if past.competes else None
+    if not (before and before.preprocessing.has_features_of(run.preprocessing)):
         return {}
     held = {}
     for name, result in run.result["groups"].items():

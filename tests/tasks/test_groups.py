@@ -52,6 +52,13 @@ def test_each_group_gets_the_answer_that_it_would_get_alone(saved):
     assert run.warnings[0].startswith("groups_skipped: 1 of 3")
 
 
+def test_each_group_is_described_on_its_own_rows():
+    frame = shops().assign(kind=lambda frame: np.where(frame.a > 15, "east", "west"))
+    run = select_table(frame, by="region", describe="kind", resume=False, **QUICK)
+    assert [each.column for each in run.groups[SOUTH].described] == ["kind"]
+    assert len(run.result["groups"][NORTH]["typical_rows"]) == 2
+
+
 def test_only_the_saved_page_names_the_groups(saved):
     run, folder = saved
     assert "&lt;b&gt;north" in (folder / "out" / "report.html").read_text()

@@ -106,9 +106,10 @@ def test_a_least_share_asks_anew_and_describing_does_not(night):
     assert night(frame(2), min_share=0.1).result["previous"] is None
 
 
-def test_rows_that_cannot_be_labelled_are_drift(night, tmp_path):
+@pytest.mark.parametrize("columns", [["a"], ["a", "b", "c"]])
+def test_many_more_rows_with_missing_values_are_drift(night, tmp_path, columns):
     night(blobs())
-    (frame := blobs(seed=1))[::3] = np.nan
+    (frame := blobs(seed=1)).loc[::3, columns] = np.nan
     result = predicted(tmp_path / "out", frame, tmp_path / "labels.parquet")[0]
     assert (result["drifted"], "drift_missing" in codes(result)) == (True, True)
 
@@ -231,7 +232,7 @@ def test_rows_are_judged_against_their_own_clusters_spread(night, tmp_path, algo
 def test_training_labels_mark_far_rows_and_leave_unusable_ones_null(night, tmp_path):
     frame = blobs(each=200)
     frame.loc[:11] = np.random.default_rng(0).uniform(-90, -20, (12, 3))
-    frame.loc[20, "a"] = np.nan
+    frame.loc[20] = np.nan
     warnings = night(frame, clusters="3", scale="none").warnings
     assert any(each.startswith("outliers: ") and "`outlier`" in each for each in warnings)
     labels = pd.read_parquet(tmp_path / "out" / "labels")

@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prefect_kscout.validity.core.notices import Notice
@@ -19,7 +21,14 @@ _USUAL_OUTLIERS, _FAR_MORE, _FEWEST_ROWS = 0.01, 5, 3
 _MOVED = 0.1  # a change in a share of the rows that is drift, beyond sampling noise
 _REMEDY = "Check the input, or run kscout again."
 
-Counts = Counter[tuple[str | None, int | None]]  # rows by group and cluster
+
+@dataclass
+class _Counts:
+    """The rows of a labels file."""
+
+    cells: Counter[tuple[str | None, int | None]]  # by group, as the run spells it, and cluster
+    outliers: int = 0
+    incomplete: int = 0  # labelled although some features are missing
 
 
 class _Totals(NamedTuple):
@@ -40,41 +49,39 @@ def measure_drift(
     `by` is the column of the labels file that holds the groups, if there are any.
     """
     models: Mapping[str, Run] = {"": run} if isinstance(run, Run) else run.groups
-    counts, n_outliers = _count(
-        labels, by, GroupNames([]) if isinstance(run, Run) else run.group_names
-    )
+    counts = _count(labels, by, GroupNames([]) if isinstance(run, Run) else run.group_names)
     totals = _totals(models, counts)
-    warnings = list(_drift_notices(run, totals, n_outliers))
+    warnings = list(_drift_notices(run, totals, counts))
     drifted = bool(warnings)
-    if unknown := sum(n for (group, _), n in counts.items() if group and group not in models):
+    if unknown := sum(n for (group, _), n in counts.cells.items() if group and group not in models):
         text = f"{unknown:,} rows are in groups that have no model, so they have no cluster."
         warnings.append(Notice("unknown_groups", text))
     is_judged = totals.labelled and all(model.spread for model in models.values())
     ids = run.cluster_ids if isinstance(run, Run) else []
     return {
         "cluster_ids": ids,
-        "sizes": [counts["", i] for i in ids],
-        "outlier_share": n_outliers / totals.labelled if is_judged else None,
+        "sizes": [counts.cells["", i] for i in ids],
+        "outlier_share": counts.outliers / totals.labelled if is_judged else None,
         "share_moved": totals.moved / totals.labelled if totals.labelled else 0.0,
         "drifted": drifted,
     }, warnings
 
 
-def _totals(models: Mapping[str, Run], counts: Counts) -> _Totals:
-    labelled, unusable, moved, noise, expected = 0, counts[None, None], 0.0, 0.0, 0.0
+def _totals(models: Mapping[str, Run], counts: _Counts) -> _Totals:
+    labelled, unusable, moved, noise, expected = 0, counts.cells[None, None], 0.0, 0.0, 0.0
     for group, model in models.items():
-        sizes = np.array([counts[group, i] for i in model.cluster_ids])
+        sizes = np.array([counts.cells[group, i] for i in model.cluster_ids])
         trained, n = model.sizes, int(sizes.sum())
         labelled += n
-        unusable += counts[group, None]
+        unusable += counts.cells[group, None]
         moved += float(np.abs(sizes - n * trained / trained.sum()).sum() / 2)
         noise += math.sqrt(len(sizes) * (n + n * n / trained.sum())) / 2
         expected += n * model.spread.outlier_share if model.spread else 0.0
     return _Totals(labelled, unusable, moved, noise, expected)
 
 
-def _drift_notices(run: Run | GroupedRun, totals: _Totals, n_outliers: int) -> Iterator[Notice]:
-    n, expected = totals.labelled, totals.expected_outliers
+def _drift_notices(run: Run | GroupedRun, totals: _Totals, counts: _Counts) -> Iterator[Notice]:
+    n, n_outliers, expected = totals.labelled, counts.outliers, totals.expected_outliers
     usual = max(expected, _USUAL_OUTLIERS * n)
     most = min(_FAR_MORE * usual, usual + _MOVED * n) + 3 * math.sqrt(usual)
     if n_outliers >= _FEWEST_ROWS and n_outliers > most:
@@ -89,30 +96,30 @@ def _drift_notices(run: Run | GroupedRun, totals: _Totals, n_outliers: int) -> I
             f"The clusters' shares have moved: {totals.moved / n:.1%} of the rows would have to "
             f"change cluster to give those of training. {_REMEDY}",
         )
-    n_dropped, n_read = run.result.get("n_dropped", 0), n + totals.unusable
-    before = n_dropped / (n_dropped + run.result["n_rows"])
+    n_read, n_lacking = n + totals.unusable, totals.unusable + counts.incomplete
+    dropped, incomplete = (run.result.get(key, 0) for key in ("n_dropped", "n_incomplete"))
+    before = (dropped + incomplete) / (dropped + run.result["n_rows"])
     most = (before + _MOVED) * n_read + 3 * math.sqrt(before * n_read)
-    if totals.unusable >= _FEWEST_ROWS and totals.unusable > most:
+    if n_lacking >= _FEWEST_ROWS and n_lacking > most:
         yield Notice(
             "drift_missing",
-            f"{totals.unusable / n_read:.1%} of the rows could not be labelled, against "
-            f"{before:.1%} in training. {_REMEDY}",
+            f"{n_lacking / n_read:.1%} of the rows have missing values, against {before:.1%} in "
+            f"training. {_REMEDY}",
         )
 
 
-def _count(labels: Place, by: str | None, names: GroupNames) -> tuple[Counts, int]:
-    """The rows by group, as the run spells it, and cluster; and the number of outliers."""
-    counts, n_outliers = Counts(), 0
+def _count(labels: Place, by: str | None, names: GroupNames) -> _Counts:
+    counts = _Counts(Counter())
     with labels.fs.open(labels.path, "rb") as stream:
-        wanted = ["cluster", "outlier", *([by] if by else [])]
+        wanted = ["cluster", "outlier", "n_missing", *([by] if by else [])]
         for batch in pq.ParquetFile(stream).iter_batches(columns=wanted):
             groups = batch[by].cast(pa.string()) if by else pa.repeat("", len(batch))
             table = pa.table({"group": groups, "cluster": batch["cluster"]})
-            for row in (
-                table.group_by(table.column_names).aggregate([([], "count_all")]).to_pylist()
-            ):
-                counts[row["group"] and names.find(row["group"]), row["cluster"]] += row[
-                    "count_all"
-                ]
-            n_outliers += batch["outlier"].true_count
-    return counts, n_outliers
+            sizes = table.group_by(table.column_names).aggregate([([], "count_all")])
+            for row in sizes.to_pylist():
+                group = row["group"] and names.find(row["group"])
+                counts.cells[group, row["cluster"]] += row["count_all"]
+            counts.outliers += batch["outlier"].true_count
+            n_missing = batch["n_missing"].filter(batch["cluster"].is_valid())
+            counts.incomplete += pc.greater(n_missing, 0).true_count
+    return counts

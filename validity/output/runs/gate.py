@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
@@ -46,11 +47,7 @@ def too_few_rows(good: Run | GroupedRun, n_rows: int) -> list[str]:
 
 def _inputs(run: Run | GroupedRun) -> dict[str, slice]:
     """Each input column's place among the run's columns."""
-    widths = run.preprocessing.inputs if run.preprocessing else dict.fromkeys(run.columns, 1)
-    places, start = {}, 0
-    for name, width in widths.items():
-        places[name] = slice(start, start := start + width)
-    return places
+    return (run.preprocessing or Preprocessing(dict.fromkeys(run.columns, 1))).places
 
 
 def _constant(run: Run | GroupedRun) -> set[str]:
