@@ -35,25 +35,32 @@ class Rows:
     def __len__(self) -> int:
         return sum(self.lengths)
 
-    def cut(self, offsets: Array) -> list[Any]:
-        """Return the same rows as Delayed arrays that begin at `offsets`."""
+    def cut(self, offsets: Array, kept: bool = False) -> list[Delayed]:
+        """Return the same rows as Delayed arrays that begin at `offsets`.
+
+        Blocks that will be `kept` are copies: a view would hold its whole chunk in memory, where
+        Dask counts only the view.
+        """
         if not self.lazy:
             return [constant(self.pieces[0][start:stop]) for start, stop in pairwise(offsets)]
         ends = np.cumsum(self.lengths)
         blocks = []
         for start, stop in pairwise(offsets):
-            # A slice is its own task, so that only the slice travels between workers.
-            slices = []
-            for i in range(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1):
-                if length := self.lengths[i]:
-                    first = ends[i] - length
-                    bounds = int(max(start - first, 0)), int(stop - first)
-                    slices.append(delayed(_slice)(self.pieces[i], length, *bounds))
-            blocks.append(slices[0] if len(slices) == 1 else delayed(_stacked)(*slices))
+            covered = range(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1)
+            parts, lengths = [], []
+            for i in (i for i in covered if self.lengths[i]):
+                piece, length, first = self.pieces[i], self.lengths[i], ends[i] - self.lengths[i]
+                a, b = int(max(start - first, 0)), int(min(stop - first, length))
+                if b - a < length or len(covered) == 1:
+                    # A slice is its own task, so that only the slice travels between workers.
+                    piece = delayed(_slice)(piece, length, a, b, kept and len(covered) == 1)
+                parts.append(piece)
+                lengths.append(b - a)
+            blocks.append(parts[0] if len(covered) == 1 else delayed(_stacked)(lengths, *parts))
         return blocks
 
 
-def constant(value: Any) -> Any:
+def constant(value: object) -> Delayed:
     """Put `value` in a graph once, unhashed and unsearched, however many tasks use it."""
     key = f"constant-{uuid4().hex}"
     return Delayed(key, {key: Task(key, _Opaque(value))})
@@ -170,10 +177,11 @@ def _pieces(values: Any, convert: Callable[[Any], Array]) -> tuple[list[Any], li
         if values.ndim == 2 and values.numblocks[1] > 1:
             values = values.rechunk({1: -1})
         lengths = list(values.chunks[0])
-        chunks = values.to_delayed().ravel()
+        # As an array operation, the conversion fuses with the task that makes the chunk.
+        converted = values.map_blocks(convert, meta=np.empty((0,) * values.ndim))
+        pieces = list(converted.to_delayed().ravel())
     else:
-        chunks = values.to_delayed()
-    pieces = [delayed(convert)(chunk) for chunk in chunks]
+        pieces = [delayed(convert)(chunk) for chunk in values.to_delayed()]
     if np.isnan(lengths).any():
         lengths = list(dask.compute(*(delayed(len)(piece) for piece in pieces)))
     return pieces, [int(length) for length in lengths], True
@@ -223,15 +231,20 @@ def _flat(chunk: Any) -> Array:
     return np.asarray(chunk).reshape(-1)
 
 
-def _slice(piece: Array, length: int, start: int, stop: int) -> Array:
+def _slice(piece: Array, length: int, start: int, stop: int, copy: bool) -> Array:
+    _check_length(piece, length)
+    return piece[start:stop].copy() if copy and stop - start < length else piece[start:stop]
+
+
+def _stacked(lengths: Sequence[int], *pieces: Array) -> Array:
+    for piece, length in zip(pieces, lengths, strict=True):
+        _check_length(piece, length)
+    return np.concatenate(pieces)
+
+
+def _check_length(piece: Array, length: int) -> None:
     if len(piece) != length:
         raise InputError(f"A chunk had {length:,} rows and now has {len(piece):,}: it changed.")
-    # A view would keep the whole chunk in memory, where Dask counts only the slice.
-    return piece if start == 0 and stop >= length else piece[start:stop].copy()
-
-
-def _stacked(*slices: Array) -> Array:
-    return np.concatenate(slices)
 
 
 def _call(function: Callable[[Array], Array], piece: Array, start: int) -> Array:

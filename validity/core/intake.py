@@ -101,7 +101,8 @@ def _build(
             {name: each.pieces[0] for name, each in inputs.items()}, rows, metric, block_rows
         )
 
-    parts = {name: each.cut(offsets) for name, each in inputs.items()}
+    resident = local or can_keep(len(rows) * rows.n_columns * rows.itemsize)
+    parts = {name: each.cut(offsets, resident) for name, each in inputs.items()}
     weights = parts.get("sample_weight")
     wanted = np.empty(0, np.int64) if seed is None else _sampled(len(rows), rows.n_columns, seed)
     cuts = np.searchsorted(wanted, offsets)
@@ -115,7 +116,6 @@ def _build(
         )
         for i, (values, start) in enumerate(zip(parts["X"], offsets, strict=False))
     ]
-    resident = local or can_keep(len(rows) * rows.n_columns * rows.itemsize)
     if resident and not local:
         parts, checks = dask.persist(parts, checks)
         weights = parts.get("sample_weight")

@@ -85,7 +85,7 @@ def affordable_rows(scoring: Scoring) -> int:
     data, blocks = scoring.data, len(scoring.data.offsets) - 1
     seconds = max(0.15, 1e-7 * data.n_rows * (1 + data.n_columns / 16))
     each = query_seconds(data.n_rows // blocks, data.n_columns, scoring.settings.n_neighbors)
-    return int(np.clip(seconds / (blocks * each), 1024, 8192))
+    return int(np.clip(seconds / (blocks * each), 1024, 8192 if blocks < 32 else 4096))
 
 
 def _log_sum_exp(values: Floats) -> float:

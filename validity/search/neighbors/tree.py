@@ -37,7 +37,7 @@ def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = Non
     d = X.shape[1]
     leaf_rows = max(int(np.clip(32 * d, 32, 512)), 2 * k)
     if n_queries:  # few queries do not repay a deep tree
-        leaf_rows = max(leaf_rows, min(8 * len(X) // n_queries, 1024))
+        leaf_rows = max(leaf_rows, min(16 * len(X) // n_queries, 1024))
     splits = split(X, leaf_rows)
     X = X.take(splits.order, axis=0)
     sizes, leaves = splits.stop - splits.start, splits.leaves()
