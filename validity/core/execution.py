@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -29,6 +30,9 @@ _FEW_VALUES = 2**13
 _SERIAL = ("sync", "synchronous", "single-threaded", dask.get)
 
 T = TypeVar("T")
+
+# True where the caller is itself one of many parallel tasks.
+in_task: ContextVar[bool] = ContextVar("kscout_in_task", default=False)
 
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
 
@@ -55,7 +59,8 @@ def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> li
     They share the caller's memory, and cost far less than Delayed objects. Inside a task, or for
     work of under a millisecond, turn `parallel` off: the caller then runs them.
     """
-    if not parallel or len(functions) < 2 or dask.config.get("scheduler", None) in _SERIAL:
+    serial = in_task.get() or dask.config.get("scheduler", None) in _SERIAL
+    if serial or not parallel or len(functions) < 2:
         return [function() for function in functions]
     graph = {("task", i): Task(("task", i), function) for i, function in enumerate(functions)}
     return list(threaded.get(graph, list(graph)))

@@ -92,7 +92,7 @@ def collect(data: Dataset, k: int, region_rows: int | None = None) -> Nearest:
 
 def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[Stretch]:
     """Cover the rows with Stretches, which depend on the data alone."""
-    region_rows = region_rows or int(np.clip(2**23 // data.n_columns, 2**14, 2**21))
+    region_rows = region_rows or int(np.clip(2**22 // data.n_columns, 2**14, 2**20))
     built = [delayed(_indexed, nout=3)(k, *pieces) for pieces in partition(data, region_rows)]
     if len(built) == 1:
         tree, members, _ = built[0]
