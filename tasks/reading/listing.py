@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import has_magic
 from typing import Any
@@ -12,6 +13,7 @@ from prefect_kscout.tasks.reading.files import File, Store, for_each, is_hidden
 from prefect_kscout.tasks.reading.formats import format_by_content, format_by_name
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.output.runs.layout import is_output
+from prefect_kscout.validity.output.runs.spreadsheet import SIGNATURE_BYTES, is_labels_csv
 
 Listing = dict[str, Mapping[str, Any]]
 
@@ -75,7 +77,7 @@ def data_files(
             paths.append(path)
     paths.sort(key=_natural)
     files = for_each(lambda path: data_file(store, path, listing[path]), paths)
-    ours = for_each(lambda file: file.format == "parquet" and parquet.is_ours(file), files)
+    ours = for_each(_is_ours, files)
     skipped |= {file.path: OURS for file, is_ours in zip(files, ours, strict=True) if is_ours}
     files = [file for file in files if file.path not in skipped]
     chosen = (
@@ -104,6 +106,14 @@ def data_file(store: Store, path: str, info: Mapping[str, Any]) -> File:
         raise InputError(f"{name} is empty.")
     kind = format_by_name(name) or format_by_content(store.fs.cat_file(path, start=0, end=8))
     return store.file(path, kind, info)
+
+
+def _is_ours(file: File) -> bool:
+    """Whether the file holds labels that kscout wrote."""
+    if file.name.lower().endswith(".csv"):
+        with suppress(InputError), file.open(SIGNATURE_BYTES) as stream:
+            return is_labels_csv(stream.read(SIGNATURE_BYTES))
+    return file.format == "parquet" and parquet.is_ours(file)
 
 
 def _is_surely_data(file: File) -> bool:

@@ -48,7 +48,7 @@ def test_folders_and_globs(tmp_path):
 def test_our_own_output_is_not_input(tmp_path):
     table = read(saved(FRAME, tmp_path / "t.csv"))
     before = open_source(tmp_path).fingerprint
-    for target in ("old/labels", "predicted.parquet"):
+    for target in ("old/labels", "predicted.parquet", "predicted.csv"):
         write_labels(label_parts(table, lambda X: X[:, 0] > 0), tmp_path / target)
     saved(FRAME, tmp_path / "out" / "anything.csv")
     assert open_source(tmp_path, skip=[tmp_path / "out"]).fingerprint == before

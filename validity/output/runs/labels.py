@@ -1,6 +1,7 @@
-"""Write labels as Parquet, from Dask tasks."""
+"""Write labels from Dask tasks: as Parquet, or for `predict` also as CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import dask
 import pyarrow as pa
@@ -10,7 +11,14 @@ from dask.delayed import Delayed
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.layout import MARK, PART_SUFFIX
+from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.output.runs.spreadsheet import (
+    SIGNATURE_BYTES,
+    is_labels_csv,
+    write_csv,
+)
 from prefect_kscout.validity.output.runs.store import (
     Location,
     Options,
@@ -22,7 +30,7 @@ from prefect_kscout.validity.output.runs.store import (
 )
 
 _JOINED = f"labels{PART_SUFFIX}"
-_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".json", ".npy", ".arrow", ".feather")
+_OTHER_FORMATS = (".tsv", ".txt", ".gz", ".xlsx", ".json", ".npy", ".arrow", ".feather")
 
 
 @dask_owns_the_cores()
@@ -70,15 +78,21 @@ def labels_file(url: Location, options: Options) -> Place:
     place = Place.at(url, options)
     if place.name.lower().endswith(_OTHER_FORMATS):
         raise InputError(
-            f"Labels are written as Parquet, so not to {place}. "
-            "Give a file name that ends in .parquet, or a folder."
+            f"Labels are written as Parquet or CSV, so not to {place}. "
+            "Give a file name that ends in .parquet or .csv, or a folder."
         )
-    return place if place.name.lower().endswith(".parquet") else place / _JOINED
+    return place if place.name.lower().endswith((".parquet", ".csv")) else place / _JOINED
+
+
+def _is_csv(file: Place) -> bool:
+    return file.name.lower().endswith(".csv")
 
 
 def _is_ours(file: Place) -> bool:
     try:
         with file.fs.open(file.path, "rb") as stream:
+            if _is_csv(file):
+                return is_labels_csv(stream.read(SIGNATURE_BYTES))
             return MARK in (pq.read_schema(stream).metadata or {})
     except (pa.ArrowInvalid, OSError):
         return False
@@ -102,12 +116,24 @@ def check_labels_output(url: Location, storage_options: Options = None) -> None:
                 )
 
 
-@dask_owns_the_cores()
 def write_labels(parts: Sequence[Delayed], url: Location, storage_options: Options = None) -> str:
-    """Write labels to a `.parquet` file or into a folder, and return the file's address.
+    """Write labels to a `.parquet` or `.csv` file or into a folder. Return the file's address."""
+    with staged_labels(parts, url, storage_options):
+        return str(labels_file(url, storage_options))
+
+
+@contextmanager
+def staged_labels(
+    parts: Sequence[Delayed],
+    url: Location,
+    storage_options: Options = None,
+    run: Run | GroupedRun | None = None,
+    by: str | None = None,
+) -> Iterator[Place]:
+    """Yield the labels as a temporary Parquet file, and on leaving put them at `labels_file`.
 
     The parts are written in parallel and then joined, since one file is all that every file
-    system can replace atomically.
+    system can replace atomically. A CSV file gets `run`'s names; `by` is the groups' column.
     """
     check_labels_output(url, storage_options)
     target = labels_file(url, storage_options)
@@ -115,10 +141,18 @@ def write_labels(parts: Sequence[Delayed], url: Location, storage_options: Optio
         discard(stage)
     with staging(target.parent, "labels") as stage:
         try:
-            files = write_parts(parts, stage, "new")
-            dask.delayed(_join)(constant(files), constant(stage / _JOINED)).compute()
+            joined, finished = stage / _JOINED, stage / ("new.csv" if _is_csv(target) else _JOINED)
+            with dask_owns_the_cores():
+                files = write_parts(parts, stage, "new")
+                dask.delayed(_join)(constant(files), constant(joined)).compute()
+            yield joined
+            if _is_csv(target):
+                with (
+                    joined.fs.open(joined.path, "rb") as labels,
+                    finished.fs.open(finished.path, "wb") as out,
+                ):
+                    write_csv(pq.ParquetFile(labels), out, run, by)
             check_labels_output(url, storage_options)
-            target.fs.mv((stage / _JOINED).path, target.path)
+            target.fs.mv(finished.path, target.path)
         finally:
             discard(stage)
-    return str(target)
