@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,13 @@ from prefect_kscout.tasks.reading.filter_syntax import (
     number_in,
 )
 from prefect_kscout.validity.core import cells
+from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
 
 _EQUALITIES = ("equal", "not_equal")
 _MIRRORED = {"less": "greater", "less_equal": "greater_equal"}
 _MIRRORED |= {second: first for first, second in _MIRRORED.items()}
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _EXACT_FLOATS = 2**53
 _NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _PADDED = r"^0\d"  # 007 is not 7
@@ -32,16 +34,32 @@ _TIME, _ZONED_TIME = rf"^{_CLOCK}{_ZONE}?$", rf"^(.*:\d\d[.\d]*){_ZONE}$"
 _OTHER_DATE = r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}|^\d{4}[/.]\d\d?[/.]\d"
 
 
+Datum: TypeAlias = pa.Array | pa.Scalar
+
+
+class Spellings(NamedTuple):
+    """What the first rows tell about how the compared columns spell their values."""
+
+    decimals: Mapping[str, str]  # the decimal mark of each column of numbers
+    typed: frozenset[str]  # their text was stored as text, unlike in a CSV file or a folder's name
+    flags: frozenset[str]  # true and false, which are also 1 and 0
+    unpadded: frozenset[str]  # numbers with no leading zeros, where '01' can only mean 1
+
+
+def is_unpadded(column: pa.Array) -> bool:
+    """Whether a column of numbers has none such as 007."""
+    is_text = cells.kind_of(column.type) == "text"
+    return not (is_text and pc.match_substring_regex(column, _PADDED).true_count)
+
+
 class Comparer:
     """Compares the columns of one batch. A result is null where a value is missing."""
 
-    def __init__(
-        self, batch: Mapping[str, pa.Array], decimals: Mapping[str, str], typed: bool
-    ) -> None:
-        self._batch, self._decimals, self._typed = batch, decimals, typed
+    def __init__(self, batch: Mapping[str, pa.Array], spellings: Spellings) -> None:
+        self._batch, self._spellings, self._decimals = batch, spellings, spellings.decimals
         self._numbers: dict[str, pa.Array] = {}
 
-    def compare(self, function: str, left: Node, right: Node) -> Any:
+    def compare(self, function: str, left: Node, right: Node) -> Datum:
         match left, right:
             case Value(), Name():
                 return self.compare(_MIRRORED.get(function, function), right, left)
@@ -56,23 +74,25 @@ class Comparer:
                 return _call(function, self._batch[first], self._batch[second])
         return self._as_numbers(function, left, right, self._number(left), self._number(right))
 
-    def _with_text(self, function: str, name: str, text: str) -> Any:
+    def _with_text(self, function: str, name: str, text: str) -> Datum:
         column = self._batch[name]
         kind = cells.kind_of(column.type)
         if pa.types.is_null(column.type):
             return pa.nulls(len(column), pa.bool_())
-        if kind == "number" and _NUMBER.fullmatch(text):
+        if kind in ("number", "flag") and _NUMBER.fullmatch(text):
             return self.compare(function, Name(name), number_in(text))
+        if kind in ("number", "flag") and text.lower() in _FLAGS:  # SQLite keeps flags as 1 and 0
+            return self.compare(function, Name(name), Value(_FLAGS[text.lower()]))
         if kind != "text":
             return _call(function, column, _scalar(text, column.type))
         if name in self._decimals and not cells.is_missing(text):
             column = cells.only(column, cells.present(column))
         as_text = _call(function, column, pa.scalar(text, column.type))
-        if self._typed and function in _EQUALITIES and not re.match(_TIME, text):
+        if name in self._spellings.typed and function in _EQUALITIES and not re.match(_TIME, text):
             return as_text
         return pc.coalesce(self._by_meaning(function, name, text), as_text)
 
-    def _by_meaning(self, function: str, name: str, text: str) -> Any:
+    def _by_meaning(self, function: str, name: str, text: str) -> Datum:
         """Compare the cells that, like `text`, spell a number, time or flag. Others are null."""
         column, is_order = self._batch[name], function not in _EQUALITIES
         if re.match(_TIME, text):
@@ -82,10 +102,11 @@ class Comparer:
                     "2024-01-31, so their order is unknown. Save them in that form."
                 )
             return _as_times(function, column, text)
-        if text.lower() in ("true", "false"):
-            flags = pa.array(cells.to_flags(column), from_pandas=True)
-            return _call(function, flags, float(text.lower() == "true"))
-        if _NUMBER.fullmatch(text) and (is_order or not re.match(_PADDED, text)):
+        is_plain = name in self._spellings.unpadded | self._spellings.flags
+        if text.lower() in _FLAGS and (is_plain or text.lower() in ("true", "false")):
+            flags = self._flags(name) if is_plain else _nullable(cells.to_flags(column))
+            return _call(function, flags, float(_FLAGS[text.lower()]))
+        if _NUMBER.fullmatch(text) and (is_order or is_plain or not re.match(_PADDED, text)):
             value, numbers = number_in(text), self._floats(name)
             if not is_order:
                 numbers = pc.if_else(pc.match_substring_regex(column, _PADDED), None, numbers)
@@ -94,7 +115,9 @@ class Comparer:
             raise InputError(f"--filter compares the numbers in {name!r} with text. {HELP}")
         return pa.nulls(len(column), pa.bool_())
 
-    def _as_numbers(self, function: str, left: Node, right: Node, first: Any, second: Any) -> Any:
+    def _as_numbers(
+        self, function: str, left: Node, right: Node, first: Datum, second: Datum
+    ) -> Datum:
         if pa.float32() in (first.type, second.type):  # so that x = 0.1 can hold
             return _call(function, *(x.cast(pa.float32(), safe=False) for x in (first, second)))
         result = _call(function, first, second)
@@ -113,7 +136,7 @@ class Comparer:
         ]
         return pc.replace_with_mask(result, pa.array(tied), _call(function, pa.array(signs), 0))
 
-    def _exact(self, node: Name | Value, rows: Any) -> list[Decimal]:
+    def _exact(self, node: Name | Value, rows: Array) -> list[Decimal]:
         if isinstance(node, Value):
             return [Decimal(str(node.value))] * len(rows)
         values = (
@@ -125,7 +148,7 @@ class Comparer:
             for cell, rounded in zip(*values, strict=True)
         ]
 
-    def _number(self, node: Node) -> Any:
+    def _number(self, node: Node) -> Datum:
         match node:
             case Value(int(value) | float(value)):
                 return pa.scalar(float(value))
@@ -146,17 +169,23 @@ class Comparer:
         raise InputError(f"--filter can compare only columns, numbers and quoted text. {HELP}")
 
     def _floats(self, name: str) -> pa.Array:
+        if name in self._spellings.flags:
+            return self._flags(name)
         if name not in self._numbers:
             values = cells.to_numbers(self._batch[name], self._decimals.get(name, "."))
-            self._numbers[name] = pa.array(values, from_pandas=True)
+            self._numbers[name] = _nullable(values)
         return self._numbers[name]
 
     def _flags(self, name: str) -> pa.Array:
         column = self._batch[name]
-        return pa.array(np.fmax(cells.to_flags(column), cells.to_numbers(column)), from_pandas=True)
+        return _nullable(np.fmax(cells.to_flags(column), cells.to_numbers(column)))
 
 
-def _call(function: str, first: Any, second: Any) -> Any:
+def _nullable(values: Array) -> pa.Array:
+    return pa.array(values, from_pandas=True)
+
+
+def _call(function: str, first: Datum, second: Datum | float) -> Datum:
     return getattr(pc, function)(first, second)
 
 
@@ -170,7 +199,7 @@ def _scalar(text: str, dtype: pa.DataType) -> pa.Scalar:
     return pa.scalar(text).cast(pa.timestamp(unit, zone))
 
 
-def _as_times(function: str, column: pa.Array, text: str) -> Any:
+def _as_times(function: str, column: pa.Array, text: str) -> Datum:
     """Compare the cells that are ISO times. Against a time with no zone, their own clock counts."""
     times = cells.only(column, cells.mask(pc.match_substring_regex(column, _TIME)))
     if re.match(_ZONED_TIME, text):

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prefect_kscout.tasks.reading.comparisons import Comparer
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.comparisons import Comparer, Datum, Spellings, is_unpadded
 from prefect_kscout.tasks.reading.filter_syntax import (
     HELP,
     Comparison,
@@ -28,8 +28,7 @@ from prefect_kscout.validity.core.errors import InputError
 class Filter:
     tree: Node
     columns: tuple[str, ...]
-    decimals: Mapping[str, str]  # the decimal mark of each column of numbers
-    typed: bool  # whether text was stored as text, unlike in a CSV file, where everything is
+    spellings: Spellings
 
     def keeps(self, cells: Mapping[str, pa.Array]) -> Array:
         """Which rows pass. As in SQL, a comparison with a missing value does not."""
@@ -60,7 +59,7 @@ class Filter:
 
     def _evaluate(self, tree: Node, cells: Mapping[str, pa.Array]) -> Array:
         try:
-            result = _truth(tree, Comparer(cells, self.decimals, self.typed))
+            result = _truth(tree, Comparer(cells, self.spellings))
         except (pa.ArrowException, TypeError, OverflowError, RecursionError) as error:
             raise InputError(
                 f"--filter compares values that cannot be compared. {HELP}", private=str(error)
@@ -71,11 +70,19 @@ class Filter:
 
 
 def parse_filter(
-    text: str, known: Collection[str], decimals: Mapping[str, str], typed: bool
+    text: str, columns: Mapping[str, Column], first: Mapping[str, pa.Array], typed: Collection[str]
 ) -> Filter:
-    """Parse a condition on the `known` columns, whose numbers use these decimal marks."""
-    tree = parse(text, known)
-    return Filter(tree, tuple(dict.fromkeys(names_in(tree))), decimals, typed)
+    """Parse a condition on these columns, given their `first` cells. `typed` is as in Spellings."""
+    tree = parse(text, columns)
+    used = [columns[name] for name in dict.fromkeys(names_in(tree))]
+    numbers = [column for column in used if column.kind == "number"]
+    spellings = Spellings(
+        decimals={column.name: column.decimal for column in numbers},
+        typed=frozenset(column.name for column in used if column.name in typed),
+        flags=frozenset(column.name for column in used if column.kind == "flag"),
+        unpadded=frozenset(column.name for column in numbers if is_unpadded(first[column.name])),
+    )
+    return Filter(tree, tuple(column.name for column in used), spellings)
 
 
 def _required(node: Node) -> Iterator[Node]:
@@ -87,7 +94,7 @@ def _required(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _truth(node: Node, comparer: Comparer) -> Any:
+def _truth(node: Node, comparer: Comparer) -> Datum:
     match node:
         case Logic("not", (term,)):
             return pc.invert(_truth(term, comparer))

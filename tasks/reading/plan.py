@@ -148,8 +148,7 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
             "length is unknown. Save it with a fixed size, or leave it out with --exclude."
         )
     check_columns(sum(column.width for column in features), source.url)
-    typed = FORMATS[source.files[0].format].TYPED
-    condition = _filter(options.filter, columns, head, folders, typed)
+    condition = _filter(options.filter, source, head, columns)
     reader = Reader(
         tuple(features),
         _weight(columns, options),
@@ -239,23 +238,20 @@ def _single(column: Column, option: str) -> Column:
 
 
 def _filter(
-    text: str | None,
-    columns: Mapping[str, Column],
-    head: Head,
-    folders: Collection[str],
-    typed: bool,
+    text: str | None, source: Source, head: Head, columns: Mapping[str, Column]
 ) -> Filter | None:
     if not (text and text.strip()):
         return None
-    decimals = {name: each.decimal for name, each in columns.items() if each.kind == "number"}
-    condition = parse_filter(text, columns, decimals, typed)
+    stored = {name: cells.plain(head.rows[name]) for name in head.rows.column_names}
+    folders = {
+        name: pa.array([file.partitions.get(name) for file in source.files], pa.string())
+        for name in _folder_columns(source, head)
+    }
+    columns = {**columns, **describe(Head(pa.table(folders)))}
+    typed = stored if FORMATS[source.files[0].format].TYPED else ()
+    condition = parse_filter(text, columns, stored | folders, typed)
     blank = pa.nulls(len(head.rows), pa.string())
-    condition.keeps(  # a trial, for its errors
-        {
-            name: blank if name in folders else cells.plain(head.rows[name])
-            for name in condition.columns
-        }
-    )
+    condition.keeps(stored | dict.fromkeys(folders, blank))  # a trial, for its errors
     return condition
 
 

@@ -42,7 +42,7 @@ def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
     """Where the first line starts whose quote takes in other rows or never closes, if one does.
 
     `block` starts with a row. A cell of several lines holds rows if nearly all of its lines are
-    as wide as the table, and they have numbers in the same places.
+    as wide as the table, and they look alike.
     """
     at, cells = 0, _compiled(_CELL, separator)
     while (at := _reach(_ONE_LINE_CELLS, block, separator, at)) < len(block):
@@ -67,7 +67,12 @@ def _are_rows(rows: list[list[bytes]], width: int) -> bool:
         {j for j, cell in enumerate(row) if is_number(cell.decode(errors="replace"))}
         for row in whole[:9]
     )
-    return sum(len(first & numbers) for numbers in later) > 1
+    n_alike = sum(len(first & numbers) for numbers in later)
+    # With little to go by, spaces decide: prose has one after a comma, and a table has none.
+    is_prose = any(cell.startswith(b" ") for row in rows for cell in row[1:])
+    if n_alike > 1 or is_prose or len(whole) < len(rows):
+        return n_alike > 1
+    return n_alike == 1 or (not first and (width - 1) * len(rows) > 2)
 
 
 def _compiled(pattern: bytes, separators: bytes) -> re.Pattern[bytes]:

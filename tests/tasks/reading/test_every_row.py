@@ -115,6 +115,19 @@ def test_a_stray_quote_swallows_no_rows(tmp_path, small_parts, notes, place):
     assert "quote opens" in str(refusal(path))
 
 
+@pytest.mark.parametrize(
+    ("header", "line"), [("x,note", "{}.5,{}"), ("note,x", "{1},{0}.5"), ("a,b,c", "u,{1},v")]
+)
+def test_stray_quotes_in_adjacent_rows_of_few_numbers(tmp_path, header, line):
+    def written(notes):
+        lines = [line.format(i, notes.get(i, "ab"[i % 2])) for i in range(40)]
+        (path := tmp_path / "t.csv").write_text("\n".join([header, *lines]))
+        return path
+
+    assert "quote opens in data row 6" in str(refusal(written({5: '"open', 6: 'size 5"'})))
+    assert read(written({5: '"Flat, 3\n5, rue Neuve"'})).n_rows == 40
+
+
 def test_a_stray_quote_does_not_hide_a_short_row(tmp_path):
     lines = with_notes("\t", {50: '"open', 200: 'size 5"'}).splitlines(keepends=True)
     lines[100] = lines[100].replace("\tplain", "")

@@ -33,7 +33,8 @@ FILTERS = {
     "2 * age between 60 and 120": lambda t: t.age.between(30, 60),
     "note = 'c0 between 1 and 2' or note is null": lambda t: t.note.isna() | (t.note < "d"),
     "shard not in (1, 2) and score > -2": lambda t: ~t.shard.isin([1, 2]) & (t.score > -2),
-    "shard >= '2'": lambda t: t.shard >= 2,
+    "shard >= '2' and shard != '010'": lambda t: t.shard == 2,
+    "member = 1 and member != 'False' and member + 1 > 1": lambda t: t.member,
     "day <= '2024-01-09' or day = '2024-01-11T00:00'": lambda t: (t.id <= 8) | (t.id == 10),
 }
 
@@ -44,6 +45,7 @@ def seeded(seed, n):
         id=range(n),
         big_id=BIG + np.arange(n),
         note=notes,
+        member=np.arange(n) % 4 == 0,
         shard=np.random.default_rng(seed).choice([1, 2, 10], n),
         day=pd.date_range("2024-01-01", periods=n, unit="us"),
     )
@@ -112,6 +114,10 @@ def test_every_format_and_layout(small_parts, stages, seed, n):
         ([-BIG - 1, -BIG, 3, 4], f"notes = {-BIG - 1}", [0]),
         ([9.0, np.nan, 100.0, 31.0], "notes > '30'", [2, 3]),
         ([True, False, True, False], "notes = 'true'", [0, 2]),
+        ([True, False, True, False], "notes = 0 or notes > '1'", [1, 3]),
+        ([1, 0, 1, 0], "notes = 'true'", [0, 2]),
+        ([1, 2, 10, 1], "notes = '01'", [0, 3]),
+        (["yes", "1", "maybe", "no"], "notes = '1'", [1]),
         ([True, False, True, False], "notes is not TRUE", [1, 3]),
         ([1, 2, 3, 4], "notes in (3) or -notes in [-1,] or (notes + 1) * 2 == 10", [0, 2, 3]),
         ([1, 2, 3, 4], '~(notes > 1) || notes NOT BETWEEN 1 AND 3 && 2 < "notes"', [0, 3]),
