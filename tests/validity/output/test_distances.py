@@ -6,6 +6,7 @@ import pytest
 from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.output.runs.distances import assign, measure_spread
+from prefect_kscout.validity.output.runs.kernels import two_nearest_centers
 from prefect_kscout.validity.output.runs.shapes import discounted_lengths, fit_shape
 
 
@@ -27,6 +28,13 @@ def test_the_length_is_mahalanobis_under_low_rank_plus_a_floor(width):
     covariance = vectors[:, -8:] * values[-8:] @ vectors[:, -8:].T + floor * np.eye(width)
     expected = np.sqrt(floor * np.sum(new @ np.linalg.inv(covariance) * new, axis=1))
     np.testing.assert_allclose(discounted_lengths(new, fit_shape(X)[0]), expected)
+
+
+@pytest.mark.parametrize(("n", "c"), [(0, 2), (1, 1), (64, 2), (150, 7)])
+def test_the_two_nearest_centres_are_those_of_brute_force(n, c):
+    X, centers = np.split(np.random.default_rng(0).normal(size=(n + c, 5)), [n])
+    distances = np.column_stack([np.linalg.norm(X[:, None] - centers, axis=2), np.full(n, np.inf)])
+    np.testing.assert_allclose(two_nearest_centers(X, centers).T, np.sort(distances)[:, :2])
 
 
 def test_a_row_beside_a_long_cluster_is_an_outlier_and_one_along_it_is_not():

@@ -7,7 +7,8 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.geometry import to_working_space
-from prefect_kscout.validity.output.runs.shapes import discounted_lengths, fit_shape
+from prefect_kscout.validity.output.runs.kernels import discounted_distances, two_nearest_centers
+from prefect_kscout.validity.output.runs.shapes import fit_shape
 
 _OUTSIDE = 0.008  # the share of new rows that the radii aim to leave out
 _BULK, _EDGE = 0.9, 0.95  # quantiles of the distances within a cluster
@@ -51,16 +52,18 @@ def assign(model: Model, spread: Spread | None, features: Array) -> Assignment:
     margin = 1 - np.divide(own, other, out=np.ones(len(X)), where=other > 0)
     if spread is None:
         return Assignment(clusters, np.full(len(X), np.nan), margin)
-    at = np.searchsorted(np.unique(candidate.cluster_of), clusters)
-    distance = own if _has_landmarks(candidate) else np.zeros(len(X))
-    if _has_residuals(candidate):
-        residuals = _residuals(candidate, X, spread.centroids, at)
-        for i, rows in enumerate(_members(at, candidate.c)):
-            shape = residuals[:0] if spread.shapes is None else spread.shapes[i]
-            distance[rows] = np.hypot(distance[rows], discounted_lengths(residuals[rows], shape))
+    at = _positions(candidate, clusters)
+    shapes = np.empty((candidate.c, 0, X.shape[1])) if spread.shapes is None else spread.shapes
+    if not _has_landmarks(candidate):
+        distance = discounted_distances(X, at, _centers(candidate, spread.centroids), shapes)
+    elif candidate.axes is None:
+        distance = own
+    else:
+        hidden = _residuals(candidate, X, spread.centroids, at)
+        distance = np.hypot(own, discounted_distances(hidden, at, 0 * spread.centroids, shapes))
     distance /= spread.radii[at]
     if spread.mean is not None and spread.hollow:
-        depth = 1 - np.linalg.norm(X - spread.mean, axis=1) / spread.hollow
+        depth = 1 - two_nearest_centers(X, spread.mean[None])[0] / spread.hollow
         distance = np.where(depth > 0, np.maximum(distance, 1 + depth), distance)
     return Assignment(clusters, distance, margin)
 
@@ -73,7 +76,7 @@ def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array)
     """
     candidate = model.candidate
     X = to_working_space(features, model.origin, model.metric)
-    at = np.searchsorted(np.unique(candidate.cluster_of), clusters)
+    at = _positions(candidate, clusters)
     members = _members(at, candidate.c)
     centroids = np.stack([X[rows if len(rows) else slice(None)].mean(axis=0) for rows in members])
     least = _ROUNDING * (np.abs(candidate.prototypes).max() or 1.0)
@@ -82,7 +85,8 @@ def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array)
     if _has_landmarks(candidate):
         nearest = _query(candidate.prototypes, _projected(candidate, X), 2)
         distances = np.where(nearest[:, 0] > least, nearest[:, 0], nearest[:, -1])
-    if _has_residuals(candidate):
+    # Landmarks in all the columns trace their clusters' shapes themselves.
+    if not _has_landmarks(candidate) or candidate.axes is not None:
         residuals = _residuals(candidate, X, centroids, at)
         fits = [fit_shape(residuals[rows]) for rows in members]
         shapes = np.stack([shape for shape, _ in fits])
@@ -115,6 +119,13 @@ def _radii(distances: Floats, at: Array, members: list[Array]) -> Floats:
     return radii * (1 + 2 / len(distances))
 
 
+def _positions(candidate: Candidate, clusters: Array) -> Array:
+    """The rank of each cluster id among the model's."""
+    ranks = np.cumsum(np.bincount(candidate.cluster_of) > 0, dtype=np.int32) - 1
+    positions: Array = ranks[clusters]
+    return positions
+
+
 def _members(at: Array, c: int) -> list[Array]:
     """The ascending positions in `at` of each of 0 to c - 1."""
     return np.split(np.argsort(at, kind="stable"), np.bincount(at, minlength=c).cumsum()[:-1])
@@ -123,13 +134,13 @@ def _members(at: Array, c: int) -> list[Array]:
 def _two_nearest(candidate: Candidate, X: Floats) -> tuple[Floats, Floats]:
     """Each row's distance to the nearest prototype, and to the nearest of another cluster."""
     rows = _projected(candidate, X)
-    found = np.full((len(X), 2), np.inf)
     if not _has_landmarks(candidate):
-        found[:, : min(2, candidate.c)] = _query(candidate.prototypes, rows, 2)
-    else:
-        for cluster in np.unique(candidate.cluster_of):
-            distances = _query(candidate.prototypes[candidate.cluster_of == cluster], rows, 1)
-            found = np.sort(np.hstack([found, distances]), axis=1)[:, :2]
+        own, other = two_nearest_centers(rows, candidate.prototypes)
+        return own, other
+    found = np.full((len(X), 2), np.inf)
+    for cluster in np.unique(candidate.cluster_of):
+        distances = _query(candidate.prototypes[candidate.cluster_of == cluster], rows, 1)
+        found = np.sort(np.hstack([found, distances]), axis=1)[:, :2]
     return found[:, 0], found[:, 1]
 
 
@@ -147,16 +158,16 @@ def _has_landmarks(candidate: Candidate) -> bool:
     return len(candidate.prototypes) > candidate.c
 
 
-def _has_residuals(candidate: Candidate) -> bool:
-    """False for landmarks in all the columns: they trace their clusters' shapes themselves."""
-    return not _has_landmarks(candidate) or candidate.axes is not None
+def _centers(candidate: Candidate, centroids: Floats) -> Floats:
+    """By ascending id. Prototypes that are projected, or raised by --min-share, are no centres."""
+    if candidate.has_centers:
+        return candidate.prototypes[np.argsort(candidate.cluster_of)]
+    return centroids
 
 
 def _residuals(candidate: Candidate, X: Floats, centroids: Floats, at: Array) -> Floats:
     """Each row less its centre; or, with landmarks, the part of that which their axes hide."""
-    if candidate.axes is None:
-        return X - candidate.prototypes[np.argsort(candidate.cluster_of)[at]]
-    offsets: Floats = X - centroids[at]
-    if not _has_landmarks(candidate):  # its prototypes are projected, or raised by --min-share
-        return offsets
-    return offsets - offsets @ candidate.axes.T @ candidate.axes
+    offsets: Floats = X - _centers(candidate, centroids)[at]
+    if _has_landmarks(candidate) and candidate.axes is not None:
+        offsets -= offsets @ candidate.axes.T @ candidate.axes
+    return offsets

@@ -10,6 +10,7 @@ which is Mahalanobis' up to a factor, for that covariance of low rank plus f in 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.output.runs.kernels import discounted_distances
 
 _AXES = 8
 _FLOOR = 0.3  # as a share of the mean variance of a column
@@ -19,10 +20,8 @@ _FOLDS = 4
 
 def discounted_lengths(offsets: Floats, shape: Floats) -> Floats:
     """Return the length of each of `offsets`, (rows, columns), by the formula above."""
-    along = offsets @ shape.T
-    squares = np.einsum("ij,ij->i", offsets, offsets) - np.einsum("ij,ij->i", along, along)
-    lengths: Floats = np.sqrt(np.maximum(squares, 0.0))
-    return lengths
+    at, origin = np.zeros(len(offsets), np.int32), np.zeros((1, offsets.shape[1]))
+    return discounted_distances(offsets, at, origin, shape[None])
 
 
 def fit_shape(offsets: Floats) -> tuple[Floats, Floats]:
