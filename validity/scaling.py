@@ -33,20 +33,21 @@ _NAMES = {"none": "raw", "standard": "standardised", "log": "with skew tamed"}
 
 def fit_preprocessing(
     plain: Preprocessing,
-    X: Array | None,
+    X: Array,
     weights: Array | None,
     scale: str = "auto",
     pca: int | None = None,
     metric: str = "euclidean",
     seed: int = 0,
     previous: Preprocessing | None = None,
+    compare: bool = True,
 ) -> Preprocessing:
     """Add scaling, an imputer and PCA to `plain`, from a sample `X` of the originals.
 
     `previous` is what the same request chose last time. Its kind of view is tried first, and its
-    numbers stay while they suit the rows, so that the previous model still applies.
+    numbers stay while they suit the rows, so that the previous model still applies. Unless the
+    views are to be `compare`d on the rows, the one to try first is taken.
     """
-    assert X is not None
     mass = np.ones(len(X)) if weights is None or not weights.any() else weights
     if not mass.all():
         X, mass = X[mass > 0], mass[mass > 0]
@@ -77,6 +78,9 @@ def fit_preprocessing(
     if reason or scale != "auto":
         chosen, warn = found[0], bool(reason) and scale not in ("auto", "none")
         reason = reason or f"as --scale {scale} asks"
+    elif not compare and len(found) > 1:
+        chosen, warn = found[0], found[0].scale != "none"
+        reason = "without a trial of other views, which seldom won in the groups that had one"
     else:
         chosen, reason = _best(found, X, mass, seed)
         warn = chosen.scale != "none"

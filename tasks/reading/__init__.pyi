@@ -1,5 +1,4 @@
 from .files import Source as Source
-from .files import redact as redact  # type: ignore[attr-defined]
 from .loading import load_table as load_table
 from .options import TableOptions as TableOptions
 from .plan import TablePlan as TablePlan

@@ -113,10 +113,6 @@ class Table:
         field = self.id_fields.get(labels.name) if labels else None
         return None if field is None else str(field.name)
 
-    def grouped_parts(self) -> list[Delayed]:
-        """For each part, its usable rows, their positions in `label_names`, and their weights."""
-        return self._tasks(partial(_grouped, self.reader, self.dtype, self.label_names))
-
     def clustered_parts(self) -> list[Delayed]:
         """Return a Delayed ClusteredRows for each part."""
         ids = {k: field for k, field in self.id_fields.items() if field.name != self.group_column}
@@ -182,13 +178,6 @@ def _labels(reader: Reader, dtype: np.dtype[Any], names: Sequence[str], part: Pa
         for batch in reader.batches(part)
     )
     return np.concatenate([np.empty(0, np.int32), *found])
-
-
-def _grouped(
-    reader: Reader, dtype: np.dtype[Any], names: Sequence[str], part: Part
-) -> tuple[Array, Array | None, Array | None]:
-    rows = _clustered(reader, dtype, names, {}, ["row_number"], Described((), {}), part)
-    return rows.originals, rows.groups, rows.weights
 
 
 def _clustered(

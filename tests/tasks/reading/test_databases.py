@@ -18,8 +18,9 @@ from prefect_kscout.flows import select_clusters
 from prefect_kscout.flows.cli.commands import main
 from prefect_kscout.tasks import StorageCredentials, pipelines, select_table, steps
 from prefect_kscout.tasks.job import build_job
-from prefect_kscout.tasks.reading import databases, redact
+from prefect_kscout.tasks.reading import databases
 from prefect_kscout.validity import InputError
+from prefect_kscout.validity.core.urls import redact
 
 FRAME = blobs(4, 400).assign(shop_id=[f"shop-{i:03}" for i in range(400)])
 QUERY = "SELECT * FROM shops WHERE shop_id LIKE 'shop%' AND ':a' <> '%s?' ORDER BY shop_id;"

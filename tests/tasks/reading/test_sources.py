@@ -13,8 +13,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.tables import label_parts, labels, measurements, read, refusal, rows, saved
 
-from prefect_kscout.tasks.reading import load_table, open_source, plan_table, redact
+from prefect_kscout.tasks.reading import load_table, open_source, plan_table
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.urls import redact
 from prefect_kscout.validity.output.runs import write_labels
 
 FRAME = measurements()

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from uuid import uuid4
 
 import dask
 import pyarrow as pa
 import pyarrow.parquet as pq
 from dask.delayed import Delayed
+from dask.task_spec import Task
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
@@ -30,6 +33,7 @@ from prefect_kscout.validity.output.runs.store import (
 )
 
 _JOINED = f"labels{PART_SUFFIX}"
+_REPEATING = ["cluster", "source_file", "n_missing"]  # in other columns a dictionary only costs
 _OTHER_FORMATS = (".tsv", ".txt", ".gz", ".xlsx", ".json", ".npy", ".arrow", ".feather")
 
 
@@ -43,13 +47,15 @@ def write_parts(parts: Sequence[Delayed], folder: Place, tag: str) -> list[Place
     width = max(5, len(str(len(parts))))
     files = [folder / f"part-{i:0{width}d}-{tag}{PART_SUFFIX}" for i in range(len(parts))]
     folder.make_folder()
-    dask.compute(
-        *(
-            dask.delayed(_write_part)(part, constant(file))
-            for part, file in zip(parts, files, strict=True)
-        )
-    )
+    dask.compute(*map(_then_written, parts, files))
     return files
+
+
+def _then_written(part: Delayed, file: Place) -> Delayed:
+    """The task that makes the part and also writes it, so that no table goes between workers."""
+    graph, key = dict(part.__dask_graph__()), f"write-labels-{uuid4().hex}"
+    graph[key] = Task(key, partial(_write_part, file=file), graph.pop(part.key))
+    return Delayed(key, graph)
 
 
 def _write_part(table: pa.Table, file: Place) -> None:
@@ -60,14 +66,17 @@ def _write_part(table: pa.Table, file: Place) -> None:
         )
     metadata = {**(table.schema.metadata or {}), MARK: b"labels"}
     with file.fs.open(file.path, "wb") as stream:
-        pq.write_table(table.replace_schema_metadata(metadata), stream)
+        pq.write_table(table.replace_schema_metadata(metadata), stream, use_dictionary=_REPEATING)
 
 
 def _join(files: list[Place], target: Place) -> None:
     """Copy the parts into one file, holding one part at a time."""
     tables = (pq.read_table(pa.BufferReader(file.read())) for file in files)
     first = next(tables)
-    with target.fs.open(target.path, "wb") as out, pq.ParquetWriter(out, first.schema) as writer:
+    with (
+        target.fs.open(target.path, "wb") as out,
+        pq.ParquetWriter(out, first.schema, use_dictionary=_REPEATING) as writer,
+    ):
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
