@@ -11,7 +11,7 @@ from prefect_kscout.validity.output.runs.describing import describe_rows
 
 
 def add_descriptions(job: Job, table: Table, past: Past, run: Run | GroupedRun) -> None:
-    """Read the table once more, if the job has described columns or a folder for typical rows."""
+    """Read the table once more for described columns or groups, or else only its typical rows."""
     if not (job.table.describe or job.out):
         return
     began = time.perf_counter()
@@ -21,7 +21,8 @@ def add_descriptions(job: Job, table: Table, past: Past, run: Run | GroupedRun) 
         names = {i: name for i, name in enumerate(table.label_names) if name in run.groups}
         runs = {i: run.groups[name] for i, name in names.items()}
         pasts = {i: past.of_group(name) for i, name in names.items()}
-    describe_rows(runs, table.clustered_parts(), table.lengths)
+    only = run.typical_positions if isinstance(run, Run) and not job.table.describe else None
+    describe_rows(runs, table.clustered_parts(), table.lengths, only)
     if job.table.describe:
         for i, each in runs.items():
             name_run(each, pasts[i].single)

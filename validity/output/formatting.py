@@ -9,7 +9,7 @@ def number(value: float, digits: int = 3, unit: float = math.inf) -> str:
     """Round to so many digits, or to more if a difference of `unit` would not show."""
     if not value or not math.isfinite(value):
         return f"{value or 0:g}"
-    size = math.floor(math.log10(abs(value)))
+    size = int(f"{value:.{digits - 1}e}".partition("e")[2])  # after rounding: 9.99 is 10, not 10.0
     if 0 < unit < math.inf:
         digits = min(15, digits + max(0, size - math.floor(math.log10(unit))))
     if not -4 <= size < max(9, digits):

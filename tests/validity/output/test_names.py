@@ -7,6 +7,7 @@ from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs import save_run
 from prefect_kscout.validity.output.runs.profile import Moments
+from prefect_kscout.validity.output.runs.typical import Nearest
 
 
 def shoppers(seed=0, income=(20e3, 80e3, 80e3), age=(25, 25, 65)):
@@ -82,3 +83,18 @@ def test_means_skip_missing_cells():
     np.testing.assert_allclose(profile.means, pd.DataFrame(X).groupby(labels).mean(), rtol=1e-14)
     np.testing.assert_allclose(profile.overall, np.nanmean(X, axis=0), rtol=1e-14)
     np.testing.assert_allclose(profile.spread, np.nanstd(X, axis=0), rtol=1e-8)
+
+
+def test_typical_rows_are_the_nearest_complete_ones_however_the_rows_are_cut():
+    rng, rows = np.random.default_rng(0), np.arange(9_000)
+    clusters = rng.choice(4, len(rows), p=[0.6, 0.3, 0.099, 0.001])
+    X = np.where(
+        rng.random((len(rows), 1)) < np.array([0.1, 0.9, 0, 0.8])[clusters, None], np.nan, 0
+    )
+    distances = rng.integers(500, size=len(rows)).astype(float)
+    a, b = (Nearest.of(X[at], clusters[at], distances[at], at) for at in np.split(rows, [7_000]))
+    table = pd.DataFrame(
+        {"cluster": clusters, "gap": np.isnan(X[:, 0]), "far": distances, "row": rows}
+    )
+    expected = table.sort_values(list(table)).groupby("cluster").head(5).row
+    assert a.merged(b).rows.tolist() == expected.tolist()

@@ -178,8 +178,8 @@ def test_splits_follow_the_ids_that_the_clusters_keep():
     assert np.sum(run.splits[1]["rows"], axis=1).tolist() == run.sizes.tolist()
     largest = f"{run.sizes.argmax()} · {run.public_names[run.sizes.argmax()]}"
     markdown = report.to_markdown(run)
-    assert f"| 2a | 240 | {largest} (75%); " in markdown
-    assert f"| {largest} | 180 | 4a (50%); 4b (50%) |" in markdown
+    assert f"| 2a | 240 | {largest}: 75%; " in markdown
+    assert f"| {largest} | 180 | 4a: 50%; 4b: 50% |" in markdown
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,13 @@ def test_scores_of_other_labels():
 
 @pytest.mark.parametrize(
     ("value", "unit", "text"),
-    [(81234.5, 2e4, "81,200"), (1e8 + 0.256, 1, "100,000,000.26"), (-2e-7, 1, "-2.00e-07")],
+    [
+        (81234.5, 2e4, "81,200"),
+        (1e8 + 0.256, 1, "100,000,000.26"),
+        (-2e-7, 1, "-2.00e-07"),
+        (9.9996, 1e3, "10.0"),
+        (1968.42, 12, "1968.4"),
+    ],
 )
 def test_numbers_keep_the_digits_that_tell_clusters_apart(value, unit, text):
     assert number(value, unit=unit) == text

@@ -10,6 +10,7 @@ _STYLE = """
 .kscout {max-width:1020px; margin:0 auto; padding:20px 24px; background:#fff; color:#1f2933;
   font:15px/1.55 system-ui,-apple-system,"Segoe UI",Roboto,sans-serif; overflow-wrap:anywhere}
 .kscout h1 {font-size:34px; line-height:1.2; margin:12px 0 4px}
+.kscout table + h1, .kscout p + h1 {margin-top:56px; font-size:26px}
 .kscout h2 {font-size:20px; margin:36px 0 10px; padding-top:18px; border-top:1px solid #e4e7eb}
 .kscout p {margin:10px 0; max-width:84ch}
 .kscout .minor {color:#5b6875; font-size:13px}

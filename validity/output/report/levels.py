@@ -36,9 +36,9 @@ def splits(run: Run, public: bool) -> Iterator[doc.Block]:
         rows: list[doc.Row] = []
         for i, counts in enumerate(np.array(step["rows"])):
             total = counts.sum()
-            parts = [label(fine, j, f" ({counts[j] / total:.0%})") for j in _main_parts(counts)]
+            parts = [label(fine, j, f": {counts[j] / total:.0%}") for j in _main_parts(counts)]
             rows.append([label(coarse, i), f"{total:,.0f}", doc.Cell("", lines=parts)])
-        header = [f"Of {coarse} clusters", "Rows", f"Of {fine} clusters"]
+        header = [f"One of {coarse}", "Rows", f"Its parts among the {fine}"]
         folded = f"From {coarse} to {fine} clusters" if coarse > _MOST_OPEN else ""
         yield doc.Table(header, rows, "lrl", folded)
 

@@ -162,8 +162,9 @@ def _mean(summary: Means, mean: float) -> str:
     is_flag = math.isclose(summary.spread**2, summary.overall * (1 - summary.overall))
     if is_flag and summary.spread:
         return f"{mean:.0%}"
-    # One precision for the whole line, from its spread, unless that would be very long.
-    decimals = max(0, 1 - math.floor(math.log10(summary.spread))) if summary.spread > 0 else None
+    # One precision for the whole line, unless that would be very long.
+    unit = min(summary.spread, np.nanmax(np.abs(summary.means)) / 2)
+    decimals = max(0, 1 - math.floor(math.log10(unit))) if unit > 0 else None
     if decimals is None or decimals > _MOST_DECIMALS or abs(mean) >= 1_000:
         return number(mean, unit=summary.spread)
     return f"{mean:z.{decimals}f}"

@@ -49,9 +49,10 @@ def build_run(
     if originals is None:
         profile = Profile.from_centers(run.centers, run.sizes)
     else:
-        profile, sample = profile_clusters(
-            run.model, preprocessing, originals, weights, run.readable_columns
+        profile, sample, typical = profile_clusters(
+            selection, preprocessing, originals, weights, run.readable_columns
         )
+        run = replace(run, typical_positions=typical)
     run.result["profile"] = strict_json(profile.to_dict())
     ids = _matched_ids(run, previous, sample, next_id)
     run = _renumbered(run, ids)

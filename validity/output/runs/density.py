@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.sample import stream
+from prefect_kscout.validity.core.projection import principal_axes
 
 _SHAPE = (306, 600)
 _BANDS = 5
@@ -70,12 +70,7 @@ def _project(X: Floats, labels: Array) -> Floats:
     shrunk = 0.25 * X
     for cluster in np.unique(labels):
         shrunk[labels == cluster] += 0.75 * X[labels == cluster].mean(axis=0)
-    # A few steps of subspace iteration are enough for a picture, and cheap at any width.
-    basis = stream(0, "picture").standard_normal((X.shape[1], 8))
-    for _ in range(3):
-        basis = np.linalg.qr(shrunk.T @ (shrunk @ basis))[0]
-    reduced = shrunk @ basis
-    axes = basis @ np.linalg.eigh(reduced.T @ reduced)[1][:, :-3:-1]
+    axes = principal_axes(shrunk, 2).T
     plane: Floats = np.round(X @ axes, 12)  # else collinear columns would show rounding noise
     return plane
 

@@ -1,26 +1,24 @@
 """One pass over a table for what is not a feature: described columns, and the typical rows' ids."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.dataset import tree_reduce
-from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.output.runs.summaries import to_json
 from prefect_kscout.validity.output.runs.tallies import Members, Tally, tally
+from prefect_kscout.validity.output.runs.typical import Nearest, squared_distances
 from prefect_kscout.validity.result import strict_json
 
-TYPICAL_ROWS = 5  # for each cluster
 _TEXTS, _TEXTS_PER_CLUSTER = 40_000, (20, 2_000)  # whose words are counted
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -38,50 +36,28 @@ class _Clusters(NamedTuple):
         """Return each row's cluster number, and its squared distance to that cluster's centre."""
         features = self.preprocessing.transform(originals) if self.preprocessing else originals
         at = np.searchsorted(self.ids, self.model.predict(features))
-        offsets = (
-            to_working_space(features, self.model.origin, self.model.metric) - self.centers[at]
-        )
-        return self.first + at, np.einsum("ij,ij->i", offsets, offsets)
-
-
-class _Typical(NamedTuple):
-    """Candidates for the most typical rows. Among equals, the earlier row comes first."""
-
-    clusters: Array
-    n_missing: Array
-    distances: Floats
-    ids: pa.Table
-
-    def best(self) -> "_Typical":
-        """Keep each cluster's nearest rows, complete ones first: a filled cell is no evidence."""
-        order = np.lexsort((self.distances, self.n_missing, self.clusters))
-        clusters = self.clusters[order]
-        kept = order[np.arange(len(order)) - np.searchsorted(clusters, clusters) < TYPICAL_ROWS]
-        return _Typical(
-            self.clusters[kept], self.n_missing[kept], self.distances[kept], self.ids.take(kept)
-        )
-
-    def merged(self, other: "_Typical") -> "_Typical":
-        clusters, n_missing, distances = map(np.append, self[:3], other[:3])
-        return _Typical(
-            clusters, n_missing, distances, pa.concat_tables([self.ids, other.ids])
-        ).best()
+        return self.first + at, squared_distances(self.model, features, self.centers, at)
 
 
 class _Partial(NamedTuple):
-    typical: _Typical
+    nearest: Nearest
+    ids: dict[int, dict[str, object]]  # of the nearest rows, by their numbers
     tallies: dict[str, Any]  # a Tally for each described column
 
     def merged(self, other: "_Partial") -> "_Partial":
+        nearest, ids = self.nearest.merged(other.nearest), self.ids | other.ids
         tallies = {name: each.merged(other.tallies[name]) for name, each in self.tallies.items()}
-        return _Partial(self.typical.merged(other.typical), tallies)
+        return _Partial(nearest, {row: ids[row] for row in nearest.rows.tolist()}, tallies)
 
 
-def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Sequence[int]) -> None:
+def describe_rows(
+    runs: dict[int, Run], parts: Sequence[Delayed], lengths: Sequence[int], only: Array | None
+) -> None:
     """Put `typical_rows` and `described` in each run's result.
 
     `parts` are Delayed ClusteredRows of `lengths` rows. `runs` go by the rows' group numbers;
-    if there are no groups, the one run has the number 0.
+    if there are no groups, the one run has the number 0. If `only` gives ascending row numbers,
+    other rows are skipped, and other parts are not read.
     """
     firsts = accumulate((run.n_clusters for run in runs.values()), initial=0)
     clusters = {
@@ -96,14 +72,16 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
     }
     sizes = np.concatenate([run.sizes for run in runs.values()])
     rates = np.clip(_TEXTS // len(sizes), *_TEXTS_PER_CLUSTER) / np.maximum(sizes, 1)
-    shared = constant((clusters, rates))
-    starts = accumulate(lengths, initial=0)
-    partials = [delayed(_partial)(shared, *each) for each in zip(parts, starts, strict=False)]
+    shared, partials = constant((clusters, rates)), []
+    for part, (start, stop) in zip(parts, pairwise(accumulate(lengths, initial=0)), strict=True):
+        wanted = None if only is None else only[(start <= only) & (only < stop)] - start
+        if stop > start and (wanted is None or len(wanted)):
+            partials.append(delayed(_partial)(shared, part, start, wanted))
     total: _Partial = tree_reduce(_Partial.merged, partials).compute()
 
-    typical: list[list[dict[str, Any]]] = [[] for _ in sizes]
-    for cluster, row in zip(total.typical.clusters, total.typical.ids.to_pylist(), strict=True):
-        typical[cluster].append({name: _plain(value) for name, value in row.items()})
+    typical: list[list[dict[str, object]]] = [[] for _ in sizes]
+    for cluster, row in zip(total.nearest.clusters, total.nearest.rows, strict=True):
+        typical[cluster].append({name: _plain(value) for name, value in total.ids[row].items()})
     tallies: dict[str, Tally] = total.tallies
     for group, run in runs.items():
         own = slice(clusters[group].first, clusters[group].first + run.n_clusters)
@@ -114,29 +92,39 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
 
 
 def _partial(
-    shared: tuple[dict[int, _Clusters], Floats], rows: ClusteredRows, start: int
+    shared: tuple[dict[int, _Clusters], Floats],
+    part: ClusteredRows,
+    start: int,
+    wanted: Array | None,
 ) -> _Partial:
     by_group, rates = shared
-    n = len(rows.originals)
-    clusters, distances = np.full(n, -1), np.zeros(n)
-    if rows.groups is None:
-        clusters, distances = by_group[0].locate(rows.originals) if n else (clusters, distances)
-    else:
-        order = np.argsort(rows.groups, kind="stable")
-        groups, starts = np.unique(rows.groups[order], return_index=True)
-        for group, own in zip(groups, np.split(order, starts)[1:], strict=True):
-            if group in by_group:
-                clusters[own], distances[own] = by_group[group].locate(rows.originals[own])
-    kept = np.flatnonzero(clusters >= 0)
-    rows, clusters = rows.take(kept) if len(kept) < n else rows, clusters[kept]
+    if part.groups is not None:
+        wanted = np.flatnonzero(np.isin(part.groups, list(by_group)))  # others have no model
+    rows = part if wanted is None else part.take(wanted)
+    numbers = start + (np.arange(len(rows.originals)) if wanted is None else wanted)
+    clusters, distances = _located(by_group, rows)
+    nearest = Nearest.of(rows.originals, clusters, distances, numbers)
+    ids = part.ids.take(nearest.rows - start).to_pylist()
     # An even sample by row number, so that it does not depend on how the table was cut.
-    sampled = (start + kept) * _GOLDEN_RATIO % 1 < rates[clusters]
-    weights = np.ones(len(kept)) if rows.weights is None else rows.weights
+    sampled = numbers * _GOLDEN_RATIO % 1 < rates[clusters]
+    weights = np.ones(len(numbers)) if rows.weights is None else rows.weights
     members = Members(clusters, weights, sampled, len(rates))
     return _Partial(
-        _Typical(clusters, np.isnan(rows.originals).sum(axis=1), distances[kept], rows.ids).best(),
+        nearest,
+        dict(zip(nearest.rows.tolist(), ids, strict=True)),
         {name: tally(rows.described[name], members) for name in rows.described.column_names},
     )
+
+
+def _located(by_group: dict[int, _Clusters], rows: ClusteredRows) -> tuple[Array, Floats]:
+    if rows.groups is None:
+        return by_group[0].locate(rows.originals)
+    clusters, distances = np.zeros(len(rows.groups), np.intp), np.zeros(len(rows.groups))
+    order = np.argsort(rows.groups, kind="stable")
+    groups, starts = np.unique(rows.groups[order], return_index=True)
+    for group, own in zip(groups, np.split(order, starts)[1:], strict=True):
+        clusters[own], distances[own] = by_group[group].locate(rows.originals[own])
+    return clusters, distances
 
 
 def _plain(value: object) -> object:

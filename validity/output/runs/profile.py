@@ -1,8 +1,7 @@
-"""Each cluster's means in the original columns, and a labelled sample, from one pass."""
+"""Each cluster's means and typical rows, and a labelled sample, from one pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,10 @@ from prefect_kscout.validity.core.inputs import Rows, matrix_rows, vector_rows
 from prefect_kscout.validity.core.intake import block_offsets
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.sample import sample_rows, stream
+from prefect_kscout.validity.output.runs.typical import Nearest, squared_distances
+from prefect_kscout.validity.result import Selection
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**21, (2_000, 30_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,33 +121,51 @@ class Moments(NamedTuple):
         return Profile(means, np.where(total > 0, overall, np.nan), spread)
 
 
+class Profiled(NamedTuple):
+    profile: Profile
+    sample: LabelledSample
+    typical: Array  # the ascending numbers of the clusters' most typical rows
+
+
+class _Clustering(NamedTuple):
+    model: Model  # whose clusters count from 0
+    centers: Floats  # in its working space
+    preprocessing: Preprocessing | None
+    itemsize: int
+
+    def features(self, X: Floats) -> Array:
+        if not self.preprocessing:
+            return X
+        # Narrowed again first, so that float32 rows round as they did when they were clustered.
+        return self.preprocessing.transform(X.astype(f"f{self.itemsize}", copy=False))
+
+
 def profile_clusters(
-    model: Model,
+    selection: Selection,
     preprocessing: Preprocessing | None,
     originals: Any,
     weights: Any,
     ranked: Sequence[int],
-) -> tuple[Profile, LabelledSample]:
-    """Label the rows by `model`, whose clusters count from 0, and profile the clusters.
-
-    The profile has ranks in the `ranked` columns only.
-    """
-    rows, c = matrix_rows(originals), model.candidate.c
-    features = partial(_features, preprocessing, rows.itemsize)
-    data = _as_they_are(rows, weights, partial(_labels, model, features))
-    size = int(np.clip(2**21 // data.n_columns, 2_000, 30_000))
+) -> Profiled:
+    """Label the original rows and profile the clusters. Only the `ranked` columns get ranks."""
+    rows, model = matrix_rows(originals), selection.model
+    clustering = _Clustering(model, selection.chosen.centers, preprocessing, rows.itemsize)
+    data = _as_they_are(rows, weights)
+    size = int(np.clip(_SAMPLE_CELLS // data.n_columns, *_SAMPLE_ROWS))
     with dask_owns_the_cores():
-        moments, sample = data.reduce(
-            Pass(_moments, Moments.merged, (c,)),
+        (moments, nearest), drawn = data.reduce(
+            Pass(_partial, _merge, (clustering,)),
             data.taking(sample_rows(data.n_rows, size, stream(0, "profile"))),
         )
-    sample = sample.subset(sample.mass() > 0)
-    ranks = _mean_ranks(sample, ranked, c) if ranked else None
-    profile = replace(moments.profile(), varied=_varied(sample.X), ranks=ranks)
-    return profile, LabelledSample(features(sample.X), sample.X, sample.labels[0])
+    drawn = drawn.subset(drawn.mass() > 0)
+    features = clustering.features(drawn.X)
+    sample = LabelledSample(features, drawn.X, model.predict(features))
+    ranks = _mean_ranks(sample, drawn.mass(), ranked, selection.n_clusters) if ranked else None
+    profile = replace(moments.profile(), varied=_varied(drawn.X), ranks=ranks)
+    return Profiled(profile, sample, np.sort(nearest.rows))
 
 
-def _as_they_are(rows: Rows, weights: Any, labeller: Callable[[Floats], Array]) -> Dataset:
+def _as_they_are(rows: Rows, weights: Any) -> Dataset:
     """A data set without the pass that checks and shifts it: the selection has checked it."""
     zeros = np.zeros(rows.n_columns)
     offsets = block_offsets(len(rows), rows.n_columns)
@@ -159,22 +180,21 @@ def _as_they_are(rows: Rows, weights: Any, labeller: Callable[[Floats], Array]) 
         resident=False,
         itemsize=rows.itemsize,
         weights=masses,
-        labeller=labeller,
     )
 
 
-def _features(preprocessing: Preprocessing | None, itemsize: int, X: Floats) -> Array:
-    # Narrowed again first, so that float32 rows round as they did when they were clustered.
-    return preprocessing.transform(X.astype(f"f{itemsize}", copy=False)) if preprocessing else X
+def _partial(block: Block, clustering: _Clustering) -> tuple[Moments, Nearest]:
+    features = clustering.features(block.X)
+    labels = clustering.model.predict(features).astype(np.intp)
+    distances = squared_distances(clustering.model, features, clustering.centers, labels)
+    return (
+        Moments.of(block.X, labels, block.mass(), len(clustering.centers)),
+        Nearest.of(block.X, labels, distances, block.start + np.arange(len(labels))),
+    )
 
 
-def _labels(model: Model, features: Callable[[Floats], Array], X: Floats) -> Array:
-    return model.predict(features(X))[None]
-
-
-def _moments(block: Block, c: int) -> Moments:
-    assert block.labels is not None
-    return Moments.of(block.X, block.labels[0], block.mass(), c)
+def _merge(a: tuple[Moments, Nearest], b: tuple[Moments, Nearest]) -> tuple[Moments, Nearest]:
+    return a[0].merged(b[0]), a[1].merged(b[1])
 
 
 def _varied(X: Floats) -> Floats:
@@ -186,16 +206,14 @@ def _varied(X: Floats) -> Floats:
     return varied
 
 
-def _mean_ranks(sample: Block, columns: Sequence[int], c: int) -> Floats:
+def _mean_ranks(sample: LabelledSample, weights: Floats, columns: Sequence[int], c: int) -> Floats:
     """Each cluster's mean rank from 0 to 1, with ties at their middle; NaN in other columns."""
-    assert sample.labels is not None
-    ranks = np.full((c, sample.X.shape[1]), np.nan)
+    ranks = np.full((c, sample.originals.shape[1]), np.nan)
     for j in columns:
-        if (present := ~np.isnan(sample.X[:, j])).any():
-            weights = sample.mass()[present]
-            levels = np.unique(sample.X[present, j], return_inverse=True)[1]
-            masses = np.bincount(levels, weights)
+        if (present := ~np.isnan(sample.originals[:, j])).any():
+            levels = np.unique(sample.originals[present, j], return_inverse=True)[1]
+            masses = np.bincount(levels, weights[present])
             middles = (np.cumsum(masses) - masses / 2) / masses.sum()
-            found = Moments.of(middles[levels, None], sample.labels[0, present], weights, c)
+            found = Moments.of(middles[levels, None], sample.labels[present], weights[present], c)
             ranks[:, j] = np.where(found.masses > 0, found.means, np.nan)[:, 0]
     return ranks

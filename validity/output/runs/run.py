@@ -112,6 +112,7 @@ class Run(Record):
     preprocessing: Preprocessing | None
     spread: Spread | None = None  # known if the training rows were at hand
     density: Density | None = None  # not saved, except as the report's picture
+    typical_positions: Array | None = None  # not saved: among the clustered rows, ascending
     figures: dict[str, "Drawing | None"] = field(default_factory=dict)  # those already drawn
 
     @property
