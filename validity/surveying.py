@@ -10,16 +10,19 @@ import numpy as np
 from prefect_kscout.validity.clustering.pool import Labelling, Pool, kmeans_labellings
 from prefect_kscout.validity.clustering.preparing import Prepared
 from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.clustering.threads import map_on_sample
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.geometry import unit_rows
-from prefect_kscout.validity.core.sample import Sample
+from prefect_kscout.validity.core.sample import Sample, stream
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.rule import blob, constants
+from prefect_kscout.validity.rule.blob import Signs
 from prefect_kscout.validity.rule.counts import first_counts, further_counts
 from prefect_kscout.validity.rule.evidence import evidence
-from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand
+from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand, cells_by_count
 from prefect_kscout.validity.rule.reference import draw_blobs
 from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 _MOST_ROUNDS = 8
 
@@ -39,12 +42,15 @@ class Sweep:
     def __init__(self, sample: Sample, settings: Settings) -> None:
         self.pool = pool = Pool(sample, settings)
         prepared, seed = pool.prepared, settings.random_state
-        self.measurer = Measurer(prepared, seed)
         counts = first_counts(settings.clusters or (), len(prepared.X))
+        self.measurer = Measurer(prepared, seed)
         self._fit(counts, partial(kmeans_labellings, prepared, seed=seed))
-        spherical = settings.metric == "cosine" and prepared.axes is None
-        blobs = measure_blobs(prepared, blob.references_needed(self.table), seed, spherical)
-        self.structure = blob.structure(self.table, blobs)
+        spherical, signs = (
+            settings.metric == "cosine" and prepared.axes is None,
+            Signs.of(self.table),
+        )
+        blobs = measure_blobs(prepared, blob.references_needed(signs), seed, spherical)
+        self.structure = blob.structure(signs, blobs)
         for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
             if not (counts := further_counts(self.table)):
                 break
@@ -68,7 +74,9 @@ class Sweep:
         return range(len(self.labellings) - len(labellings), len(self.labellings))
 
     def _fit(self, counts: list[int], kmeans: Callable[[list[int]], list[Labelling]]) -> None:
-        self.table = self.measurer.add([*kmeans(counts), *self.pool.spectral(counts)])
+        ways, size = [kmeans, self.pool.spectral], self.pool.prepared.graph.shared.size
+        own, spectral = map_on_sample(lambda way: way(counts), ways, size)
+        self.table = self.measurer.add([*own, *spectral])
 
     def _restart(self) -> None:
         """Let K-means start from a spectral winner, and keep the result if it is the same.
@@ -84,18 +92,24 @@ class Sweep:
             self.table = self.measurer.add([restarted])
 
 
-def measure_kmeans(prepared: Prepared, seed: int) -> Table:
-    """The table of K-means alone, at the counts that the test for one blob compares."""
+def measure_kmeans(prepared: Prepared, seed: int) -> Signs:
+    """Return the signs of clusters that K-means alone finds, as the test for one blob needs."""
     counts = [c for c in constants.BLOB_COUNTS if c <= len(prepared.X)]
-    return Measurer(prepared, seed).add(kmeans_labellings(prepared, counts, seed))
+    labellings = kmeans_labellings(prepared, counts, seed)
+    walks = [
+        max(retention(ends, each.labels, each.c) for each in labellings)
+        for ends in walk_ends(prepared.graph, constants.WALK_LENGTHS, stream(seed, "blob walks"))
+    ]
+    valleys = blob.deepest_valleys(cells_by_count(prepared, labellings), len(prepared.X))
+    return Signs(np.array(walks), valleys, len(prepared.graph))
 
 
 def measure_blobs(
     prepared: Prepared, count: int, seed: int, spherical: bool = False
-) -> list[Table]:
-    """The tables of K-means on so many single blobs that resemble the prepared rows."""
+) -> list[Signs]:
+    """Return the signs in so many single blobs that resemble the prepared rows."""
     X, rows = prepared.X[prepared.rows], np.arange(len(prepared.rows))
     like = replace(prepared, mass=np.ones(len(X)), rows=rows)
-    blobs: Iterator[Floats] = islice(draw_blobs(X, np.random.default_rng(seed)), count)
+    blobs: Iterator[Floats] = islice(draw_blobs(X, stream(seed, "reference blobs")), count)
     blobs = map(unit_rows, blobs) if spherical else blobs
     return [measure_kmeans(replace(like, X=each, graph=Graph.of(each)), seed) for each in blobs]

@@ -11,6 +11,7 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
 from prefect_kscout.validity.clustering.kmeans.local import Points
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.geometry import squared_distances
 from prefect_kscout.validity.core.sample import Sample, stream
 
 # A cluster under this part of the least share is tiny. At most so many rows lose their say.
@@ -64,7 +65,7 @@ class LeastShare:
         best = None
         for _ in range(_BALANCING_STEPS):
             bonus *= 0.5  # a cluster whose centre has moved may need less
-            labels = self._balance(self._points.squared_distances(centers), floors, bonus)
+            labels = self._balance(squared_distances(centers, self._X), floors, bonus)
             if labels is not None:
                 best = self._lifted(centers, bonus)
             elif best:
@@ -85,7 +86,7 @@ class LeastShare:
         centers, bonus = centers[:, :width], -np.square(centers[:, width:]).sum(axis=1)
         spare = min(_SPARE_ROWS / self._sample.n_rows, (1 / candidate.c - self._share) / 2)
         floors = self._share + spare + self._shares([candidate])[0] - masses / masses.sum()
-        labels = self._balance(self._points.squared_distances(centers), floors, bonus)
+        labels = self._balance(squared_distances(centers, self._X), floors, bonus)
         return None if labels is None else self._lifted(centers, bonus)
 
     def is_forced(self, candidate: Candidate) -> bool:

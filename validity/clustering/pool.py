@@ -12,7 +12,7 @@ from prefect_kscout.validity.clustering.kmeans.descent import Descent
 from prefect_kscout.validity.clustering.kmeans.local import Fit, Points
 from prefect_kscout.validity.clustering.preparing import Prepared, prepare
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.sample import Sample
+from prefect_kscout.validity.core.sample import Sample, stream
 from prefect_kscout.validity.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Labelling(NamedTuple):
     algorithm: str
     c: int
     labels: Array  # of the graph's rows
-    centers: Floats | None = None  # K-means', in the prepared space
+    fit: Fit | None = None  # K-means', on all of the prepared rows
 
 
 def kmeans_labellings(prepared: Prepared, counts: Iterable[int], seed: int) -> list[Labelling]:
@@ -35,7 +35,7 @@ def kmeans_labellings(prepared: Prepared, counts: Iterable[int], seed: int) -> l
 
 
 def _of_fits(prepared: Prepared, fits: Iterable[Fit]) -> list[Labelling]:
-    return [Labelling("kmeans", len(f.centers), f.labels[prepared.rows], f.centers) for f in fits]
+    return [Labelling("kmeans", len(f.centers), f.labels[prepared.rows], f) for f in fits]
 
 
 class Pool:
@@ -59,7 +59,7 @@ class Pool:
         rows = self.prepared
         members = labelling.labels == np.arange(labelling.c)[:, None]
         start = members @ rows.X[rows.rows] / np.maximum(members.sum(axis=1, keepdims=True), 1)
-        return _of_fits(rows, [Points(rows.X, rows.mass, False).lloyd(start, 1e-5)])[0]
+        return _of_fits(rows, [Points(rows.X, rows.mass).lloyd(start, 1e-5)])[0]
 
     def spectral(self, counts: Iterable[int]) -> list[Labelling]:
         """Spectral clustering of the graph: several labellings for each count that it can make."""
@@ -96,17 +96,17 @@ class Pool:
 
     def settled(self, labellings: Sequence[Labelling]) -> list[Candidate]:
         """K-means' labellings, taken to convergence on the sample's own rows and weights."""
-        starts = [self.prepared.restore(c.centers) for c in labellings if c.centers is not None]
+        starts = [self.prepared.restore(c.fit.centers) for c in labellings if c.fit]
         spherical = self.settings.metric == "cosine"
         found = settle_kmeans(self.sample.X, self.sample.weights, starts, spherical)
-        return [Candidate.from_centers("kmeans", found[each.c]) for each in labellings]
+        return [Candidate.from_centers("kmeans", centers) for centers in found]
 
     def without_outliers(self, labelling: Labelling, settled: Candidate) -> Candidate | None:
         """The centres that were judged, if outliers or weights drew the `settled` ones away."""
-        assert labelling.centers is not None
+        assert labelling.fit
         if not self.prepared.n_outliers and not np.ptp(self.sample.weights):
             return None
-        judged = Candidate.from_centers("kmeans", self.prepared.restore(labelling.centers))
+        judged = Candidate.from_centers("kmeans", self.prepared.restore(labelling.fit.centers))
         before, after = label_rows([judged, settled], self.sample.X[self._sources])
         c = labelling.c
         table = np.bincount(before * c + after, minlength=c * c).reshape(c, c)
@@ -115,7 +115,9 @@ class Pool:
 
     @cached_property
     def _descent(self) -> Descent:
-        return Descent(self.prepared.X, self.prepared.mass, self.settings.random_state)
+        return Descent(
+            self.prepared.X, self.prepared.mass, stream(self.settings.random_state, "descent")
+        )
 
     @cached_property
     def _landmarks(self) -> Floats:

@@ -3,6 +3,9 @@
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.simd import LANES
+from prefect_kscout.validity.core.tiles import squared_distances as tile_squared_distances
+from prefect_kscout.validity.core.tiles import tiled
 
 
 def exact_origin(low: Floats, high: Floats) -> Floats:
@@ -27,3 +30,11 @@ def to_working_space(values: Array, origin: Floats, metric: str) -> Floats:
     if metric == "cosine":
         return unit_rows(X)
     return X - origin if origin.any() else X
+
+
+def squared_distances(A: Floats, B: Floats) -> Floats:
+    """Return the squared distance from each row of A to each of B, by direct differences."""
+    tiles = tiled(ready(B))
+    out = np.empty((len(A), len(tiles) * LANES))
+    tile_squared_distances(tiles, ready(A), out)
+    return ready(out[:, : len(B)])

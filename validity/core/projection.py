@@ -3,6 +3,7 @@
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.sample import stream
 
 _EXACT_COLUMNS = 512
 _SPARE_AXES, _STEPS = 16, 7
@@ -21,7 +22,7 @@ def principal_axes(X: Floats, count: int) -> Floats:
             :count
         ]
     else:
-        basis = np.random.default_rng(0).standard_normal((X.shape[1], count + _SPARE_AXES))
+        basis = stream(0, "principal axes").standard_normal((X.shape[1], count + _SPARE_AXES))
         for _ in range(_STEPS):
             basis = np.linalg.qr(X.T @ (X @ basis))[0]
         inside = X @ basis

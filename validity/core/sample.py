@@ -48,7 +48,7 @@ def draw_sample(data: Dataset, seed: int) -> Sample:
     if data.weighted and not complete:
         block = _draw_by_weight(data, size, seed)
     else:
-        block = data.take(sample_rows(data.n_rows, size, seed))
+        block = data.take(sample_rows(data.n_rows, size, stream(seed, "fitting sample")))
     X, weights = _folded(block, data.metric)
     if complete or len(X) >= _FEW:
         return Sample(X, weights, min(data.n_rows, size), complete)
@@ -68,10 +68,17 @@ def distinct(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
         # Only rows that share a first value need the slow sort on every column.
         slots = np.append(tied, False) | np.append(False, tied)
         rows = np.sort(order[slots])
-        order[slots] = rows[np.lexsort(X[rows].T[::-1])]
+        order[slots] = rows[np.argsort(_sort_keys(X[rows]), kind="stable")]
     X = X[order]
     starts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1)))
     return ready(X[starts]), np.add.reduceat(weights[order], starts)
+
+
+def _sort_keys(X: Floats) -> Array:
+    """Each row as bytes that compare as the row does, column by column."""
+    bits = (X + 0.0).view(np.int64)  # the sum turns -0.0 into 0.0
+    ordered = bits ^ (bits >> 63 | np.iinfo(np.int64).min)
+    return ordered.astype(">i8", order="C").view(f"S{8 * X.shape[1]}").ravel()
 
 
 def _folded(block: Block, metric: str) -> tuple[Floats, Floats]:
@@ -85,7 +92,7 @@ def _draw_by_weight(data: Dataset, size: int, seed: int) -> Block:
     ends = np.cumsum(data.reduce(Pass(_total_weight, operator.add))[0])
     total = ends[-1]
     copies = int(total) if total % 1 == 0 and data.n_rows <= total < 2**52 else data.n_rows
-    marks = (sample_rows(copies, size, seed) + 0.5) * (total / copies)
+    marks = (sample_rows(copies, size, stream(seed, "fitting sample")) + 0.5) * (total / copies)
     own = np.split(marks, np.searchsorted(marks, ends[:-1]))
     by_start = dict(zip(data.offsets[:-1], map(np.subtract, own, [0, *ends[:-1]]), strict=True))
     block: Block = data.reduce(Pass(_hit, join, (by_start,)))[0]
@@ -115,5 +122,5 @@ def _merge_tallies(
 
 
 def _capped(X: Floats, weights: Floats, whole: bool) -> tuple[Floats, Floats, bool]:
-    kept = np.arange(len(X)) if whole else sample_rows(len(X), _FEW, 0)
+    kept = np.arange(len(X)) if whole else sample_rows(len(X), _FEW, stream(0, "tally"))
     return X[kept], weights[kept], whole

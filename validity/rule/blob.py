@@ -4,42 +4,57 @@ K-means cuts the data and a reference blob alike. Structure shows as clusters th
 walks better than the reference's, or as deeper valleys between them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule import constants
 from prefect_kscout.validity.rule.evidence import elbows
-from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.table import Cells, Table
 from prefect_kscout.validity.rule.verdict import Clarity
 
 
-def references_needed(table: Table) -> int:
-    """How many reference blobs the test takes; none if the valleys alone settle it."""
-    plain = structure(table, []) >= constants.PLAIN_STRUCTURE
-    if plain or table.n_rows < constants.FEWEST_ROWS:
+class Signs(NamedTuple):
+    """The signs of clusters that K-means finds in one data set."""
+
+    walks: Floats  # the best retention of a short and of a long walk
+    valleys: Floats  # the greatest depth that all of one count's valleys reach, and that any does
+    n_rows: int
+
+    @classmethod
+    def of(cls, table: Table) -> "Signs":
+        rows = table.is_kmeans & np.isin(table.counts, constants.BLOB_COUNTS)
+        walks = np.array([table.column(name)[rows].max() for name in ("short_walk", "walk")])
+        return cls(walks, deepest_valleys(table.cells, table.n_observations), table.n_rows)
+
+
+def references_needed(signs: Signs) -> int:
+    """Return how many reference blobs the test takes; none if the valleys alone settle it."""
+    plain = structure(signs, []) >= constants.PLAIN_STRUCTURE
+    if plain or signs.n_rows < constants.FEWEST_ROWS:
         return 0
-    return int(np.clip(constants.REFERENCE_ROWS // table.n_rows, 1, constants.MOST_REFERENCES))
+    return int(np.clip(constants.REFERENCE_ROWS // signs.n_rows, 1, constants.MOST_REFERENCES))
 
 
-def structure(table: Table, references: Sequence[Table]) -> float:
-    """The strongest sign of clusters, over what chance reaches: above 1, there are clusters."""
+def structure(signs: Signs, references: Sequence[Signs]) -> float:
+    """Return the strongest sign over what chance reaches: above 1, there are clusters."""
     chance = np.array(constants.CHANCE_VALLEYS)
     if not references:
-        return float((_valleys(table) / chance).max())
-    blobs = np.mean([_valleys(each) for each in references], axis=0)
-    valleys = _valleys(table) / np.maximum(chance, blobs * constants.VALLEY_LEAD)
+        return float((signs.valleys / chance).max())
+    blobs = np.mean([each.valleys for each in references], axis=0)
+    valleys = signs.valleys / np.maximum(chance, blobs * constants.VALLEY_LEAD)
     fixed, falling = np.transpose(constants.CHANCE_WALKS)
-    walks = walk_gains(table, references) / (fixed + falling / np.sqrt(table.n_rows))
+    walks = _walk_gains(signs, references) / (fixed + falling / np.sqrt(signs.n_rows))
     return float(max(*valleys, *walks))
 
 
-def strength(table: Table, references: Sequence[Table]) -> float:
-    """How much structure there is, for comparing views of the same rows: near 0 for one blob."""
-    depth = _valleys(table)[0] / constants.CHANCE_VALLEYS[0]
+def strength(signs: Signs, references: Sequence[Signs]) -> float:
+    """Return how much structure there is, for comparing views of the same rows: 0 for a blob."""
+    depth = signs.valleys[0] / constants.CHANCE_VALLEYS[0]
     valleys = constants.VIEW_VALLEYS * np.clip(depth - 1, 0, 1)
-    return float(walk_gains(table, references).max() + valleys)
+    return float(_walk_gains(signs, references).max() + valleys)
 
 
 def grade(found: float, n_rows: int) -> tuple[float, Clarity]:
@@ -49,23 +64,18 @@ def grade(found: float, n_rows: int) -> tuple[float, Clarity]:
     return margin, next((name for name, (a, b) in grades if margin >= a and n_rows >= b), "weak")
 
 
-def walk_gains(table: Table, references: Sequence[Table]) -> Floats:
-    """How much better K-means' clusters hold a short and a long walk than the references' do."""
-    gains: Floats = _walks(table) - np.mean([_walks(each) for each in references], axis=0)
-    return gains
-
-
-def _walks(table: Table) -> Floats:
-    rows = table.is_kmeans & np.isin(table.counts, constants.BLOB_COUNTS)
-    return np.array([table.column(name)[rows].max() for name in ("short_walk", "walk")])
-
-
-def _valleys(table: Table) -> Floats:
-    """The greatest depth that all of one count's valleys reach, and that any valley does.
+def deepest_valleys(cells: Mapping[int, Cells], n_observations: int) -> Floats:
+    """Return the greatest depth that all of one count's valleys reach, and that any valley does.
 
     A few rows cannot show a deep valley, so an elbow at the same count adds to the first.
     """
-    sharp, cells = elbows(table), {c: each for c, each in table.cells.items() if c > 1}
-    bonus = {c: constants.ELBOW_DEPTH * max(sharp.get(c, 0.0), 0.0) for c in cells}
-    every = max(each.valleys.min() + bonus[c] for c, each in cells.items())
-    return np.array([every, max(each.valleys.max() for each in cells.values())])
+    sharp = elbows(cells, n_observations)
+    valleys = {c: each.valleys for c, each in cells.items() if c > 1}
+    bonus = {c: constants.ELBOW_DEPTH * max(sharp.get(c, 0.0), 0.0) for c in valleys}
+    every = max(each.min() + bonus[c] for c, each in valleys.items())
+    return np.array([every, max(each.max() for each in valleys.values())])
+
+
+def _walk_gains(signs: Signs, references: Sequence[Signs]) -> Floats:
+    gains: Floats = signs.walks - np.mean([each.walks for each in references], axis=0)
+    return gains

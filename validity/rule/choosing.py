@@ -86,7 +86,7 @@ def contenders(table: Table, evidence: Floats, allowed: Array) -> Array:
 
 def _levels(table: Table, evidence: Floats, rows: Array) -> list[int]:
     """The winner's count, and those of other clusterings that come close or stand on their own."""
-    sharp, levels = elbows(table), [rows[0]]
+    sharp, levels = elbows(table.cells, table.n_observations), [rows[0]]
     for row in rows:
         c = table.counts[row]
         close = evidence[row] > evidence[rows[0]] - constants.CLOSE

@@ -6,7 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule import constants
-from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.table import Cells, Table
 
 Weights = Mapping[str, tuple[float, float]]
 
@@ -52,7 +52,7 @@ def terms(table: Table) -> dict[str, Floats]:
         return np.where(finer.any(axis=1), least - values, 0.0)
 
     clean = constants.LEAK_FLOOR if table.n_columns > 1 else constants.LINE_LEAK_FLOOR
-    silhouette, by_count = table.column("silhouette"), elbows(table)
+    silhouette, by_count = table.column("silhouette"), elbows(table.cells, table.n_observations)
     elbow = np.minimum([by_count.get(c, 0.0) for c in counts], constants.SHARP_ELBOW)
     valleys = np.log1p([table.cells[c].valleys.min() for c in counts])
     like_kmeans = agreement[np.arange(len(counts)), table.kmeans_rows]
@@ -88,17 +88,17 @@ def has_valleys(table: Table, c: int) -> bool:
     return bool(table.cells[c].valleys.min() >= constants.REAL_VALLEY)
 
 
-def elbows(table: Table) -> dict[int, float]:
+def elbows(cells: Mapping[int, Cells], n_observations: int) -> dict[int, float]:
     """By count: the logarithm of what its last centres saved, over what the next ones save."""
-    counts = np.array(list(table.cells))
-    logs = np.log([cells.inertia + 1e-300 for cells in table.cells.values()])
+    counts = np.array(list(cells))
+    logs = np.log([each.inertia + 1e-300 for each in cells.values()])
     # One centre among many saves less than K-means' own luck does, so several are taken together.
     inner, at = counts[1:-1], np.arange(1, len(counts) - 1)
     reach = np.maximum(inner // constants.ELBOW_SPAN, 1)
     before = np.searchsorted(counts, inner - reach, "right") - 1
     after = np.minimum(np.searchsorted(counts, inner + reach), len(counts) - 1)
     # What any further centre saves by chance: more when few rows are left to fit.
-    chance = 0.05 / inner + 1 / (table.n_observations - inner)
+    chance = 0.05 / inner + 1 / (n_observations - inner)
     saved, next_saved = (
         np.maximum(logs[a] - logs[b], 0) / (counts[b] - counts[a]) + chance
         for a, b in ((before, at), (at, after))

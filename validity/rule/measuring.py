@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from dask.delayed import delayed
 
-from prefect_kscout.validity.clustering.kmeans.local import Points
 from prefect_kscout.validity.clustering.pool import Labelling
 from prefect_kscout.validity.clustering.preparing import Prepared
-from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.core.execution import compute_on_sample
-from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.clustering.threads import map_on_sample
+from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
+from prefect_kscout.validity.core.geometry import squared_distances
+from prefect_kscout.validity.core.sample import stream
+from prefect_kscout.validity.core.simd import LANES
 from prefect_kscout.validity.rule import kernels
 from prefect_kscout.validity.rule.constants import WALK_LENGTHS
 from prefect_kscout.validity.rule.table import Cells, Measures, Table
@@ -19,41 +19,34 @@ from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 # Silhouettes and agreements are taken on so many of the graph's rows.
 _SILHOUETTE_ROWS, _COMPARED_ROWS = 1024, 2048
-_PART_ROWS, _TASKS = 4096, 4
+_BATCH = 24  # labellings whose silhouettes share one read of the distances
 
 
 class Measurer:
     """Holds what all the labellings of one prepared sample are measured against."""
 
     def __init__(self, prepared: Prepared, seed: int) -> None:
-        self.prepared, rng = prepared, np.random.default_rng(seed)
-        self.ends = walk_ends(prepared.graph, WALK_LENGTHS, rng)
-        self.compared = rng.permutation(len(prepared.rows))[:_COMPARED_ROWS]
-        X = prepared.X[prepared.rows[self.compared]]
-        some = X[:_SILHOUETTE_ROWS]
-        squared = Points(some, np.ones(len(some)), False).squared_distances(X)
-        self.distances = np.sqrt(ready(squared / (squared.max() or 1.0), np.float32))
+        self._prepared, rng = prepared, stream(seed, "measures")
+        self._ends = walk_ends(prepared.graph, WALK_LENGTHS, rng)
+        self._compared = rng.permutation(len(prepared.rows))[:_COMPARED_ROWS]
+        self._distances = _tiled_distances(prepared.X[prepared.rows[self._compared]])
         self.labellings: list[Labelling] = []
         self._measures: list[Measures] = []
         self._agreement = np.empty((0, 0))
         self._dimension = prepared.graph.dimension()
-        mean = np.average(prepared.X, axis=0, weights=prepared.mass)
-        scatter = prepared.mass @ np.square(prepared.X - mean).sum(axis=1)
-        self._cells = {1: Cells(float(scatter), np.empty(0))}
+        self._cells = cells_by_count(prepared, [])
 
     def add(self, labellings: Sequence[Labelling]) -> Table:
         """Measure more labellings, and return the table of all so far."""
-        rows = self.prepared
+        rows = self._prepared
         self.labellings += labellings
-        self._measures += [self.measure(each.labels, each.c) for each in labellings]
-        centers = [each.centers for each in labellings if each.centers is not None]
-        shared = constant((rows.X, rows.mass))
-        tasks = (delayed(_cells)(shared, constant(centers[i::_TASKS])) for i in range(_TASKS))
-        for share in compute_on_sample(tasks, rows.X.size):
-            for c, cells in share.items():  # a second fit does not raise a count's least inertia
-                least = min(cells.inertia, self._cells.get(c, cells).inertia)
-                self._cells[c] = cells._replace(inertia=least)
-        compared = [each.labels[self.compared] for each in self.labellings]
+        batches = [labellings[i : i + _BATCH] for i in range(0, len(labellings), _BATCH)]
+        for measures in map_on_sample(self.measure, batches, rows.graph.shared.size):
+            self._measures += measures
+        for c, cells in cells_by_count(rows, labellings).items():
+            least = min(cells.inertia, self._cells.get(c, cells).inertia)
+            self._cells[c] = cells._replace(inertia=least)  # a second fit does not raise it
+        compared = [each.labels[self._compared] for each in self.labellings]
         self._agreement = adjusted_rand(compared, self._agreement)
         return Table(
             algorithms=np.array([each.algorithm for each in self.labellings]),
@@ -67,45 +60,53 @@ class Measurer:
             dimension=self._dimension,
         )
 
-    def measure(self, labels: Array, c: int) -> Measures:
-        """The measures of one labelling of the graph's rows. Clusters may be empty."""
-        graph, labels = self.prepared.graph, ready(labels, np.int32)
-        flows, volumes = _between(graph.neighbors, graph.flow, labels, c)
-        links, degrees = _between(graph.shared_neighbors, graph.shared, labels, c)
-        silhouettes = self._silhouettes(labels[self.compared], c)
-        return Measures(
-            short_walk=retention(self.ends[0], labels),
-            walk=retention(self.ends[1], labels),
-            silhouette=float(silhouettes.mean()),
-            misplaced=float((silhouettes < 0).mean()),
-            smallest=max(np.bincount(labels, minlength=c).min(), 0.5) * c / len(labels),
-            cut=float(flows.sum() / volumes.sum()),
-            leak=float((flows / volumes).max()),
-            link=float((links / degrees / degrees[:, None]).max() * degrees.sum()),
-        )
+    def measure(self, labellings: Sequence[Labelling]) -> list[Measures]:
+        """Return the measures of each labelling. Its clusters may be empty."""
+        graph, found = self._prepared.graph, []
+        labels = np.array([each.labels for each in labellings], np.int32)
+        widths = np.empty((len(labels), min(len(self._compared), _SILHOUETTE_ROWS)))
+        most = max(each.c for each in labellings)
+        kernels.silhouettes(self._distances, labels.take(self._compared, axis=1), most, widths)
+        means, misplaced = widths.mean(axis=1), (widths < 0).mean(axis=1)
+        for i, (row, c) in enumerate(zip(labels, (each.c for each in labellings), strict=True)):
+            cut, leak, _ = kernels.boundaries(graph.neighbors, graph.flow, row, c)
+            measures = Measures(
+                short_walk=retention(self._ends[0], row, c),
+                walk=retention(self._ends[1], row, c),
+                silhouette=float(means[i]),
+                misplaced=float(misplaced[i]),
+                smallest=max(np.bincount(row, minlength=c).min(), 0.5) * c / len(row),
+                cut=cut,
+                leak=leak,
+                link=kernels.boundaries(graph.shared_neighbors, graph.shared, row, c)[2],
+            )
+            found.append(measures)
+        return found
 
-    def _silhouettes(self, labels: Array, c: int) -> Floats:
-        sums = np.zeros((c, self.distances.shape[1]), np.float32)
-        kernels.sum_distances(self.distances, labels, sums)
-        sizes = np.bincount(labels, minlength=c)
-        own = labels[: sums.shape[1]], np.arange(sums.shape[1])
-        inside = sums[own] / np.maximum(sizes[own[0]] - 1, 1)
-        sums /= np.maximum(sizes, 1)[:, None]
-        sums[own] = sums[sizes == 0] = 2.0  # no distance is as great
-        outside = sums.min(axis=0)
-        found: Floats = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-30)
-        return np.where((sizes[own[0]] > 1) & (outside < 2), found, 0.0)
+
+def cells_by_count(prepared: Prepared, labellings: Sequence[Labelling]) -> dict[int, Cells]:
+    """Return the cells of the K-means labellings among these, and those of a single cluster."""
+    X, mass = prepared.X, prepared.mass
+    fits = [each.fit for each in labellings if each.fit]
+    found = map_on_sample(lambda fit: measure_cells(X, mass, fit.centers, fit.labels), fits, X.size)
+    offsets = X - mass @ X / mass.sum()
+    one = Cells(float(mass @ np.einsum("ij,ij->i", offsets, offsets)), np.empty(0))
+    return {1: one} | {len(fit.centers): cells for fit, cells in zip(fits, found, strict=True)}
 
 
 def adjusted_rand(labellings: Sequence[Array], known: Floats | None = None) -> Floats:
-    """Hubert and Arabie's index between every two labellings of the same rows.
+    """Return Hubert and Arabie's index between every two labellings of the same rows.
 
     `known` is the result for the first few of them, which is then not computed again.
     """
     labels, done = ready(np.array(labellings), np.uint16), 0 if known is None else len(known)
-    both, seen = np.zeros((len(labels),) * 2), np.zeros((int(labels.max()) + 1,) * 2, np.int32)
-    for a in range(done, len(labels)):
-        kernels.count_pairs(labels, a, seen, both[a, : a + 1])
+    both, counts = np.zeros((len(labels),) * 2), labels.max(axis=1).astype(np.int64) + 1
+
+    def count(a: int) -> None:
+        cells = np.zeros(counts[a] * counts.max(), np.int32)
+        kernels.count_pairs(labels, counts, a, cells, both[a, : a + 1])
+
+    map_on_sample(count, range(done, len(labels)), labels.size // 8)
     both = np.maximum(both, both.T)
     own = np.array([sizes @ (sizes - 1) / 2 for sizes in map(np.bincount, labels)])
     n = labels.shape[1]
@@ -116,18 +117,12 @@ def adjusted_rand(labellings: Sequence[Array], known: Floats | None = None) -> F
     return found
 
 
-def _between(neighbors: Array, weights: Floats, labels: Array, c: int) -> tuple[Floats, Floats]:
-    """The weight between each two clusters, as (c, c), and each cluster's whole weight."""
-    sums = np.zeros((c, c))
-    kernels.sum_edges(neighbors, weights, labels, sums)
-    sums = sums + sums.T
-    totals = sums.sum(axis=1) + 1e-100
-    np.fill_diagonal(sums, 0.0)
-    return sums, totals
-
-
-def _cells(rows: tuple[Floats, Floats], centers: Sequence[Floats]) -> dict[int, Cells]:
-    X, mass = rows
-    spans = [slice(start, start + _PART_ROWS) for start in range(0, len(X), _PART_ROWS)]
-    parts = [Points(X[span], mass[span], False) for span in spans]
-    return {len(each): measure_cells(X, parts, each) for each in centers}
+def _tiled_distances(X: Floats) -> Array:
+    """From every row to the first few, as (tiles, rows, LANES) float32, and at most 1."""
+    X = X - X[0]
+    X /= 2 * np.sqrt(np.einsum("ij,ij->i", X, X).max()) or 1.0
+    tiles = aligned((-(-min(len(X), _SILHOUETTE_ROWS) // LANES), len(X), LANES), np.float32)
+    for t, tile in enumerate(tiles):
+        some = X[t * LANES : (t + 1) * LANES]
+        tile[:, : len(some)] = squared_distances(X, some)
+    return np.sqrt(tiles, out=tiles)

@@ -5,13 +5,12 @@ sweeps along it. Any single convex blob, Gaussian or uniform, has one peak on su
 number of columns and at any number of rows; a dip beyond counting noise is real structure.
 """
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
-from prefect_kscout.validity.clustering.kmeans.local import Points
-from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.geometry import squared_distances
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.rule.table import Cells
 
@@ -19,32 +18,49 @@ from prefect_kscout.validity.rule.table import Cells
 _BINS = 32
 _WINDOWS = (2, 4, 6)
 _PARTNERS = 2
+_PART_ROWS = 1024
 # Centres this many summed deviations apart are as far as the cells of uniform data get.
 _TOUCHING = 2.0
 # A gap holds at most this share of the smaller cluster's rows.
 _EMPTY = 0.15
 
 
-def measure_cells(X: Floats, parts: Sequence[Points], centers: Floats) -> Cells:
-    """The inertia and the valleys of these centres. `parts` are the rows of X, in order."""
-    labels = nearest_centers(X, [centers])[0]
-    apart = ready(Points(centers, np.ones(len(centers)), False).squared_distances(centers))
+class _Rows(NamedTuple):
+    labels: Array
+    mass: Floats
+    offsets: Floats  # (rows, columns), from the own centre
+    products: Floats  # (rows, c): of the offsets with each centre, up to a constant for each row
+
+
+class _Sides(NamedTuple):
+    """Both sides of each boundary between neighbouring centres."""
+
+    starts: Array  # cluster a's sides are listed[starts[a]:starts[a + 1]]
+    listed: Array
+    others: Array  # the cluster across each side
+    apart: Floats  # (c, c): the squared distances between centres
+    pull: Floats  # (c,): by what share its own rows' squared distances to a centre are too short
+
+
+def measure_cells(X: Floats, mass: Floats, centers: Floats, labels: Array) -> Cells:
+    """Return the inertia and the valleys of these centres. `labels` are the rows' nearest."""
+    apart = squared_distances(centers, centers)
     a, b = _neighbouring(apart)
-    sides, others = np.append(a, b), np.append(b, a)
-    order = np.argsort(sides, kind="stable")
-    starts = np.searchsorted(sides[order], np.arange(len(centers) + 1))
+    owners = np.append(a, b)
+    order = np.argsort(owners, kind="stable")
+    starts = np.searchsorted(owners[order], np.arange(len(centers) + 1))
     # A row pulls its own centre towards itself, which in many columns fakes a valley.
     sizes = np.bincount(labels, minlength=len(centers))
     pull = (sizes / np.maximum(sizes - 1, 0.5)) ** 2 - 1
-    bins, moments = np.zeros((len(sides), _BINS)), np.zeros((len(sides), 4))
-    inertia, done = 0.0, 0
-    for part in parts:
-        own = labels[done : done + len(part.X)]
-        squared = ready(part.squared_distances(centers))
-        inertia += _count(
-            squared, own, part.weights, apart, pull, starts, order, others, bins, moments
-        )
-        done += len(own)
+    sides = _Sides(starts, order, np.append(b, a), apart, pull)
+    bins, moments = np.zeros((len(owners), _BINS)), np.zeros((len(owners), 4))
+    inertia, directions = 0.0, (centers - centers[0]).T
+    for start in range(0, len(X), _PART_ROWS):
+        part = slice(start, start + _PART_ROWS)
+        offsets = centers.take(labels[part], axis=0)
+        np.subtract(X[part], offsets, out=offsets)
+        rows = _Rows(labels[part], mass[part], offsets, offsets @ directions)
+        inertia += _count(rows, sides, bins, moments)
     profiles = bins[: len(a)] + bins[len(a) :, ::-1]
     # A heavy tail is narrow beside its distance from the core too, but rows lie all the way.
     between = profiles[:, 7 * _BINS // 16 : 9 * _BINS // 16].sum(axis=1)
@@ -93,43 +109,39 @@ def _gaps(moments: Floats) -> Floats:
     return gaps
 
 
-@kernel
-def _count(
-    squared: Floats,
-    labels: Array,
-    mass: Floats,
-    apart: Floats,
-    pull: Floats,
-    starts: Array,
-    sides: Array,
-    others: Array,
-    bins: Floats,
-    moments: Floats,
-) -> float:
-    """Add each row to its cluster's side of every pair, and return the inertia.
+@kernel(fast=True)
+def _count(rows: _Rows, sides: _Sides, bins: Floats, moments: Floats) -> float:
+    """Add each row to its cluster's side of every boundary, and return the inertia.
 
     A side's moments are its mass, its sums of t and t^2, and how many rows lay in the prism.
     """
+    labels, mass, offsets, further = rows
+    starts, listed, others, apart, pull = sides
     inertia = 0.0
-    for i in range(labels.shape[0]):
-        a = labels[i]
-        own = squared[a, i]
+    for i in range(len(labels)):
+        a, own = np.uint64(labels[i]), 0.0
+        for j in range(offsets.shape[1]):
+            own += offsets[i, j] ** 2
         inertia += mass[i] * own
-        for slot in range(starts[a], starts[a + 1]):
-            side = sides[slot]
-            b = others[side]
-            length = apart[a, b]
-            slide = (squared[b, i] - own) / (2 * length)
+        product = further[i, a]
+        for e in range(len(apart)):  # now by how much each centre's squared distance is greater
+            further[i, e] = apart[a, e] - 2 * (further[i, e] - product)
+        for slot in range(starts[a], starts[a + np.uint64(1)]):
+            side = np.uint64(listed[slot])
+            b = np.uint64(others[side])
+            length, to_b = apart[a, b], further[i, b]
+            slide = to_b / (2 * length)
             t = 0.5 - slide + pull[a] * own / (2 * length)
             moments[side, 0] += mass[i]
             moments[side, 1] += mass[i] * t
             moments[side, 2] += mass[i] * t * t
             # Slid along the line to the boundary, is the row nearer to a third centre?
-            hidden = False
-            for e in range(squared.shape[0]):
-                closer = squared[e, i] - own < slide * (apart[a, e] + length - apart[b, e])
-                hidden |= closer & (e != a) & (e != b)
-            if not hidden:
+            closer = 0
+            further[i, a] = further[i, b] = np.inf
+            for e in range(len(apart)):
+                closer += further[i, e] < slide * (apart[a, e] + length - apart[b, e])
+            further[i, b] = to_b
+            if not closer:
                 moments[side, 3] += 1.0
                 if -0.5 <= t < 1.5:
                     bins[side, min(int((t + 0.5) * (_BINS / 2)), _BINS - 1)] += mass[i]

@@ -21,6 +21,25 @@ def test_nearest_centers_match_brute_force_with_ties(rows, columns):
     assert np.array_equal(nearest_centers(X, sets), expected)
 
 
+@pytest.mark.parametrize("spread", [1e-9, 1e-5, 1.0, 1e30])
+@pytest.mark.parametrize("columns", [2, 40])
+def test_float32_decides_no_close_call(spread, columns):
+    rng = np.random.default_rng(0)
+    groups = rng.normal(size=(3, columns))
+    X = groups[rng.integers(3, size=999)] + spread * rng.normal(size=(999, columns))
+    centers = groups.repeat(4, axis=0) + min(spread, 1) * rng.normal(size=(12, columns))
+    X[:500] = (centers[0] + centers[1]) / 2 + min(spread, 1) * 1e-6 * rng.normal(
+        size=(500, columns)
+    )
+    exact = cdist(X, centers, "sqeuclidean")
+    found = exact[np.arange(999), nearest_centers(X, [centers])[0]]
+    assert (found <= exact.min(axis=1) * (1 + 1e-14)).all()
+    fit = Points(X, np.ones(999)).lloyd(centers, 1e-6)
+    assert fit.inertia == pytest.approx(
+        cdist(X, fit.centers, "sqeuclidean").min(axis=1).sum(), 1e-12, 0
+    )
+
+
 def test_the_sweep_is_as_good_as_ten_restarts():
     X, _ = make_blobs(5000, 4, centers=9, random_state=3)
     fits = fit_kmeans(X, None, range(2, 14), seed=0)

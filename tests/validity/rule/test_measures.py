@@ -6,6 +6,7 @@ from scipy.stats import spearmanr
 from sklearn import metrics
 from support.rule import blobs, lattice
 
+from prefect_kscout.validity.clustering.pool import Labelling
 from prefect_kscout.validity.clustering.preparing import prepare
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.core.sample import Sample, distinct
@@ -26,7 +27,8 @@ def test_measures_match_their_formulas(seed):
     prepared = prepare(Sample(*distinct(X, np.ones(400)), 400, True), seed)
     X, graph = prepared.X[prepared.rows], prepared.graph
     labels = np.digitize(X[:, 0], [-1, 1.5])
-    found, members = Measurer(prepared, seed).measure(labels, 3), np.eye(3)[labels]
+    (found,) = Measurer(prepared, seed).measure([Labelling("any", 3, labels)])
+    members = np.eye(3)[labels]
 
     flows = members.T @ dense(graph.neighbors, graph.flow) @ members
     shared = dense(graph.shared_neighbors, graph.shared)

@@ -18,8 +18,8 @@ _TOLERANCE = 3e-4
 class Descent:
     """Keeps its solutions, so that a later count between two of them costs little."""
 
-    def __init__(self, X: Floats, weights: Floats, seed: int) -> None:
-        self._points, self._rng = Points(X, weights, False), np.random.default_rng(seed)
+    def __init__(self, X: Floats, weights: Floats, rng: np.random.Generator) -> None:
+        self._points, self._rng = Points(X, weights), rng
         self._fits: dict[int, Fit] = {}
 
     def fit(self, counts: Iterable[int]) -> dict[int, Fit]:

@@ -1,58 +1,205 @@
-"""The inner loops of K-means, on direct float64 differences; ties go to the lower centre.
+"""Nearest centres and Lloyd's iterations.
 
-Rows are taken LANES at a time, as a tile of shape (columns, LANES).
+Distances are taken in float32, on tiles of shape (columns, LANES). A row whose two nearest centres
+are too close for float32 to tell apart is measured again, so the labels are those of direct float64
+differences, with ties to the lower centre.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from prefect_kscout.validity.core import simd
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.simd import LANES, add_squared_gap, if_less, load, splat, store
 
 # Where clusters touch, Lloyd's centres creep for hundreds of steps; momentum cuts that to tens.
 _MOMENTUM = 0.85
+# Coordinates are scaled to this size, at which the tests below neither overflow nor underflow.
+_EXTENT, _FAR = 2.0**20, 2.0**100
+_ROUNDING = 2.0**-24
+
+
+class Frame(NamedTuple):
+    """The float32 coordinates of x are (x - origin) * scale."""
+
+    origin: Floats
+    scale: float
+
+    @classmethod
+    def around(cls, X: Floats) -> "Frame":
+        origin = X[len(X) // 2].copy()
+        extent = max(X.max() - origin.min(), origin.max() - X.min(), 1e-200)
+        return cls(origin, float(_EXTENT / extent))
+
+
+class TiledRows(NamedTuple):
+    X: Floats  # (rows, columns)
+    weights: Floats
+    frame: Frame
+    tiles: Array  # (tiles, columns + 1, LANES) float32: the coordinates, then their squared length
+    spherical: bool  # whether centres are scaled to length one
+
+
+class Clusters(NamedTuple):
+    """The state of one run of Lloyd's iterations."""
+
+    centers: Floats  # (c, columns)
+    labels: Array  # (rows,), -1 at first
+    sizes: Array  # (c,): each cluster's number of rows
+    masses: Floats  # (c,): its weight
+    sums: Floats  # (c, columns): its weighted sum of rows
+    means: Floats  # (c, columns), at the last step
+    squared: Floats  # (rows,): to the own centre
+
+
+class Scratch(NamedTuple):
+    centers: Array  # (c, columns) float32
+    stale: Array  # (c,): the numbers of the centres that have moved
+    distances: Array  # (tiles or 1, c, LANES) float32: kept for each tile if columns are many
+    nearest: Array  # (LANES,) float32
+
+    @classmethod
+    def of(cls, c: int, n_columns: int, n_tiles: int = 1) -> "Scratch":
+        vectors = aligned((n_tiles * c + 1, LANES), np.float32)
+        centers = np.full((c, n_columns), np.nan, np.float32)
+        return cls(centers, np.arange(c), vectors[1:].reshape(n_tiles, c, LANES), vectors[0])
 
 
 def nearest_centers(X: Floats, center_sets: Sequence[Floats]) -> Array:
-    """Each row's nearest centre in each set, as (sets, rows) int32."""
+    """Return each row's nearest centre in each set, as (sets, rows) int32."""
     labels = np.empty((len(center_sets), len(X)), np.int32)
     if center_sets:
-        bounds = np.cumsum([0, *map(len, center_sets)])
-        scratch = aligned((X.shape[1], LANES)), aligned((2, LANES))
-        _assign(ready(X), ready(np.vstack(center_sets)), bounds, *scratch, labels)
+        centers, bounds = ready(np.vstack(center_sets)), np.cumsum([0, *map(len, center_sets)])
+        tile, scratch = aligned((X.shape[1] + 1, LANES), np.float32), Scratch.of(*centers.shape)
+        _label(ready(X), centers, bounds, Frame.around(centers), tile, scratch, labels)
     return labels
 
 
-@kernel(inline=True)
-def _nearest(tile: Floats, centers: Floats, first: int, last: int, out: Floats) -> None:
-    """Put the least squared distances in out[0], and the centres, from `first`, in out[1]."""
-    least, which = splat(np.inf), splat(0.0)
-    for center in range(first, last):
-        total = splat(0.0)
-        for j in range(centers.shape[1]):
-            value = splat(centers[np.uint64(center), j])
-            total = add_squared_gap(total, load(tile, j * LANES), value)
-        which = if_less(total, least, splat(np.float64(center - first)), which)
-        least = if_less(total, least, total, least)
-    store(out, 0, least)
-    store(out, LANES, which)
+def tiled_rows(X: Floats, weights: Floats, spherical: bool) -> TiledRows:
+    """Return the rows laid out for `lloyd`."""
+    tiles = aligned((-(-len(X) // LANES), X.shape[1] + 1, LANES), np.float32)
+    rows = TiledRows(ready(X), ready(weights), Frame.around(X), tiles, bool(spherical))
+    _fill_tiles(rows)
+    return rows
 
 
 @kernel
-def _assign(
-    X: Floats, centers: Floats, bounds: Array, tile: Floats, out: Floats, labels: Array
+def _fill_tile(X: Floats, start: int, frame: Frame, tile: Array) -> None:
+    """Lay out the rows from `start` on. Lanes past the last row repeat it."""
+    origin, scale = frame
+    for lane in range(LANES):
+        i = np.uint64(min(start + lane, len(X) - 1))
+        for j in range(X.shape[1]):
+            tile[j, lane] = (X[i, j] - origin[j]) * scale
+    zero = total = splat(np.float32(0))
+    for j in range(X.shape[1]):
+        total = add_squared_gap(total, load(tile, j * LANES), zero)
+    store(tile, X.shape[1] * LANES, total)
+
+
+@kernel
+def _fill_tiles(rows: TiledRows) -> None:
+    for t in range(len(rows.tiles)):
+        _fill_tile(rows.X, t * LANES, rows.frame, rows.tiles[t])
+
+
+@kernel
+def round_centers(centers: Floats, frame: Frame, scratch: Scratch) -> int:
+    """Put the centres in `scratch`, list those that differ from what it held, and count them."""
+    origin, scale = frame
+    rounded, count = scratch.centers, 0
+    for center in range(len(centers)):
+        has_moved = False
+        for j in range(centers.shape[1]):
+            value = np.float32((centers[center, j] - origin[j]) * scale)
+            has_moved |= value != rounded[center, j]
+            rounded[center, j] = value
+        scratch.stale[count] = center
+        count += has_moved
+    return count
+
+
+@kernel(inline=True)
+def tile_distances(tile: Array, centers: Array, listed: Array, count: int, out: Array) -> None:
+    """Set out[centre] to the squared distances from the first `count` of the `listed` centres."""
+    for slot in range(0, count, 4):  # four running sums keep the processor's pipelines full
+        a, b = np.uint64(listed[slot]), np.uint64(listed[min(slot + 1, count - 1)])
+        c = np.uint64(listed[min(slot + 2, count - 1)])
+        d = np.uint64(listed[min(slot + 3, count - 1)])
+        to_a = to_b = to_c = to_d = splat(np.float32(0))
+        for j in range(centers.shape[1]):
+            values = load(tile, j * LANES)
+            to_a = add_squared_gap(to_a, values, splat(centers[a, j]))
+            to_b = add_squared_gap(to_b, values, splat(centers[b, j]))
+            to_c = add_squared_gap(to_c, values, splat(centers[c, j]))
+            to_d = add_squared_gap(to_d, values, splat(centers[d, j]))
+        store(out, np.int64(a) * LANES, to_a)
+        store(out, np.int64(b) * LANES, to_b)
+        store(out, np.int64(c) * LANES, to_c)
+        store(out, np.int64(d) * LANES, to_d)
+
+
+@kernel(inline=True)
+def _nearest(tile: Array, distances: Array, first: int, last: int, out: Array) -> int:
+    """Put each lane's nearest centre, from `first`, in `out`. Returns a bit for each unsure lane.
+
+    Rounding moves a distance D by at most u (2 |x| + (columns / 2 + 3) D), for a row x.
+    """
+    n_columns, zero = len(tile) - 1, splat(np.float32(0))
+    least, second, which = splat(np.float32(_FAR)), splat(np.float32(_FAR)), zero
+    for center in range(first, last):
+        squared = load(distances, center * LANES)
+        which = if_less(squared, least, splat(np.float32(center - first)), which)
+        least, greater = simd.in_order(least, squared)
+        second = simd.in_order(second, greater)[0]
+    store(out, 0, which)
+    shrunk = simd.times(second, splat(np.float32(1 - _ROUNDING * (2 * n_columns + 16))))
+    lead = simd.in_order(simd.subtract(shrunk, least), zero)[1]
+    doubt = simd.times(load(tile, n_columns * LANES), splat(np.float32((10 * _ROUNDING) ** 2)))
+    unsure: int = simd.at_most(simd.times(lead, lead), simd.times(doubt, second))
+    return unsure
+
+
+@kernel
+def _nearest_exactly(X: Floats, i: int, centers: Floats, first: int, last: int) -> int:
+    least, which = np.inf, 0
+    for center in range(first, last):
+        total = 0.0
+        for j in range(X.shape[1]):
+            total += (X[i, j] - centers[center, j]) ** 2
+        if total < least:
+            least, which = total, center - first
+    return which
+
+
+@kernel
+def _label(
+    X: Floats,
+    centers: Floats,
+    bounds: Array,
+    frame: Frame,
+    tile: Array,
+    scratch: Scratch,
+    labels: Array,
 ) -> None:
-    for start in range(0, X.shape[0], LANES):
-        width = min(LANES, X.shape[0] - start)
-        for lane in range(width):
-            for j in range(X.shape[1]):
-                tile[j, lane] = X[np.uint64(start + lane), j]
-        for candidate in range(labels.shape[0]):
-            _nearest(tile, centers, bounds[candidate], bounds[candidate + 1], out)
+    rounded, listed, distances, nearest = scratch
+    round_centers(centers, frame, scratch)
+    for start in range(0, len(X), LANES):
+        width = min(LANES, len(X) - start)
+        _fill_tile(X, start, frame, tile)
+        tile_distances(tile, rounded, listed, len(centers), distances)
+        for each in range(len(labels)):
+            first, last = bounds[each], bounds[each + 1]
+            unsure = _nearest(tile, distances, first, last, nearest)
             for lane in range(width):
-                labels[candidate, np.uint64(start + lane)] = np.int32(out[1, lane])
+                labels[each, np.uint64(start + lane)] = np.int32(nearest[lane])
+            for lane in range(width if unsure else 0):
+                if unsure >> lane & 1:
+                    i = start + lane
+                    labels[each, i] = _nearest_exactly(X, i, centers, first, last)
 
 
 @kernel(fast=True)
@@ -88,102 +235,97 @@ def step(
 
 
 @kernel
-def reassign(
-    X: Floats,
-    tiles: Floats,
-    weights: Floats,
-    centers: Floats,
-    labels: Array,
-    squared: Floats,
-    sizes: Array,
-    masses: Floats,
-    sums: Floats,
-    out: Floats,
-) -> int:
+def _reassign(rows: TiledRows, clusters: Clusters, scratch: Scratch) -> int:
     """Give rows to their nearest centres, keeping the clusters' totals; return how many moved."""
-    moved = 0
-    for t in range(tiles.shape[0]):
-        _nearest(tiles[t], centers, 0, centers.shape[0], out)
-        store(squared, t * LANES, load(out, 0))
-        for lane in range(min(LANES, X.shape[0] - t * LANES)):
+    X, weights, frame, tiles, _ = rows
+    centers, labels, sizes, masses, sums, _, _ = clusters
+    rounded, stale, distances, nearest = scratch
+    is_kept = len(distances) == len(tiles)
+    if not is_kept:
+        rounded[:, 0] = np.nan
+    n_stale, moved = round_centers(centers, frame, scratch), 0
+    for t in range(len(tiles)):
+        tile, known = tiles[t], distances[t if is_kept else 0]
+        tile_distances(tile, rounded, stale, n_stale, known)
+        unsure = _nearest(tile, known, 0, len(centers), nearest)
+        width, changes = min(LANES, len(X) - t * LANES), unsure
+        for lane in range(width):
+            changes |= labels[np.uint64(t * LANES + lane)] != np.int32(nearest[lane])
+        for lane in range(width if changes else 0):
             i = np.uint64(t * LANES + lane)
-            old, new = labels[i], np.int32(out[1, lane])
-            if old != new:
-                moved += 1
-                labels[i] = new
-                sizes[new] += 1
-                masses[new] += weights[i]
+            old, new = np.int64(labels[i]), np.int64(nearest[lane])
+            if unsure >> lane & 1:
+                new = _nearest_exactly(X, t * LANES + lane, centers, 0, len(centers))
+            if old == new:
+                continue
+            moved += 1
+            labels[i], weight = new, weights[i]
+            sizes[new] += 1
+            masses[new] += weight
+            for j in range(X.shape[1]):
+                sums[np.uint64(new), j] += weight * X[i, j]
+            if old >= 0:
+                sizes[old] -= 1
+                masses[old] -= weight
                 for j in range(X.shape[1]):
-                    sums[new, j] += weights[i] * X[i, j]
-                if old >= 0:
-                    sizes[old] -= 1
-                    masses[old] -= weights[i]
-                    for j in range(X.shape[1]):
-                        sums[old, j] -= weights[i] * X[i, j]
+                    sums[np.uint64(old), j] -= weight * X[i, j]
     return moved
+
+
+@kernel(fast=True)
+def _inertia(rows: TiledRows, clusters: Clusters) -> float:
+    """Fill `clusters.squared`, and return its weighted sum."""
+    X, centers, labels, inertia = rows.X, clusters.centers, clusters.labels, 0.0
+    for i in range(len(X)):
+        own, total = np.uint64(labels[i]), 0.0
+        for j in range(X.shape[1]):
+            total += (X[i, j] - centers[own, j]) ** 2
+        clusters.squared[i] = total
+        inertia += rows.weights[i] * total
+    return inertia
+
+
+@kernel
+def _fill_empty(rows: TiledRows, clusters: Clusters) -> bool:
+    """Give each empty cluster the row that is served worst. Returns whether that helped any."""
+    sizes, masses, squared = clusters.sizes, clusters.masses, clusters.squared
+    is_measured = has_helped = False
+    for center in range(len(sizes)):
+        if sizes[center] == 0:
+            if not is_measured:
+                _inertia(rows, clusters)
+            worst, is_measured = 0, True
+            for i in range(len(squared)):
+                if squared[i] > squared[worst]:
+                    worst = i
+            has_helped |= squared[worst] > 0.0
+            squared[worst] = masses[center] = 0.0
+            for j in range(rows.X.shape[1]):
+                clusters.centers[center, j] = rows.X[worst, j]
+                clusters.sums[center, j] = 0.0
+    return has_helped
 
 
 @kernel
 def lloyd(
-    X: Floats,
-    tiles: Floats,
-    weights: Floats,
-    centers: Floats,
-    labels: Array,
-    squared: Floats,
-    sizes: Array,
-    masses: Floats,
-    sums: Floats,
-    out: Floats,
-    means: Floats,
-    spherical: bool,
-    tolerance: float,
-    max_steps: int,
-) -> None:
-    """Alternate assignment and steps until a step saves under `tolerance` of the inertia."""
-    last, inertia = max_steps < 0, 0.0
-    for taken in range(max_steps + centers.shape[0] + 2):
-        moved = reassign(X, tiles, weights, centers, labels, squared, sizes, masses, sums, out)
-        repaired = False
-        for center in range(centers.shape[0]):
-            if sizes[center] == 0:  # an empty cluster takes the row that is served worst
-                worst = 0
-                for i in range(X.shape[0]):
-                    if squared[i] > squared[worst]:
-                        worst = i
-                repaired |= squared[worst] > 0.0
-                squared[worst] = masses[center] = 0.0
-                for j in range(X.shape[1]):
-                    centers[center, j] = X[worst, j]
-                    sums[center, j] = 0.0
-        if repaired:
+    rows: TiledRows, clusters: Clusters, scratch: Scratch, tolerance: float, max_steps: int
+) -> float:
+    """Alternate assignment and steps until a step saves under `tolerance` of the inertia.
+
+    Returns the inertia. With negative `max_steps` it only assigns.
+    """
+    centers, _, _, masses, sums, means, _ = clusters
+    is_last, is_near, least_gain = max_steps < 0, False, -1.0
+    for taken in range(max_steps + len(centers) + 2):
+        moved = _reassign(rows, clusters, scratch)
+        if _fill_empty(rows, clusters):
             continue
-        if last:
-            return
-        if taken < 3:
-            inertia = 0.0
-            for i in range(X.shape[0]):
-                inertia += weights[i] * squared[i]
-        last = moved == 0 or taken >= max_steps or tolerance < 0.0
-        if (
-            step(centers, sums, masses, means, spherical, taken > 1 and not last)
-            <= tolerance * inertia
-        ):
-            tolerance = -1.0  # one plain step more, so that centres end on their means
-
-
-@kernel(fast=True)
-def bisect(
-    X: Floats, weights: Floats, labels: Array, halves: Floats, sums: Floats, masses: Floats
-) -> None:
-    """One 2-means step inside every cluster: sum its rows by the nearer of its two `halves`."""
-    for i in range(X.shape[0]):
-        cluster = np.uint64(labels[i])
-        side = 0.0
-        for j in range(X.shape[1]):
-            a, b = halves[cluster, 0, j], halves[cluster, 1, j]
-            side += (X[i, j] - 0.5 * (a + b)) * (b - a)
-        half = np.uint64(side > 0.0)
-        masses[cluster, half] += weights[i]
-        for j in range(X.shape[1]):
-            sums[cluster, half, j] += weights[i] * X[i, j]
+        if is_last:
+            break
+        if taken and least_gain < 0.0:
+            least_gain = tolerance * _inertia(rows, clusters)
+        # The last step is a plain one, so that centres end on their means.
+        is_last = is_near or moved == 0 or taken >= max_steps
+        is_bold = taken > 1 and not is_last
+        is_near = step(centers, sums, masses, means, rows.spherical, is_bold) <= least_gain
+    return _inertia(rows, clusters)

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.kmeans import kernels
-from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
+from prefect_kscout.validity.clustering.kmeans import kernels, moves
+from prefect_kscout.validity.clustering.kmeans.kernels import Clusters, Scratch
+from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.geometry import unit_rows
-from prefect_kscout.validity.core.simd import LANES
-from prefect_kscout.validity.core.tiles import squared_distances, tiled
 
-# Inertias this close are a tie, so that rounding, which differs with the units, decides nothing.
-TIE = 1 - 1e-9
+# From so many columns, keeping the distances to centres that stay put costs less than they do.
+_KEEPING_COLUMNS, _MOST_KEPT = 16, 2**22
 
 
 class Fit(NamedTuple):
@@ -21,90 +20,65 @@ class Fit(NamedTuple):
 
 
 class Points:
-    """Weighted rows, laid out once for many fits."""
+    """Weighted rows, laid out once for many fits, which may run on several threads."""
 
     def __init__(self, X: Floats, weights: Floats, spherical: bool = False) -> None:
-        self.X, self.weights, self.spherical = ready(X), ready(weights), bool(spherical)
-        self.tiles = tiled(self.X)
-        self.padded = len(self.tiles) * LANES
-        self.scratch = aligned((2, LANES))
+        self._rows = kernels.tiled_rows(X, weights, spherical)
+        self.X, self.weights, self.spherical = self._rows.X, self._rows.weights, spherical
 
     def lloyd(self, start: Floats, tolerance: float, max_steps: int = 300) -> Fit:
+        """Return the fit at which a step saves under `tolerance` of the inertia."""
         centers = unit_rows(start) if self.spherical else np.array(start, order="C")
-        n, c = len(self.X), len(centers)
-        labels, squared = np.full(n, -1, np.int32), np.empty(self.padded)
-        totals = np.zeros(c, np.int64), np.zeros(c), np.zeros_like(centers)
-        kernels.lloyd(
-            *(self.X, self.tiles, self.weights, centers, labels, squared, *totals),
-            *(self.scratch, np.zeros_like(centers), self.spherical, tolerance, max_steps),
+        n, (c, d) = len(self.X), centers.shape
+        clusters = Clusters(
+            centers=centers,
+            labels=np.full(n, -1, np.int32),
+            sizes=np.zeros(c, np.int64),
+            masses=np.zeros(c),
+            sums=np.zeros((c, d)),
+            means=np.zeros((c, d)),
+            squared=np.empty(n),
         )
-        return Fit(centers, labels, float(self.weights @ squared[:n]))
+        keeps = d >= _KEEPING_COLUMNS and n * c <= _MOST_KEPT and max_steps > 0
+        scratch = Scratch.of(c, d, len(self._rows.tiles) if keeps else 1)
+        inertia = kernels.lloyd(self._rows, clusters, scratch, tolerance, max_steps)
+        return Fit(centers, clusters.labels, inertia)
 
     def assign(self, centers: Floats) -> Fit:
+        """Return the fit of these centres. One that gets no row moves to the worst served."""
         return self.lloyd(centers, 0.0, max_steps=-1)
 
     def means(self, fit: Fit) -> Floats:
-        """The means of these rows under labels that were found in another view of them."""
+        """Return the means of these rows under labels that were found in another view of them."""
         members = (fit.labels == np.arange(len(fit.centers))[:, None]) * self.weights
         means: Floats = members @ self.X / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
         return means
 
-    def squared_distances(self, points: Floats) -> Floats:
-        out = np.empty((len(points), self.padded))
-        squared_distances(self.tiles, ready(points), out)
-        return out[:, : len(self.X)]
-
     def seeds(self, count: int, rng: np.random.Generator, trials: int = 4) -> Floats:
-        """Greedy k-means++. Its first c rows are a seeding for c, so one run serves a sweep."""
-        chosen = list(draw(self.weights, 1, rng))
-        nearest = self.squared_distances(self.X[chosen])[0]
-        while len(chosen) < count:
-            tried = draw(self.weights * nearest, trials, rng)
-            after = np.minimum(self.squared_distances(self.X[tried]), nearest)
-            best = first_least(after @ self.weights)
-            chosen.append(tried[best])
-            nearest = after[best]
+        """Return rows by greedy k-means++. The first c seed c clusters, so one run serves all."""
+        draws, chosen = np.sort(rng.random((count, trials))), np.empty(count, np.int64)
+        draws[0] = rng.random()
+        scratch = Scratch.of(trials, self.X.shape[1], len(self._rows.tiles))
+        moves.seed(self._rows, draws, scratch, self.weights.copy(), chosen)
         return self.X[chosen]
 
     def split(self, fit: Fit, count: int, rng: np.random.Generator) -> Floats:
-        """More centres, up to `count`, from halving the clusters that gain most by it."""
-        c, d = fit.centers.shape
-        member = np.zeros(c, np.int64)
-        order = rng.permutation(len(self.X))
-        member[fit.labels[order]] = order
-        offset = self.X[member] - fit.centers
-        halves = np.stack([fit.centers - offset, fit.centers + offset], axis=1)
-        for _ in range(3):
-            sums, masses = np.zeros((c, 2, d)), np.zeros((c, 2))
-            kernels.bisect(self.X, self.weights, fit.labels, halves, sums, masses)
-            np.divide(sums, masses[:, :, None], out=halves, where=masses[:, :, None] > 0)
-        gaps = np.square(halves[:, 0] - halves[:, 1]).sum(axis=1)
-        gains = gaps * masses.prod(axis=1) / np.maximum(masses.sum(axis=1), 1e-300)
-        chosen = np.argsort(-gains, kind="stable")[: count - c]
-        centers = fit.centers.copy()
+        """Return more centres, up to `count`, from halving the clusters that gain most by it."""
+        halves, gains = fit.centers[:, None].repeat(2, axis=1), np.empty(len(fit.centers))
+        moves.bisect(self._rows, fit.labels, int(rng.random() * 2**30), halves, gains)
+        chosen = np.argsort(-gains, kind="stable")[: count - len(gains)]
+        centers = np.concatenate([fit.centers, halves[chosen, 1]])
         centers[chosen] = halves[chosen, 0]
-        return np.vstack([centers, halves[chosen, 1]])
-
-    def merge(self, fit: Fit, count: int) -> Floats:
-        """Fewer centres, down to `count`, from joining the pairs that cost least (Ward)."""
-        centers = fit.centers.copy()
-        masses = ready(np.bincount(fit.labels, self.weights, len(centers)) + 1e-300)
-        while len(centers) > count:
-            gaps = Points(centers, masses, False).squared_distances(centers)
-            costs = gaps / np.add.outer(1 / masses, 1 / masses)
-            np.fill_diagonal(costs, np.inf)
-            a, b = divmod(first_least(costs.ravel()), len(centers))
-            masses[a] += masses[b]
-            centers[a] += (centers[b] - centers[a]) * masses[b] / masses[a]
-            centers, masses = np.delete(centers, b, axis=0), np.delete(masses, b)
         return centers
 
-
-def draw(weights: Floats, count: int, rng: np.random.Generator) -> Array:
-    """Row numbers, with replacement and in proportion to `weights`."""
-    running = np.cumsum(weights)
-    return np.asarray(np.searchsorted(running[:-1], rng.random(count) * running[-1], "right"))
+    def merge(self, fit: Fit, count: int) -> Floats:
+        """Return fewer centres, down to `count`, from joining the pairs that cost least."""
+        centers = fit.centers.copy()
+        masses = np.bincount(fit.labels, self.weights, len(centers)) + 1e-300
+        moves.merge(centers, masses, count)
+        return centers[masses > 0]
 
 
 def first_least(values: Floats) -> int:
-    return int(np.argmax(values * TIE <= values.min()))
+    """Return the position of the first value that ties with the least."""
+    return int(np.argmax(values * moves.TIE <= values.min()))

@@ -5,24 +5,22 @@ merging the best into c + 1, escapes the local optima that restarts alone fall i
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from dask.delayed import delayed
 
-from prefect_kscout.validity.clustering.kmeans.local import TIE, Fit, Points, first_least
+from prefect_kscout.validity.clustering.kmeans.local import Fit, Points, first_least
+from prefect_kscout.validity.clustering.kmeans.moves import TIE
+from prefect_kscout.validity.clustering.threads import map_on_sample
 from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.core.execution import compute_on_sample
-from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.projection import principal_axes
+from prefect_kscout.validity.core.sample import stream
 
-_RESTARTS = 2
-_POLISHERS = 4
+_RESTARTS, _LENDING_ROUNDS = 2, 8
 _SEARCH_TOLERANCE = 1e-4
 _SAMPLE_TOLERANCE = 5e-5
 _POLISH_TOLERANCE = 2e-6
-
-Rows = tuple[Floats, Floats, bool]  # the arguments of Points
 
 
 def fit_kmeans(
@@ -32,45 +30,41 @@ def fit_kmeans(
     seed: int,
     spherical: bool = False,
 ) -> dict[int, Fit]:
-    """Fit every count, none above the number of distinct rows. Larger clusters come first."""
+    """Return a fit for every count, none above the number of distinct rows.
+
+    Larger clusters come first.
+    """
     wanted = sorted(set(counts))
     if not wanted:
         return {}
-    weights = np.ones(len(X)) if weights is None else weights
-    rows = constant((X, weights, spherical))
-    view = delayed(_view)(rows, wanted[-1])
-    searches = [delayed(_search)(view, wanted, [seed, i]) for i in range(_RESTARTS)]
-    shares = [
-        delayed(_polish)(rows, view, wanted[i::_POLISHERS], *searches) for i in range(_POLISHERS)
-    ]
-    fits = {c: fit for share in compute_on_sample(shares, X.size) for c, fit in share.items()}
-    return {c: fits[c] for c in wanted}
+    points = Points(X, np.ones(len(X)) if weights is None else weights, spherical)
+    view = _projected(points, wanted[-1])
+    streams = [stream(seed, "k-means search", i) for i in range(_RESTARTS)]
+    searches = map_on_sample(partial(_search, view, wanted), streams, view.X.size)
+    fits = map_on_sample(partial(_polished, points, view, searches), wanted, X.size)
+    return dict(zip(wanted, fits, strict=True))
 
 
 def settle_kmeans(
     X: Floats, weights: Floats, starts: Sequence[Floats], spherical: bool
-) -> dict[int, Floats]:
-    """The centres that each start leads to on these rows, by count."""
-    rows = constant((X, weights, spherical))
-    shares = (
-        delayed(_settle_all)(rows, constant(starts[i::_POLISHERS])) for i in range(_POLISHERS)
-    )
-    return {c: each for share in compute_on_sample(shares, X.size) for c, each in share.items()}
+) -> list[Floats]:
+    """Return the centres that each start leads to on these rows."""
+    points = Points(X, weights, spherical)
+    return [fit.centers for fit in map_on_sample(partial(_settled, points), starts, X.size)]
 
 
-def _view(rows: Rows, count: int) -> Rows:
+def _projected(points: Points, count: int) -> Points:
     """Wide rows on their leading principal axes, which nearly span any `count` good centres."""
-    X, weights, _ = rows
-    width = count + 4
+    X, weights, width = points.X, points.weights, count + 4
     if X.shape[1] < 2 * width or len(X) < 8 * width:
-        return rows
+        return points
     X = X - np.average(X, axis=0, weights=weights)
-    return X @ principal_axes(X * np.sqrt(weights)[:, None], width).T, weights, False
+    return Points(X @ principal_axes(X * np.sqrt(weights)[:, None], width).T, weights)
 
 
-def _search(rows: Rows, counts: Sequence[int], seed: list[int]) -> dict[int, Floats]:
-    rng = np.random.default_rng(seed)
-    points = _coreset(Points(*rows), max(2048, 48 * counts[-1]), counts[-1], rng)
+def _search(points: Points, counts: Sequence[int], rng: np.random.Generator) -> dict[int, Floats]:
+    """The best centres found for each count, on a coreset of the rows."""
+    points = _coreset(points, max(2048, 48 * counts[-1]), counts[-1], rng)
     path = sorted({c + step for c in counts for step in (-1, 0, 1)} - {0, len(points.X) + 1})
     best: dict[int, Fit] = {}
     tried: dict[tuple[int, int], float] = {}
@@ -90,7 +84,7 @@ def _search(rows: Rows, counts: Sequence[int], seed: list[int]) -> dict[int, Flo
     seeds = points.seeds(path[-1], rng)
     for c in path:
         offer(seeds[:c])
-    for _ in range(8):
+    for _ in range(_LENDING_ROUNDS):
         for lower, higher in pairwise(path):
             lend(lower, higher)
         for higher, lower in pairwise(reversed(path)):
@@ -114,30 +108,18 @@ def _coreset(points: Points, size: int, count: int, rng: np.random.Generator) ->
     # A few heavy rows can use up the budget: the floor keeps enough distinct ones for any count.
     chances = np.clip(chances, size / 4 / len(X), 1.0)
     # Evenly spaced draws over rows sorted by cluster vary far less than independent ones.
-    order = np.argsort(rough.labels, kind="stable")
+    order = np.argsort(rough.labels.astype(np.uint16), kind="stable")
     kept = order[np.diff(np.floor(np.cumsum(chances[order]) + rng.random()), prepend=0) > 0]
     return Points(X[kept], weights[kept] / chances[kept], points.spherical)
 
 
-def _polish(
-    rows: Rows, view: Rows, counts: Sequence[int], *searches: dict[int, Floats]
-) -> dict[int, Fit]:
-    points = Points(*rows)
-    narrow = view[0].shape[1] < points.X.shape[1]
-    viewed = Points(*view) if narrow else points
-    fits = {}
-    for c in counts:
-        starts = [viewed.assign(search[c]) for search in searches]
-        start = starts[first_least(np.array([each.inertia for each in starts]))].centers
-        if narrow:
-            start = points.means(viewed.lloyd(start, _SEARCH_TOLERANCE))
-        fits[c] = _settled(points, start)
-    return fits
-
-
-def _settle_all(rows: Rows, starts: Sequence[Floats]) -> dict[int, Floats]:
-    points = Points(*rows)
-    return {len(start): _settled(points, start).centers for start in starts}
+def _polished(points: Points, view: Points, searches: Sequence[dict[int, Floats]], c: int) -> Fit:
+    """The best of the searches' centres for c, which are in the `view`, settled on all rows."""
+    starts = [view.assign(search[c]) for search in searches]
+    start = starts[first_least(np.array([each.inertia for each in starts]))].centers
+    if view is not points:
+        start = points.means(view.lloyd(start, _SEARCH_TOLERANCE))
+    return _settled(points, start)
 
 
 def _settled(points: Points, start: Floats) -> Fit:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.sample import Sample, sample_rows, sample_size
+from prefect_kscout.validity.core.sample import Sample, sample_rows, sample_size, stream
 from prefect_kscout.validity.search.neighbors import query
 
 # In more columns a row's neighbours differ from it in many of them, and no grid shows.
@@ -143,5 +143,7 @@ def _is_crowded(X: Floats, grids: dict[int, _Grid]) -> bool:
 
 def _spacing(X: Floats, k: int) -> float:
     """The usual distance from a row to its k-th neighbour."""
-    distances = query(X, X[sample_rows(len(X), 128, 0)], min(k + 1, len(X))).distances
+    distances = query(
+        X, X[sample_rows(len(X), 128, stream(0, "spacing"))], min(k + 1, len(X))
+    ).distances
     return float(np.median(distances[:, -1]))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.kmeans.local import Points
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.sample import sample_rows
+from prefect_kscout.validity.core.geometry import squared_distances
+from prefect_kscout.validity.core.sample import sample_rows, stream
 
 # A cell is a neighbourhood of this share of the rows: the smallest cluster of a usual sweep.
 _CELL = 1 / 22
@@ -30,10 +30,8 @@ def find_outliers(X: Floats, graph: Graph) -> Array:
 
 def _cell_width(X: Floats) -> float:
     """The usual radius of a cell."""
-    some = X[sample_rows(len(X), 1024, 0)]
-    squared = Points(some, np.ones(len(some)), False).squared_distances(
-        some[:: len(some) // 128 + 1]
-    )
+    some = X[sample_rows(len(X), 1024, stream(0, "cell width"))]
+    squared = squared_distances(some[:: len(some) // 128 + 1], some)
     rank = min(max(int(_CELL * len(some)), 3), len(some) - 1)
     width = float(np.sqrt(np.median(np.partition(squared, rank, axis=1)[:, rank])))
     # Cells along a line are far narrower than as many in a plane.

@@ -10,7 +10,7 @@ from prefect_kscout.validity.clustering.preparing.outliers import find_outliers
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.projection import principal_axes
-from prefect_kscout.validity.core.sample import Sample
+from prefect_kscout.validity.core.sample import Sample, stream
 
 MOST_COLUMNS = 64
 # Thinning keeps this many rows of each rough cluster, so that a small, far group is not lost.
@@ -35,7 +35,7 @@ class Prepared:
 
 def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
     """A sample of two distinct rows or more, prepared for up to `finest` clusters at least."""
-    rng = np.random.default_rng(seed)
+    rng = stream(seed, "observations")
     found = observations(sample, rng)
     mean, axes = np.average(found.X, axis=0, weights=found.mass), None
     if sample.X.shape[1] > MOST_COLUMNS:
