@@ -9,6 +9,7 @@ from typing import Any
 
 from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.cluster import reconnecting
+from prefect_kscout.tasks.describing import add_descriptions
 from prefect_kscout.tasks.job import InMemory, Job
 from prefect_kscout.tasks.naming import short_name
 from prefect_kscout.tasks.opening import open_input, plan_prediction
@@ -27,8 +28,7 @@ from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import runs
 from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.drift import measure_drift
-from prefect_kscout.validity.output.runs.groups import build_grouped_run
-from prefect_kscout.validity.output.runs.labels import labels_file
+from prefect_kscout.validity.output.runs.labels import labels_file, staged_labels
 from prefect_kscout.validity.result import Selection
 from prefect_kscout.validity.scoreboard import Scoreboard
 
@@ -71,7 +71,10 @@ class Data:
     @cached_property
     def dataset(self) -> Dataset:
         """Built on demand: a run that resumes both stages never needs it."""
-        return as_dataset(self.table.feature_rows, self.table.weights, self.job.settings.metric)
+        table, settings = self.table, self.job.settings
+        return as_dataset(
+            table.feature_rows, table.weights, settings.metric, seed=settings.random_state
+        )
 
     @cached_property
     def previous_model(self) -> Model | None:
@@ -112,6 +115,7 @@ class Data:
             "n_rows_read": sum(part.n_rows for part in self.table.parts),
             "n_rows": self.table.n_rows,
             "n_dropped": self.table.n_dropped,
+            "n_incomplete": self.table.n_incomplete,
             "columns": list(self.table.preprocessing.columns),
             "scaling": self.table.preprocessing.scale,
             "scaling_note": "" if self.job.run else self.table.preprocessing.note,
@@ -141,12 +145,11 @@ def plan_job(job: Job) -> Plan:
     return Plan(job, table, past)
 
 
-@dask_owns_the_cores()
 def read_table(plan: Plan) -> Data:
     """Count the usable rows and settle the preprocessing. The rows stay with Dask."""
     report("reading")
     began = time.perf_counter()
-    with reconnecting(active_client()):
+    with dask_owns_the_cores(), reconnecting(active_client()):
         table = reading.load_table(plan.table)
     if not (plan.job.run or plan.job.table.by):
         selection.check_request(table.n_rows, table.feature_rows.n_columns, plan.job.settings)
@@ -200,30 +203,8 @@ def describe_clusters(data: Data, chosen: Selection) -> Run:
             previous=past.single,
             next_id=past.next_id,
         )
+        add_descriptions(data.job, data.table, past, run)
     hold_if_broken(data.job, past, run)
-    return run
-
-
-def select_groups(data: Data) -> GroupedRun:
-    """Choose, describe and compare the clusters of each group."""
-    from prefect_kscout.tasks import grouping
-
-    report("clustering the groups")
-    job, table, past, began = data.job, data.table, data.plan.past, time.perf_counter()
-    pasts = {name: past.of_group(name) for name in table.label_names}
-    with data.computing():
-        outcomes = grouping.select_groups(table, job.table, job.settings, pasts)
-    failures = [each for each in outcomes.values() if not isinstance(each, Run)]
-    if len(failures) == len(outcomes):
-        error = max(failures, key=lambda each: each["n_rows"])["error"]
-        raise InputError(f"No group of {job.table.by!r} can be clustered. The largest: {error}")
-    context = data.context()
-    context["scaling"] = job.table.scale
-    context["timings"]["groups"] = time.perf_counter() - began
-    run = build_grouped_run(
-        outcomes, table.preprocessing, context, past.grouped, past.group_next_ids
-    )
-    hold_if_broken(job, past, run)
     return run
 
 
@@ -260,11 +241,11 @@ def write_predictions(data: Data) -> dict[str, Any]:
     saved, out = data.plan.past.previous, data.job.out
     assert saved and out
     report("predicting")
-    with data.computing():
-        labels = runs.write_labels(data.table.label_parts(saved.assign_features), *out)
-    drift, warnings = measure_drift(saved, labels_file(*out), data.table.group_column)
+    parts, by = data.table.label_parts(saved.assign_features), data.table.group_column
+    with data.computing(), staged_labels(parts, *out, saved, by) as labels:
+        drift, warnings = measure_drift(saved, labels, by)
     return drift | {
-        "labels": labels,
+        "labels": str(labels_file(*out)),
         "run_id": saved.id,
         "job": saved.result.get("job") or short_name(saved.result.get("source", "")),
         "warnings": [*warnings, *data.table.warnings],

@@ -108,8 +108,8 @@ def _with_shares_on_all_rows(data: Dataset, found: Search, share: float) -> Sear
                 unsure[row] = corrected
     findings = replace(
         found.findings,
-        usable=np.isin(np.arange(len(found.findings.usable)), list(sure)),
-        forced=tuple(row for row, each in sure.items() if found.least_share.is_forced(each)),
+        usable=list(sure),
+        forced=[row for row, each in sure.items() if found.least_share.is_forced(each)],
     )
     return replace(found, findings=findings, candidates=sure)
 

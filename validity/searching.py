@@ -47,37 +47,53 @@ def search(
     if len(sample.X) == 1:
         return Search()
     sweep, counted = _sweep_without_small_groups(sample, settings)
-    judged = judged_counts(sweep.table, len(sweep.pool.sample.X))
-    structure, carried = sweep.structure, None
-    if previous:
-        carried = _add_previous(sweep, previous, judged)
-        if carried.row is not None:
-            judged = sorted({*judged, int(sweep.table.counts[carried.row])})
-        # Near the threshold, the last verdict stands.
-        structure *= STAY_FACTOR if carried.c > 1 else 1 / STAY_FACTOR
-    theirs = _add_external(sweep, fit, settings.clusters, judged) if fit else {}
-
-    names = {
-        "auto": ("kmeans", "spectral") if structure > 1 else ("kmeans",)
-    }  # a blob has no shapes
-    if fit:
-        usable = np.isin(np.arange(len(sweep.table.counts)), list(theirs))
-    else:
-        usable = np.isin(sweep.table.algorithms, names.get(settings.algorithm, settings.algorithm))
-    usable &= [sweep.pool.is_whole(each) for each in sweep.labellings]
-    small_share = float(sample.weights[~counted].sum() / sample.weights.sum())
-    n_outliers = sweep.pool.prepared.n_outliers
-    found = Findings(sweep.table, structure, judged, usable, n_outliers, carried, small_share)
+    found = Findings(
+        table=sweep.table,
+        structure=sweep.structure,
+        judged=judged_counts(sweep.table, len(sweep.pool.sample.X)),
+        usable=[],
+        n_outliers=sweep.pool.prepared.n_outliers,
+        small_share=float(sample.weights[~counted].sum() / sample.weights.sum()),
+    )
+    if previous:  # near the threshold, the last verdict stands
+        factor = STAY_FACTOR if previous.model.candidate.c > 1 else 1 / STAY_FACTOR
+        found = replace(found, structure=found.structure * factor)
+    names = _algorithms(settings, found.structure)
+    usable = _add_external(sweep, fit, found, settings) if fit else _own_rows(sweep, names)
+    found, least = replace(found, table=sweep.table, usable=usable), None
     if settings.min_share:
         axes, seed = sweep.pool.prepared.axes, settings.random_state
         least = LeastShare(sample, counted, axes, settings.min_share, seed)
-        return _with_least_share(sweep, found, theirs, least, settings)
-    if fit:
-        return Search(found, theirs)
+        found = _with_least_share(sweep, found, least, settings)
+    if previous:
+        found = _with_previous(sweep, found, previous, settings)
+        new = [row for row in _own_rows(sweep, names) if row >= len(found.table.counts)]
+        new = least.holding(sweep.candidates_at(new)) if least else new
+        found = replace(found, table=sweep.table, usable=[*found.usable, *new])
+
     # Spectral candidates cost nothing to keep, and a request for another count may want one.
-    spare = contenders(found.table, evidence(found.table), usable & ~found.table.is_kmeans)
-    rows = sorted({*judge(found, settings).evidence, *spare.tolist()})
-    return Search(found, *_candidates(sweep, rows))
+    table = found.table
+    spare = contenders(table, evidence(table), found.may_win & ~table.is_kmeans).tolist()
+    rows = found.usable if least else sorted({*judge(found, settings).evidence, *spare})
+    candidates = sweep.candidates_at(rows)
+    # Small groups would drag centres away on all the rows.
+    movable = () if found.small_share else tuple(row for row in rows if row in sweep.movable)
+    return Search(found, candidates, movable, least)
+
+
+def _algorithms(settings: Settings, structure: float) -> tuple[str, ...]:
+    """Those of kscout's own algorithms that may win. A single blob has no shapes to follow."""
+    if settings.algorithm == "auto":
+        return ("kmeans", "spectral") if structure > 1 else ("kmeans",)
+    return (settings.algorithm,) if settings.algorithm in ("kmeans", "spectral") else ()
+
+
+def _own_rows(sweep: Sweep, algorithms: Sequence[str]) -> list[int]:
+    """The rows of these algorithms' labellings that can become candidates."""
+    labellings = enumerate(sweep.labellings)
+    return [
+        i for i, each in labellings if each.algorithm in algorithms and sweep.pool.is_whole(each)
+    ]
 
 
 def _best(sweep: Sweep, judged: Sequence[int]) -> Choice:
@@ -85,34 +101,36 @@ def _best(sweep: Sweep, judged: Sequence[int]) -> Choice:
     return choose(sweep.table, evidence(sweep.table), np.isin(sweep.table.counts, judged))
 
 
-def _candidates(sweep: Sweep, rows: Sequence[int]) -> tuple[dict[int, Candidate], tuple[int, ...]]:
-    """The candidate for each of these rows of the table, and the rows that may be refined."""
-    kmeans = [row for row in rows if sweep.table.is_kmeans[row]]
-    made = {row: sweep.pool.on_landmarks(sweep.labellings[row]) for row in {*rows} - {*kmeans}}
-    settled = sweep.pool.settled([sweep.labellings[row] for row in kmeans])
-    made |= dict(zip(kmeans, settled, strict=True))
-    # Outliers, left out of the fit on purpose, would drag these centres away on all the rows too.
-    fixed = {row: sweep.pool.without_outliers(sweep.labellings[row], made[row]) for row in kmeans}
-    made |= {row: judged for row, judged in fixed.items() if judged}
-    return made, tuple(row for row in kmeans if not fixed[row])
-
-
-def _add_previous(sweep: Sweep, previous: Previous, judged: Sequence[int]) -> Carried:
-    """Measure the previous clusters, with any group that has arrived since."""
-    c = previous.model.candidate.c
-    rivals = (*_best(sweep, judged).rows[:_RIVALS], *np.flatnonzero(sweep.table.counts == c + 2))
+def _with_previous(
+    sweep: Sweep, found: Findings, previous: Previous, settings: Settings
+) -> Findings:
+    """The findings with the previous clusters, which join the sweep unless they have won again."""
+    c, winner = previous.model.candidate.c, judge(found, settings).winner
+    if winner is not None and found.table.counts[winner] == c:
+        X = sweep.pool.sample.X
+        before = previous.model.predict(X + previous.origin)
+        now = label_rows([sweep.candidates_at([winner])[winner]], X)[0]
+        if len(np.unique(before * c + now)) == len(np.unique(before)) == c:
+            return replace(found, carried=Carried(c, winner, grew=False))
+    rivals = (
+        *_best(sweep, found.judged).rows[:_RIVALS],
+        *np.flatnonzero(sweep.table.counts == c + 2),
+    )
     labelling, grew = carry(*previous, sweep.pool, [sweep.labellings[row] for row in rivals])
-    return Carried(c, sweep.add([labelling])[0] if labelling.c > 1 else None, grew)
+    if labelling.c == 1:
+        return replace(found, carried=Carried(c, None, grew))
+    (row,) = sweep.add([labelling])
+    return replace(
+        found, carried=Carried(c, row, grew), judged=sorted({*found.judged, labelling.c})
+    )
 
 
-def _add_external(
-    sweep: Sweep, fit: Fitter, asked: Sequence[int] | None, judged: Sequence[int]
-) -> dict[int, Candidate]:
-    """Another library's candidates by row of the table, at the counts that ours would have."""
-    wanted = asked or shown_counts(sweep.table, _best(sweep, judged), judged)
-    feasible = [c for c in wanted if c in sweep.table.counts and c <= len(sweep.pool.sample.X)]
-    theirs = fit(feasible) if feasible else []
-    return dict(zip(sweep.add(sweep.pool.labelled_by(theirs)), theirs, strict=True))
+def _add_external(sweep: Sweep, fit: Fitter, found: Findings, settings: Settings) -> list[int]:
+    """Fit another library's candidates at the counts that ours would have. Returns their rows."""
+    table, judged = found.table, found.judged
+    wanted = settings.clusters or shown_counts(table, _best(sweep, judged), judged)
+    feasible = [c for c in wanted if c in table.counts and c <= len(sweep.pool.sample.X)]
+    return list(sweep.adopt(fit(feasible))) if feasible else []
 
 
 def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Sweep, Array]:
@@ -122,7 +140,7 @@ def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Swe
     if not settings.min_share or sweep.structure <= 1:
         return sweep, every
     winner = _best(sweep, judged_counts(sweep.table, len(sample.X))).winner
-    labels = label_rows([_candidates(sweep, [winner])[0][winner]], sample.X)[0]
+    labels = label_rows([sweep.candidates_at([winner])[winner]], sample.X)[0]
     shares = np.bincount(labels, sample.weights) / sample.weights.sum()
     counted = shares[labels] >= settings.min_share
     enough_left = counted.sum() > min(2 * max(settings.clusters or [1]), len(counted) // 2)
@@ -133,33 +151,18 @@ def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Swe
 
 
 def _with_least_share(
-    sweep: Sweep,
-    found: Findings,
-    theirs: dict[int, Candidate],
-    least: LeastShare,
-    settings: Settings,
-) -> Search:
-    """The search in which only candidates that meet `min_share` may win. K-means' are mended."""
+    sweep: Sweep, found: Findings, least: LeastShare, settings: Settings
+) -> Findings:
+    """The findings in which only candidates that meet `min_share` may win. K-means' are mended."""
     table = found.table
-    wanted = np.isin(table.counts, [*found.judged, *(settings.clusters or ())])
-    wanted &= found.usable & (table.counts * settings.min_share <= 1)
-    wanted &= ~table.is_kmeans | (table.kmeans_rows == np.arange(len(wanted)))
-    rows = np.flatnonzero(wanted).tolist()
-    made, movable = ({row: theirs[row] for row in rows}, ()) if theirs else _candidates(sweep, rows)
-
-    others = [row for row in rows if not table.is_kmeans[row]]
-    holds = least.holds_for([made[row] for row in others])
-    kept = {row: made[row] for row, fine in zip(others, holds, strict=True) if fine}
-    mended = {row: least.mended(made[row]) for row in rows if table.is_kmeans[row]}
-    kept |= {row: made[row] for row, each in mended.items() if each is made[row]}
-    changed = [each for row, each in mended.items() if each and row not in kept]
-    kept |= dict(zip(sweep.add(sweep.pool.labelled_by(changed)), changed, strict=True))
-
-    found = replace(
-        found,
-        table=sweep.table,
-        usable=np.isin(np.arange(len(sweep.table.counts)), list(kept)),
-        forced=tuple(row for row, each in kept.items() if least.is_forced(each)),
-    )
-    movable = tuple(row for row in movable if row in kept and not found.small_share)
-    return Search(found, kept, movable, least)
+    wanted = found.may_win & np.isin(table.counts, [*found.judged, *(settings.clusters or ())])
+    wanted &= table.counts * settings.min_share <= 1 + 1e-12
+    is_latest = table.kmeans_rows == np.arange(len(wanted))
+    kmeans = sweep.candidates_at(np.flatnonzero(wanted & is_latest).tolist())
+    usable = least.holding(sweep.candidates_at(np.flatnonzero(wanted & ~table.is_kmeans).tolist()))
+    mended = {row: least.mended(each) for row, each in kmeans.items()}
+    usable += [row for row in kmeans if mended[row] is kmeans[row]]
+    if changed := [each for row, each in mended.items() if each and row not in usable]:
+        usable += sweep.adopt(changed)
+    forced = [row for row in usable if least.is_forced(sweep.candidates[row])]
+    return replace(found, table=sweep.table, usable=usable, forced=forced)

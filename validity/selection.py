@@ -85,7 +85,7 @@ def select(
         X = reduction.transform(X)
     rows = matrix_rows(X)
     check_request(len(rows), rows.n_columns, settings)
-    data = as_dataset(rows, sample_weight, metric)
+    data = as_dataset(rows, sample_weight, metric, seed=settings.random_state)
     result = score(data, fit(data, settings), settings)
     return replace(
         result,

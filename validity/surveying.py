@@ -1,12 +1,13 @@
 """Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
+from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.pool import Labelling, Pool, kmeans_labellings
 from prefect_kscout.validity.clustering.preparing import Prepared
 from prefect_kscout.validity.clustering.spectral.graph import Graph
@@ -35,6 +36,8 @@ class Sweep:
         measurer: Holds the labellings, in the order of the table's rows.
         table: Their measures.
         structure: Above 1 if the sample is more than a single blob.
+        candidates: Those made so far, by row of the table.
+        movable: The rows whose centres may be refined on all the data.
     """
 
     table: Table
@@ -45,17 +48,17 @@ class Sweep:
         counts = first_counts(settings.clusters or (), len(prepared.X))
         self.measurer = Measurer(prepared, seed)
         self._fit(counts, partial(kmeans_labellings, prepared, seed=seed))
-        spherical, signs = (
-            settings.metric == "cosine" and prepared.axes is None,
-            Signs.of(self.table),
-        )
-        blobs = measure_blobs(prepared, blob.references_needed(signs), seed, spherical)
+        signs = Signs.of(self.table)
+        spherical = settings.metric == "cosine" and prepared.axes is None
+        blobs = measure_blobs(prepared, blob.references_needed(signs, spherical), seed, spherical)
         self.structure = blob.structure(signs, blobs)
         for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
             if not (counts := further_counts(self.table)):
                 break
             self._fit(counts, pool.quick_kmeans)
         self._restart()
+        self.candidates: dict[int, Candidate] = {}
+        self.movable: set[int] = set()
 
     @property
     def labellings(self) -> list[Labelling]:
@@ -72,6 +75,25 @@ class Sweep:
             self._fit(counts, self.pool.quick_kmeans)
         self.table = self.measurer.add(labellings)
         return range(len(self.labellings) - len(labellings), len(self.labellings))
+
+    def adopt(self, candidates: Sequence[Candidate]) -> range:
+        """Measure candidates that were fitted elsewhere, and return their rows of the table."""
+        rows = self.add(self.pool.labelled_by(candidates))
+        self.candidates.update(zip(rows, candidates, strict=True))
+        return rows
+
+    def candidates_at(self, rows: Collection[int]) -> dict[int, Candidate]:
+        """Return the candidate for each of these rows of the table."""
+        new = {row: self.labellings[row] for row in rows if row not in self.candidates}
+        kmeans = {row: each for row, each in new.items() if each.fit}
+        for row in new.keys() - kmeans.keys():
+            self.candidates[row] = self.pool.on_landmarks(new[row])
+        for row, settled in zip(kmeans, self.pool.settled(list(kmeans.values())), strict=True):
+            # Outliers, left out on purpose, would drag these centres away on all the rows too.
+            judged = self.pool.without_outliers(kmeans[row], settled)
+            self.candidates[row] = judged or settled
+            self.movable |= set() if judged else {row}
+        return {row: self.candidates[row] for row in rows}
 
     def _fit(self, counts: list[int], kmeans: Callable[[list[int]], list[Labelling]]) -> None:
         ways, size = [kmeans, self.pool.spectral], self.pool.prepared.graph.shared.size

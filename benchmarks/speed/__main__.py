@@ -27,6 +27,7 @@ SECTIONS = {
     "workers": on_a_cluster.workers,
     "out-of-core": on_a_cluster.out_of_core,
     "traffic": on_a_cluster.traffic,
+    "exact": on_a_cluster.exact,
     "small": small_jobs.small,
     "lake": sources.lake,
     "query": sources.query,

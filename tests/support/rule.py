@@ -37,6 +37,7 @@ class Answer:
         ruling = judge(found.findings, Settings(**settings))
         self.verdict, self.counts = ruling.verdict, ruling.counts
         self.candidates = [found.candidates[row] for row in ruling.evidence]
+        self.evidence = list(ruling.evidence.values())
         self.chosen = Candidate.from_centers("kmeans", X[:1])
         self.codes = [warning.code for warning in self.verdict.warnings]
         self.c, self.labels = 1, np.zeros(len(X), int)

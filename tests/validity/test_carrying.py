@@ -43,3 +43,11 @@ def test_other_shapes_with_the_same_count_replace_the_clusters():
 def test_the_counts_asked_for_outrank_the_previous_one():
     X = blobs(lattice(4, 1, 10), 100)[0]
     assert Answer(X, previous=Answer(X), clusters="6").c == 6
+
+
+@pytest.mark.parametrize("options", [{}, {"clusters": "4:8", "min_share": 0.1}])
+def test_the_same_rows_again_give_the_same_clusters(options):
+    X = blobs([(0, 0, 0), (4, 0, 0), (0, 5, 0)], 40)[0]
+    first = Answer(X, **options)
+    again = Answer(X, previous=first, **options)
+    assert (again.ari(first.labels), again.verdict.previous) == (1, "kept")

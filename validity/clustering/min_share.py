@@ -6,6 +6,8 @@ That is the nearest prototype in one column more, where rows have 0 and a centre
 so the result is a Candidate like any other.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
@@ -43,10 +45,11 @@ class LeastShare:
         self._X = ready(sample.X if axes is None else sample.X @ axes.T)
         self._points, self._seed = Points(self._X, self._mass), seed
 
-    def holds_for(self, candidates: list[Candidate]) -> list[bool]:
-        """Whether each candidate is sure to meet the share on all the rows."""
+    def holding(self, candidates: Mapping[int, Candidate]) -> list[int]:
+        """Return the keys of the candidates that are sure to meet the share on all the rows."""
         error = np.sqrt(self._share / self._sample.n_rows) * (not self._sample.complete)
-        return [is_enough(each, self._share + _SURE * error) for each in self._shares(candidates)]
+        shares = zip(candidates, self._shares(list(candidates.values())), strict=True)
+        return [key for key, each in shares if is_enough(each, self._share + _SURE * error)]
 
     def mended(self, candidate: Candidate) -> Candidate | None:
         """K-means' candidate itself if it meets the share on the sample, else one that does.

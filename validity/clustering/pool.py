@@ -96,6 +96,8 @@ class Pool:
 
     def settled(self, labellings: Sequence[Labelling]) -> list[Candidate]:
         """K-means' labellings, taken to convergence on the sample's own rows and weights."""
+        if not labellings:
+            return []
         starts = [self.prepared.restore(c.fit.centers) for c in labellings if c.fit]
         spherical = self.settings.metric == "cosine"
         found = settle_kmeans(self.sample.X, self.sample.weights, starts, spherical)

@@ -16,7 +16,7 @@ from prefect_kscout.validity.core.execution import active_client, can_keep
 from prefect_kscout.validity.core.geometry import exact_origin, to_working_space, unit_rows
 from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows, vector_rows
 from prefect_kscout.validity.core.jit import kernel
-from prefect_kscout.validity.core.sample import sample_rows, sample_size
+from prefect_kscout.validity.core.sample import fitting_rows, sample_size
 from prefect_kscout.validity.core.scoring import scoring_rows
 from prefect_kscout.validity.core.settings import METRICS, check_choice
 
@@ -142,7 +142,7 @@ def _build(
 def _sampled(n_rows: int, n_columns: int, seed: int) -> Array:
     """The rows of the samples for fitting and for scoring."""
     size = sample_size(n_columns)
-    return np.union1d(sample_rows(n_rows, size, seed), scoring_rows(n_rows, size, seed))
+    return np.union1d(fitting_rows(n_rows, size, seed), scoring_rows(n_rows, size, seed))
 
 
 def _held(arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | None) -> Dataset:

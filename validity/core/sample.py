@@ -38,6 +38,11 @@ def sample_rows(n_rows: int, size: int, seed: int | list[int] | np.random.Genera
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False, shuffle=False))
 
 
+def fitting_rows(n_rows: int, size: int, seed: int) -> Array:
+    """Return the rows on which candidates are sought."""
+    return sample_rows(n_rows, size, stream(seed, "fitting sample"))
+
+
 def sample_size(n_columns: int) -> int:
     return int(np.clip(2**19 // n_columns, 10_000, 32_768))
 
@@ -48,7 +53,7 @@ def draw_sample(data: Dataset, seed: int) -> Sample:
     if data.weighted and not complete:
         block = _draw_by_weight(data, size, seed)
     else:
-        block = data.take(sample_rows(data.n_rows, size, stream(seed, "fitting sample")))
+        block = data.take(fitting_rows(data.n_rows, size, seed))
     X, weights = _folded(block, data.metric)
     if complete or len(X) >= _FEW:
         return Sample(X, weights, min(data.n_rows, size), complete)
@@ -92,7 +97,7 @@ def _draw_by_weight(data: Dataset, size: int, seed: int) -> Block:
     ends = np.cumsum(data.reduce(Pass(_total_weight, operator.add))[0])
     total = ends[-1]
     copies = int(total) if total % 1 == 0 and data.n_rows <= total < 2**52 else data.n_rows
-    marks = (sample_rows(copies, size, stream(seed, "fitting sample")) + 0.5) * (total / copies)
+    marks = (fitting_rows(copies, size, seed) + 0.5) * (total / copies)
     own = np.split(marks, np.searchsorted(marks, ends[:-1]))
     by_start = dict(zip(data.offsets[:-1], map(np.subtract, own, [0, *ends[:-1]]), strict=True))
     block: Block = data.reduce(Pass(_hit, join, (by_start,)))[0]

@@ -30,9 +30,10 @@ class Signs(NamedTuple):
         return cls(walks, deepest_valleys(table.cells, table.n_observations), table.n_rows)
 
 
-def references_needed(signs: Signs) -> int:
+def references_needed(signs: Signs, spherical: bool) -> int:
     """Return how many reference blobs the test takes; none if the valleys alone settle it."""
-    plain = structure(signs, []) >= constants.PLAIN_STRUCTURE
+    # A sphere is hollow, so even one blob on it has valleys.
+    plain = not spherical and structure(signs, []) >= constants.PLAIN_STRUCTURE
     if plain or signs.n_rows < constants.FEWEST_ROWS:
         return 0
     return int(np.clip(constants.REFERENCE_ROWS // signs.n_rows, 1, constants.MOST_REFERENCES))

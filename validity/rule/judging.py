@@ -1,5 +1,6 @@
 """The default rule's answer to a request, from measures alone: another request needs no refit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -32,11 +33,16 @@ class Findings:
     table: Table
     structure: float  # above 1 if the sample is more than a single blob
     judged: list[int]  # the counts that may win unasked
-    usable: Array  # (rows of the table,): whether a labelling may win
+    usable: list[int]  # the rows of the table that may win
     n_outliers: int = 0  # sampled rows that had no say
     carried: Carried | None = None
     small_share: float = 0.0  # of the rows, in groups under `min_share`, which had no say
-    forced: tuple[int, ...] = ()  # labellings whose boundaries were moved to meet `min_share`
+    forced: Sequence[int] = ()  # the rows whose boundaries were moved to meet `min_share`
+
+    @property
+    def may_win(self) -> Array:
+        """`usable` as a flag for each row of the table."""
+        return np.isin(np.arange(len(self.table.counts)), self.usable)
 
 
 class Ruling(NamedTuple):
@@ -52,7 +58,7 @@ def judge(found: Findings | None, settings: Settings) -> Ruling:
     if found is None:
         return Ruling(asked or (1,), {}, None, Verdict(explanation=wording.ONE_ROW))
     table, carried = found.table, found.carried
-    allowed = found.usable & np.isin(table.counts, asked or found.judged)
+    allowed = found.may_win & np.isin(table.counts, asked or found.judged)
     if not allowed.any():
         return Ruling(
             asked or (1,), {}, None, Verdict(explanation=wording.ONE_LEFT, clarity="weak")
@@ -87,7 +93,7 @@ def _of_clusters(found: Findings, choice: Choice, settings: Settings) -> Verdict
     """The verdict on data that has clusters, of which the request may allow another number."""
     table, asked = found.table, settings.clusters or ()
     free = choose(
-        table, choice.evidence, found.usable & np.isin(table.counts, [*found.judged, *asked])
+        table, choice.evidence, found.may_win & np.isin(table.counts, [*found.judged, *asked])
     )
     best, c = int(table.counts[free.winner]), int(table.counts[choice.winner])
     lead = choice.evidence[free.winner] - choice.evidence[choice.winner]

@@ -75,8 +75,8 @@ def range_notes(best: int, asked: Collection[int], is_ruled_out: bool) -> Iterat
         where = "above" if best > max(asked) else "below" if best < min(asked) else "between"
         yield Notice(
             "range_too_small",
-            f"the evidence points to {best} clusters, {where} the counts searched. "
-            "Widen the range, or leave it out.",
+            f"the evidence points to {best} clusters, {where} the counts asked for. "
+            "The answer is the best among those.",
         )
 
 

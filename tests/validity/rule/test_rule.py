@@ -196,12 +196,13 @@ def test_groups_of_a_few_rows(centers, rows):
 def test_the_only_count_allowed_is_graded_against_its_neighbours():
     X = blobs(lattice(2, 2, 12), 60)[0]
     assert Answer(X, clusters="4").verdict.clarity == "clear"
-    missed = Answer(X, clusters="3,5").search
+    missed = Answer(X, clusters="3,5").verdict
     assert missed.clarity == "weak" and "far behind" not in missed.explanation
 
 
-def test_directions_in_a_plane_are_one_cluster():
-    X = np.random.default_rng(0).normal(size=(1000, 2))
+@pytest.mark.parametrize("n", [1000, 6000])
+def test_directions_in_a_plane_are_one_cluster(n):
+    X = np.random.default_rng(0).normal(size=(n, 2))
     assert Answer(X / np.linalg.norm(X, axis=1, keepdims=True), metric="cosine").c == 1
 
 
@@ -247,11 +248,11 @@ def test_the_default_range_widens_to_the_structure():
     [("4:11", "above", 11), ("14:16", "below", 14), ("3,10,18", "between", 10)],
 )
 def test_an_explicit_range_is_kept_with_a_warning(clusters, where, nearest):
-    found = Answer(blobs(lattice(4, 3, 12), 40)[0], clusters=clusters).search
+    found = Answer(blobs(lattice(4, 3, 12), 40)[0], clusters=clusters)
     assert tuple(c.c for c in found.candidates if c.algorithm == "kmeans") == found.counts
-    assert found.candidates[found.choice].c == nearest
-    assert found.clarity == "weak"
-    assert found.warnings[0].startswith(
+    assert found.c == nearest
+    assert found.verdict.clarity == "weak"
+    assert found.verdict.warnings[0].startswith(
         f"range_too_small: the evidence points to 12 clusters, {where}"
     )
 
@@ -265,18 +266,18 @@ def test_rings_are_found_by_default_and_kmeans_alone_says_so():
 
 
 def test_the_choice_has_the_most_evidence_and_kmeans_wins_ties():
-    found = Answer(blobs(lattice(2, 2, 12), 60)[0], algorithm="auto").search
-    chosen = found.candidates[found.choice]
+    found = Answer(blobs(lattice(2, 2, 12), 60)[0], algorithm="auto")
+    chosen = found.chosen
     others = [e for e, each in zip(found.evidence, found.candidates, strict=True) if each.c != 4]
-    assert (chosen.algorithm, chosen.c, found.clarity) == ("kmeans", 4, "clear")
-    assert found.margin == pytest.approx(max(found.evidence) - max(others))
+    assert (chosen.algorithm, chosen.c, found.verdict.clarity) == ("kmeans", 4, "clear")
+    assert found.verdict.margin == pytest.approx(max(found.evidence) - max(others))
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "spectral", "auto"])
 @pytest.mark.parametrize("points", [1, 2, 3, 5, 9])
 def test_only_feasible_counts_become_candidates(algorithm, points):
     X = blobs([(0, 0)], points)[0][np.arange(17) % points]
-    found = Answer(X, clusters=range(1, 13), algorithm=algorithm).search
+    found = Answer(X, clusters=range(1, 13), algorithm=algorithm)
     assert found.counts == tuple(range(1, 13))
     assert {each.c for each in found.candidates} == set(range(2, points + 1))
     assert np.isfinite(found.evidence).all()
