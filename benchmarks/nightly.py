@@ -82,7 +82,7 @@ def over_splits(found: list[dict]) -> dict:
     return {k: f"{np.mean(v):.1%} ({min(v):.1%} to {max(v):.1%})" for k, v in shares.items()}
 
 
-def groups(count: int, seed: int = 0) -> dict:
+def groups(count: int, scale: str, seed: int = 0) -> dict:
     """Return the seconds for groups of 2,000 rows in 8 columns, in a loop and with `by`."""
     rng = np.random.default_rng(seed)
     centers = (rng.uniform(0, 12, (rng.integers(2, 7), 8)) for _ in range(count))
@@ -93,8 +93,7 @@ def groups(count: int, seed: int = 0) -> dict:
     looped = [select(X).n_clusters for X in sets]
     between = time.perf_counter()
     with tempfile.TemporaryDirectory() as cache:  # empty, so that nothing is resumed
-        # Unscaled, as in `select`.
-        found = select_table(frame, by="group", scale="none", cache=cache).result["groups"]
+        found = select_table(frame, by="group", scale=scale, cache=cache).result["groups"]
     loop, by = between - began, time.perf_counter() - between
     return {
         "loop": f"{loop:.1f} s",
@@ -112,6 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--groups", type=int, metavar="N")
+    parser.add_argument("--scale", default="auto", help="of --groups; `select` scales nothing")
     parser.add_argument("--sets", nargs="+", metavar="NAME")
     parser.add_argument("--nights", type=int, default=20)
     parser.add_argument("--splits", type=int, default=4, help="of each set, with --outliers")
@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--outliers", action="store_true")
     options = parser.parse_args()
     if options.groups:
-        show(f"{options.groups} groups", groups(options.groups, options.seed))
+        show(f"{options.groups} groups", groups(options.groups, options.scale, options.seed))
         return
     if not options.folder:
         parser.error("give FOLDER or --groups")

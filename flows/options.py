@@ -46,7 +46,11 @@ OPTIONS = {
     "encoding": Option("rows", "NAME", "the encoding of a text table, such as cp1252"),
     "filter": Option("rows", "EXPR", 'the rows to use, such as "year >= 2024"'),
     "id": Option("rows", "a,b", "columns to carry into the labels"),
-    "out": Option("output", "PATH", "where to write: a run's folder, or the predicted labels"),
+    "out": Option(
+        "output",
+        "PATH",
+        "a run's folder; for predicted labels, a .parquet or .csv file or a folder",
+    ),
     "job": Option(
         "output",
         "NAME",

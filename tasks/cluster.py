@@ -8,10 +8,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prefect_kscout.tasks.failures import StepError
 from prefect_kscout.validity.core.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 PACKAGE = "prefect-kscout"
 CONNECT_SECONDS = 10
@@ -52,7 +55,7 @@ def connect(cluster: Cluster | None) -> Iterator[None]:
 
 
 @contextmanager
-def reconnecting(client: Any) -> Iterator[None]:
+def reconnecting(client: "Client | None") -> Iterator[None]:
     """Turn the loss of the client's scheduler into a ConnectionError if it comes back, so that
     the step is retried, and into a StepError if it does not."""
     if client is None:
@@ -71,7 +74,7 @@ def reconnecting(client: Any) -> Iterator[None]:
         raise ConnectionError("The connection to the Dask scheduler was interrupted.") from None
 
 
-def _await_return(client: Any) -> None:
+def _await_return(client: "Client") -> None:
     deadline = time.monotonic() + RETURN_SECONDS
     while client.status in ("running", "connecting") and time.monotonic() < deadline:
         with suppress(OSError, AttributeError):  # a client that is closing has no scheduler
@@ -84,7 +87,7 @@ def _await_return(client: Any) -> None:
     ) from None
 
 
-def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> Any:
+def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> "Client":
     from distributed import Client, LocalCluster
 
     try:
@@ -109,7 +112,7 @@ def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> Any:
     return stack.enter_context(Client(started))
 
 
-def _attach(cluster: Cluster) -> Any:
+def _attach(cluster: Cluster) -> "Client":
     from distributed import Client, Security
 
     security = None  # Dask's own configuration applies
@@ -129,7 +132,7 @@ def _attach(cluster: Cluster) -> Any:
         ) from None
 
 
-def _check_workers(client: Any, cluster: Cluster) -> None:
+def _check_workers(client: "Client", cluster: Cluster) -> None:
     """Wait for a worker, then refuse a cluster that could not unpickle our graphs."""
     timeout = cluster.worker_timeout
     demand = client.submit(int, pure=False)  # an adaptive cluster starts no worker without work
@@ -141,8 +144,9 @@ def _check_workers(client: Any, cluster: Cluster) -> None:
             remedy = (
                 'Some classes start none unless adapt_kwargs is set, as in {"maximum": 8}. Set it'
             )
+        address = client.scheduler and client.scheduler.address
         raise InputError(
-            f"The Dask scheduler at {client.scheduler.address} had no worker after {timeout:g} s. "
+            f"The Dask scheduler at {address} had no worker after {timeout:g} s. "
             f"{remedy}, or raise worker_timeout in a DaskCluster block."
         ) from None
     finally:

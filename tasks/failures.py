@@ -28,8 +28,8 @@ class RunHeld(RuntimeError):
         self.result = result
 
 
-def describe(error: BaseException) -> str:
-    """One line without secrets, for the user's own terminal."""
+def error_line(error: BaseException) -> str:
+    """Return one line without secrets, for the user's own terminal."""
     if isinstance(error, InputError | StepError) or type(error) is ConnectionError:
         text = f"{error} {getattr(error, 'private', '')}".strip()
     else:
@@ -38,7 +38,7 @@ def describe(error: BaseException) -> str:
 
 
 def printable(text: str) -> str:
-    """Without control characters, so that a name in a file cannot command the terminal."""
+    """Return the text without control characters, which could command the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
@@ -65,10 +65,10 @@ def _public(error: Exception) -> Exception:
     if isinstance(error, StepError) or type(error) is ConnectionError:
         return type(error)(redact(str(error)))
     if is_transient(error):
-        return ConnectionError(describe(error))
+        return ConnectionError(error_line(error))
     if isinstance(error, OSError | MemoryError) or type(error).__name__ == "KilledWorker":
-        return StepError(describe(error))
-    logging.getLogger("prefect_kscout").error(describe(error))  # to this process's stderr only
+        return StepError(error_line(error))
+    logging.getLogger("prefect_kscout").error(error_line(error))  # to this process's stderr only
     return StepError(
         f"{type(error).__name__}. Its message might quote data, so it is only in the output "
         "of the process that ran the flow."

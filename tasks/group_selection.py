@@ -1,6 +1,7 @@
 """The work of one task of a run with `--by`: a whole selection for each of a few groups."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from prefect_kscout.validity.output.runs.groups import Outcome, Skipped
 from prefect_kscout.validity.output.runs.model_file import dump_model, parse_run
 from prefect_kscout.validity.scaling import fit_preprocessing
 
+_FEWEST_TRIAL_ROWS = 100
+
 
 class GroupedRows(NamedTuple):
     originals: Array
@@ -32,35 +35,58 @@ class Request(NamedTuple):
     plain: Preprocessing  # the columns, with no scaling
     options: TableOptions
     settings: Settings
+    compares_views: bool = True
 
 
 def select_each(
     request: Request, pasts: Mapping[int, Past], *pieces: GroupedRows
 ) -> dict[int, Outcome]:
     """Return the outcome of each group in `pasts`, by its number. `pieces` hold all their rows."""
-    X = np.concatenate([each.originals for each in pieces])
-    groups = np.concatenate([each.groups for each in pieces])
-    masses = [each.weights for each in pieces if each.weights is not None]
-    weights = np.concatenate(masses) if masses else None
     outcomes: dict[int, Outcome] = {}
+    table = _joined(pieces)
     with inline_graphs():
         for group, past in pasts.items():
-            rows = np.flatnonzero(groups == group)
+            X, weights = _rows_of(group, table)
             try:
-                outcomes[group] = _select(
-                    request, past, X[rows], None if weights is None else weights[rows]
-                )
+                outcomes[group] = _select(request, past, X, weights)
             except InputError as error:
-                outcomes[group] = Skipped(len(rows), str(error))
+                outcomes[group] = Skipped(len(X), str(error))
     return outcomes
 
 
-def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Run:
-    plain, options, settings = request
-    selection.check_request(len(X), options.pca or X.shape[1], settings)
-    rows = view_rows(plain.inputs, options, len(X))
-    view = fit_preprocessing(
-        plain,
+def trial_changes_view(
+    request: Request, group: int, past: Past, *pieces: GroupedRows
+) -> bool | None:
+    """Whether comparing views gives a group another than its units suggest; None if unknown."""
+    X, weights = _rows_of(group, _joined(pieces))
+    if len(X) < _FEWEST_TRIAL_ROWS:
+        return None
+    with inline_graphs(), suppress(InputError):
+        requests = (request._replace(compares_views=each) for each in (True, False))
+        tried, suggested = (_view(each, past, X, weights).scale for each in requests)
+        return tried != suggested
+    return None
+
+
+def _joined(pieces: Sequence[GroupedRows]) -> GroupedRows:
+    weights = [each.weights for each in pieces if each.weights is not None]
+    return GroupedRows(
+        np.concatenate([each.originals for each in pieces]),
+        np.concatenate([each.groups for each in pieces]),
+        np.concatenate(weights) if weights else None,
+    )
+
+
+def _rows_of(group: int, table: GroupedRows) -> tuple[Array, Array | None]:
+    own = table.groups == group
+    return table.originals[own], None if table.weights is None else table.weights[own]
+
+
+def _view(request: Request, past: Past, X: Array, weights: Array | None) -> Preprocessing:
+    options = request.options
+    rows = view_rows(request.plain.inputs, options, len(X))
+    return fit_preprocessing(
+        request.plain,
         X[rows],
         None if weights is None else weights[rows],
         scale=options.scale,
@@ -68,7 +94,14 @@ def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Ru
         metric=options.metric,
         seed=options.seed,
         previous=past.view,
+        compare=request.compares_views,
     )
+
+
+def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Run:
+    settings = request.settings
+    selection.check_request(len(X), request.options.pca or X.shape[1], settings)
+    view = _view(request, past, X, weights)
     data = as_dataset(view.transform(X), weights, settings.metric)
     chosen = selection.score(data, selection.fit(data, settings, past.model_for(view)), settings)
     run = build_run(

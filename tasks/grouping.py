@@ -7,7 +7,7 @@ from contextvars import copy_context
 from dataclasses import asdict
 from itertools import count
 from operator import getitem
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import dask
 import numpy as np
@@ -16,7 +16,12 @@ from dask.system import CPU_COUNT
 
 from prefect_kscout.tasks import group_selection
 from prefect_kscout.tasks.describing import add_descriptions
-from prefect_kscout.tasks.group_selection import GroupedRows, Request, select_each
+from prefect_kscout.tasks.group_selection import (
+    GroupedRows,
+    Request,
+    select_each,
+    trial_changes_view,
+)
 from prefect_kscout.tasks.past import Past, hold_broken_groups, hold_if_broken
 from prefect_kscout.tasks.processes import Processes, local_processes
 from prefect_kscout.tasks.resume import StageStore, stage_key
@@ -28,8 +33,13 @@ from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.output.runs import GroupedRun
 from prefect_kscout.validity.output.runs.groups import Outcome, Skipped, build_grouped_run
 
+R = TypeVar("R")
+
 _LEAST_TASKS, _TASKS_PER_CORE, _TASK_BYTES = 64, 4, 2**26
 _GROUPS_PER_PROCESS = 16  # with fewer, starting the process takes longer than the work
+# Comparing views costs more than clustering. Among many groups a few try it first, and the rest
+# do without unless it changed the view of over a quarter of those.
+_MANY_GROUPS, _PILOTS, _CHANGED_SHARE = 32, 8, 0.25
 _STAGE = "clustering the groups"
 
 
@@ -40,6 +50,10 @@ class _Shared(NamedTuple):
     store: StageStore | None
     processes: Processes | None
     on_done: Callable[[], None] | None
+
+    def call(self, function: Callable[..., R], *args: object) -> R:
+        """Small selections hold the GIL, so threads alone would not share them out."""
+        return self.processes.call(function, *args) if self.processes else function(*args)
 
 
 def select_groups(data: Data) -> GroupedRun:
@@ -76,6 +90,7 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     by_size = math.ceil(table.n_rows * table.reader.width * table.dtype.itemsize / _TASK_BYTES)
     n_tasks = min(len(names), max(_LEAST_TASKS, _TASKS_PER_CORE * cores, by_size))
     dealt = [delayed(_deal)(part, n_tasks) for part in table.clustered_parts()]
+    pieces = [[delayed(getitem)(each, task) for each in dealt] for task in range(n_tasks)]
     request = Request(table.preprocessing, job.table, job.settings)
     store = data.store
     if client and store and store.place.is_local:  # the workers may be on other machines
@@ -83,12 +98,18 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     key = _key(data, n_tasks)
     with local_processes(0 if client else min(cores, len(names) // _GROUPS_PER_PROCESS)) as pool:
         shared = constant(_Shared(request, store, pool, None if client else _counter(n_tasks)))
+        pilots = [
+            delayed(_pilot)(shared, i, constant(past.of_group(names[i])), *pieces[i % n_tasks])
+            for i in _pilot_groups(len(names), job.table.scale)
+        ]
+        compares_views = delayed(_are_trials_needed)(*pilots)
         tasks = [
             delayed(_select_or_resume)(
                 shared,
+                compares_views,
                 f"{stage_key(key, task)}.score",
                 constant({i: past.of_group(names[i]) for i in range(task, len(names), n_tasks)}),
-                *(delayed(getitem)(pieces, task) for pieces in dealt),
+                *pieces[task],
             )
             for task in range(n_tasks)
         ]
@@ -130,20 +151,36 @@ def _deal(part: ClusteredRows, n_tasks: int) -> list[GroupedRows]:
     ]
 
 
+def _pilot_groups(n_groups: int, scale: str) -> list[int]:
+    if scale != "auto" or n_groups <= _MANY_GROUPS:
+        return []
+    return [i * n_groups // _PILOTS for i in range(_PILOTS)]
+
+
+def _pilot(shared: _Shared, group: int, past: Past, *pieces: GroupedRows) -> bool | None:
+    return shared.call(trial_changes_view, shared.request, group, past, *pieces)
+
+
+def _are_trials_needed(*changed: bool | None) -> bool:
+    known = [each for each in changed if each is not None]
+    return len(known) < _PILOTS / 2 or sum(known) > _CHANGED_SHARE * len(known)
+
+
 def _select_or_resume(
-    shared: _Shared, entry: str, pasts: Mapping[int, Past], *pieces: GroupedRows
+    shared: _Shared,
+    compares_views: bool,
+    entry: str,
+    pasts: Mapping[int, Past],
+    *pieces: GroupedRows,
 ) -> tuple[dict[int, Outcome], bool]:
     """The outcomes of one task's groups, and whether an earlier run had found them."""
-    request, store, processes, on_done = shared
+    store, request = shared.store, shared.request._replace(compares_views=compares_views)
     if kept := store and store.get(entry):
         outcomes = group_selection.from_bytes(kept)
     else:
-        if processes:  # small selections hold the GIL, so threads would not share them out
-            outcomes = processes.call(select_each, request, pasts, *pieces)
-        else:
-            outcomes = select_each(request, pasts, *pieces)
+        outcomes = shared.call(select_each, request, pasts, *pieces)
         if store:
             store.put(entry, group_selection.to_bytes(outcomes))
-    if on_done:
-        on_done()
+    if shared.on_done:
+        shared.on_done()
     return outcomes, bool(kept)

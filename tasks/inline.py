@@ -10,9 +10,10 @@ import dask
 from dask import threaded
 from dask.base import get_scheduler
 
-from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
+from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores, in_task
 
-_lock, _restore, _threads = threading.Lock(), ExitStack(), set[int]()
+_lock, _restore = threading.Lock(), ExitStack()
+_threads: set[int] = set()  # that are inside `inline_graphs`
 
 
 @contextmanager
@@ -25,9 +26,11 @@ def inline_graphs() -> Iterator[None]:
                 usual = dask.config.get("scheduler", None)
                 _restore.enter_context(dask.config.set(scheduler=partial(_get, usual)))
             _threads.add(threading.get_ident())
+        token = in_task.set(True)
         try:
             yield
         finally:
+            in_task.reset(token)
             with _lock:
                 _threads.remove(threading.get_ident())
                 if not _threads:

@@ -11,7 +11,7 @@ from typing import Any
 
 from prefect_kscout.flows.cli.parser import FLOWS, SERVING, build_parser, with_defaults
 from prefect_kscout.flows.telemetry import DO_NOT_TRACK
-from prefect_kscout.tasks.failures import RunHeld, describe, printable
+from prefect_kscout.tasks.failures import RunHeld, error_line, printable
 from prefect_kscout.tasks.job import address_of
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if verbose:
             raise
-        print(f"kscout: {describe(error)}", file=sys.stderr)
+        print(f"kscout: {error_line(error)}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     return 0
 

@@ -130,7 +130,7 @@ def test_what_the_output_folder_held_does_not_change_the_answer(kscout):
     blobs(4).to_parquet("a.parquet")
     result = json.loads(kscout(*run)[1])
     assert (result["n_clusters"], result["comparison"]["columns_added"]) == (4, ["y"])
-    code, _, err = kscout("predict", "run", "a.parquet", "--out", "labels.csv")
+    code, _, err = kscout("predict", "run", "a.parquet", "--out", "labels.xlsx")
     assert (code, "written as Parquet" in err) == (2, True)
 
 

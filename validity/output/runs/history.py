@@ -10,7 +10,7 @@ from prefect_kscout.validity.output.runs.store import Place
 CURRENT, HELD, EARLIER = "current", "held", "earlier"
 
 
-class Kept(NamedTuple):
+class KeptRun(NamedTuple):
     place: Place
     result: dict[str, Any]
     status: str
@@ -48,19 +48,19 @@ def kept_folders(folder: Place) -> list[Place]:
     ]
 
 
-def kept_runs(folder: Place) -> list[Kept]:
+def kept_runs(folder: Place) -> list[KeptRun]:
     """Return the folder's runs, newest first."""
     runs = {}
     for place in kept_folders(folder):
         if (result := read_result(place)) and result["run_id"] == place.name:
-            runs[place.name] = Kept(place, result, HELD if result.get("held") else EARLIER)
+            runs[place.name] = KeptRun(place, result, HELD if result.get("held") else EARLIER)
     if current := read_result(folder):  # of format version 1, it has no copy in the history
-        copy = runs.get(current["run_id"], Kept(folder, current, CURRENT))
-        runs[copy.id] = Kept(copy.place, accepted(copy.result), CURRENT)
+        copy = runs.get(current["run_id"], KeptRun(folder, current, CURRENT))
+        runs[copy.id] = KeptRun(copy.place, accepted(copy.result), CURRENT)
     return sorted(runs.values(), key=lambda run: (run.result["created"], run.id), reverse=True)
 
 
-def good_runs(runs: list[Kept]) -> list[Kept]:
+def good_runs(runs: list[KeptRun]) -> list[KeptRun]:
     """Return those that were not held: the current one first, and then the newest."""
     return sorted((run for run in runs if run.status != HELD), key=lambda r: r.status != CURRENT)
 
@@ -73,7 +73,7 @@ def accepted(result: dict[str, Any]) -> dict[str, Any]:
     return result | {"held": [], "warnings": warnings}
 
 
-def surplus(runs: list[Kept], keep: int, saved: dict[str, Any]) -> list[Kept]:
+def surplus(runs: list[KeptRun], keep: int, saved: dict[str, Any]) -> list[KeptRun]:
     """Return the runs to delete once the result `saved` has joined them."""
     good = good_runs([run for run in runs if run.result.get("job_key") == saved.get("job_key")])
     spared = {saved["run_id"], *(run.id for run in good[:1])}

@@ -91,7 +91,7 @@ def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Plac
     return kept
 
 
-def make_current(folder: Place, run: history.Kept) -> None:
+def make_current(folder: Place, run: history.KeptRun) -> None:
     """Make a kept run the folder's current one. If it was held, it no longer is."""
     result = history.accepted(run.result)
     if not folder.is_local:
