@@ -109,7 +109,8 @@ def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> "Client":
     started = stack.enter_context(cluster_class(**arguments))
     if cluster.adapt_kwargs:
         started.adapt(**cluster.adapt_kwargs)
-    return stack.enter_context(Client(started))
+    client: Client = stack.enter_context(Client(started))
+    return client
 
 
 def _attach(cluster: Cluster) -> "Client":

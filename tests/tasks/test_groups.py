@@ -140,7 +140,7 @@ def test_many_groups_compare_views_only_if_that_mattered_in_a_few(monkeypatch, n
     def rows(seed):
         """Two clusters in one column, which the other columns' noise may drown."""
         X = np.random.default_rng(seed).uniform(-1, 1, size=(200, 3)) * [1, noise, noise]
-        X[::2, 0] += 20 if noise > 1 else 4
+        X[::2, 0] += 20 if noise > 1 else 3.5
         return pd.DataFrame(X, columns=list("abc")).assign(region=seed)
 
     monkeypatch.setattr(grouping, "_MANY_GROUPS", 2)

@@ -69,8 +69,8 @@ def accepted(result: dict[str, Any]) -> dict[str, Any]:
     """Return the result without the marks of having been held."""
     if not result.get("held"):
         return result
-    warnings = [each for each in map(Notice.parse, result["warnings"]) if each.code != HELD]
-    return result | {"held": [], "warnings": warnings}
+    warnings = map(Notice.parse, result.get("warnings", ()))
+    return result | {"held": [], "warnings": [each for each in warnings if each.code != HELD]}
 
 
 def surplus(runs: list[KeptRun], keep: int, saved: dict[str, Any]) -> list[KeptRun]:
