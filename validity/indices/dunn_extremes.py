@@ -16,15 +16,16 @@ from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
 from prefect_kscout.validity.search.pairs.branch_and_bound import closest_foreign, greatest_diameter
-from prefect_kscout.validity.search.pairs.budget import held_rows, is_primary
+from prefect_kscout.validity.search.pairs.budget import is_primary
 from prefect_kscout.validity.search.pairs.first_guess import Guess, first_guess
 from prefect_kscout.validity.search.pairs.pruning import exact_extremes
 from prefect_kscout.validity.search.pairs.shortlists import Shortlists, shortlisting
 from prefect_kscout.validity.search.pairs.sums import visit_all_pairs
 from prefect_kscout.validity.search.pairs.tiles import own_distances
 
-# In rows x clusters of all candidates x (columns + 8), for an index that is only reported.
-_SHORTLIST_BUDGET = 2**33
+# Shortlisting costs rows x clusters of all candidates x (columns + 8). An index that is only
+# reported looks at as many rows as either budget pays for.
+_BUDGET, _BUDGET_PER_ROW = 2**31, 512
 
 
 class _Bounds(NamedTuple):
@@ -61,10 +62,10 @@ def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bou
     guess.near[single | (settings.linkage != "single")] = 0.0
     guess.far[single | (settings.diameter != "complete")] = np.inf
 
-    work = scoring.data.n_rows * sum(scoring.counts) * (scoring.data.n_columns + 8)
-    stride = 1 if thorough else work // _SHORTLIST_BUDGET + 1
-    if thorough or held_rows(scoring) is None:
-        spreads, lists = yield spread(scoring), shortlisting(scoring, guess, stride)
+    n_rows, work = scoring.data.n_rows, sum(scoring.counts) * (scoring.data.n_columns + 8)
+    stride = 1 if thorough else min(n_rows * work // _BUDGET, work // _BUDGET_PER_ROW) + 1
+    if thorough or n_rows > stride * len(scoring.sample.X):
+        spreads, lists = yield spread(scoring), shortlisting(scoring, guess, stride, thorough)
     else:
         spreads, lists = (yield spread(scoring)), Shortlists({}, {}, {})
     spreads = list(map(without_rounding, spreads, scoring.centroids))

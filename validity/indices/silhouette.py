@@ -39,6 +39,8 @@ _HALF = np.append(np.arange(FOLDS) % 2 * 2.0, 1.0)
 _COUNTED = np.array([np.ones(FOLDS + 1), _HALF, 2 - _HALF])
 # A sample's spread says nothing of rare rows that it missed. The error allows for this many.
 _MISSED_ROWS = 1.5
+# The error is itself estimated, from as few as 8 folds: about Student's t over the normal, at 95%.
+_WIDENED = 1.15
 
 
 class _Clusters(NamedTuple):
@@ -155,7 +157,7 @@ def _estimates(scoring: Scoring, clusters: _Clusters) -> Generator[Pass, list[Bl
     variances += (_MISSED_ROWS * noise / mass**2) ** 2  # the ratio is one query's share of the mean
     return [
         Score(float(value), "estimate", float(error))
-        for value, error in zip(means + bias, np.sqrt(variances), strict=True)
+        for value, error in zip(means + bias, _WIDENED * np.sqrt(variances), strict=True)
     ]
 
 

@@ -15,6 +15,7 @@ from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass
+from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.search.pairs.branch_and_bound import closest_foreign, greatest_diameter
 from prefect_kscout.validity.search.pairs.margins import Bisectors, can_tabulate
@@ -36,21 +37,32 @@ class _Enclosures(NamedTuple):
     radii: dict[int, Floats]  # [a, g]: of the part of a in cell g; minus infinity if there is none
 
 
+class _Planes(NamedTuple):
+    """Planes between one labelling's clusters, whose margins bound the distance to foreign rows."""
+
+    labelling: int
+    bisectors: Bisectors
+    exempt: Array  # for each of its clusters, whether foreign rows lie on the same side too
+
+
 class _CloserPair(NamedTuple):
     """The search for a foreign pair closer than `record`, in overlapping slices of one column."""
 
     labelling: int
     record: float
-    planes: Bisectors | None  # whose margins are least distances to a foreign row
+    planes: list[_Planes]
     column: int = 0
     cuts: tuple[float, ...] = ()
 
     def possible(self, block: Block) -> Array:
+        """Return the numbers of the block's rows that could be in such a pair."""
         assert block.labels is not None
-        if self.planes is None:
-            return np.arange(len(block.X))
-        (gaps,) = self.planes.margins(block.X, block.labels[[self.labelling]])
-        return np.flatnonzero(gaps < self.record)
+        X, rows = block.X, np.arange(len(block.X))
+        for labelling, bisectors, exempt in self.planes:
+            labels = block.labels[labelling, rows]
+            kept = (bisectors.margins(X, labels[None])[0] < self.record) | exempt[labels]
+            X, rows = X[kept], rows[kept]
+        return rows
 
     def parts(self, block: Block) -> list[Array]:
         rows = self.possible(block)
@@ -59,7 +71,7 @@ class _CloserPair(NamedTuple):
         return [rows[(values >= low) & (values <= high + self.record)] for low, high in ends]
 
     def sliced(self, X: Floats, n_slices: int) -> "_CloserPair":
-        """Return the search with cuts that share out the rows X, and little more than overlap."""
+        """Return the search with cuts that share out the rows X, but not into mere overlaps."""
         column, cuts = int(X.var(axis=0).argmax()), [-np.inf]
         for cut in np.quantile(X[:, column], np.arange(1, n_slices) / n_slices):
             if cut > cuts[-1] + 2 * self.record:
@@ -79,6 +91,7 @@ class _FartherPair(NamedTuple):
     radii: Floats | None
 
     def possible(self, block: Block) -> Array:
+        """Return the numbers of the block's rows that could be in such a pair."""
         assert block.labels is not None
         labels = block.labels[self.labelling]
         reach = own_distances(block.X, labels, self.centroids) + self.extents[labels]
@@ -106,20 +119,22 @@ _Search = _CloserPair | _FartherPair
 def exact_extremes(
     scoring: Scoring, near: dict[int, float], far: dict[int, float], extents: list[Floats]
 ) -> Generator[Pass, _Enclosures, tuple[dict[int, float], dict[int, float]]]:
-    """Return the least foreign and the greatest own distances, given ones that rows are known to
-    reach. All are by labelling, and `extents` holds the clusters' radii about their centroids."""
+    """Return the least foreign and the greatest own distances, by labelling.
+
+    `near` and `far` are distances that some pair is known to reach, and `extents` the radii of the
+    clusters about their centroids.
+    """
     centers, finest = scoring.centers, int(np.argmax(scoring.counts))
     cells, found = scoring.centroids[finest], _Enclosures({}, {})
     if can_tabulate(scoring.counts):
-        planes = Bisectors.between([centers[j] for j in near]) if near else None
-        counts = {j: scoring.counts[j] for j in far if j != finest}
-        found = yield Pass(_enclose, _merge, (planes, list(near), counts, finest, cells))
+        separated = sorted({*near, finest}) if near else []
+        bisectors = Bisectors.between([centers[j] for j in separated]) if near else None
+        counts = {j: scoring.counts[j] for j in {*near, *far} - {finest}}
+        found = yield Pass(_enclose, _merge, (bisectors, separated, counts, finest, cells))
 
-    searches: list[_Search] = []
-    for j, record in near.items():
-        floors = found.floors.get(j)
-        planes = None if floors is None else Bisectors.between([centers[j]], [floors.T])
-        searches.append(_CloserPair(j, record, planes))
+    searches: list[_Search] = [
+        _CloserPair(j, record, _planes(centers, found, j, finest)) for j, record in near.items()
+    ]
     for j, record in far.items():
         balls = scoring.centroids[j], extents[j], finest, cells, found.radii.get(j)
         searches.append(_FartherPair(j, record, *balls))
@@ -132,6 +147,20 @@ def exact_extremes(
             else:
                 far[search.labelling] = distance
     return near, far
+
+
+def _planes(centers: list[Floats], found: _Enclosures, j: int, finest: int) -> list[_Planes]:
+    """Return labelling j's own planes, and those between cells, which fit lumpy clusters better."""
+    if j not in found.floors:
+        return []
+    own = Bisectors.between([centers[j]], [found.floors[j].T])
+    planes = [_Planes(j, own, np.zeros(len(centers[j]), bool))]
+    if j != finest:
+        present = found.radii[j] >= 0
+        mixed, label = present.sum(axis=0) > 1, present.argmax(axis=0)
+        offsets = np.where(mixed | (label != label[:, None]), found.floors[finest].T, np.inf)
+        planes.append(_Planes(finest, Bisectors.between([centers[finest]], [offsets]), mixed))
+    return planes
 
 
 def _enclose(
@@ -148,7 +177,7 @@ def _enclose(
     distances = own_distances(block.X, in_cell, cells)
     for j, count in counts.items():
         radii[j] = np.full((count, len(cells)), -np.inf)
-        np.maximum.at(radii[j].ravel(), block.labels[j] * len(cells) + in_cell, distances)
+        _widen(radii[j], block.labels[j], in_cell, distances)
     return _Enclosures(dict(zip(separated, floors, strict=True)), radii)
 
 
@@ -203,3 +232,9 @@ def _gather(block: Block, batch: list[_Search]) -> list[_Rows]:
 def _search_parts(closer: bool, record: float, *parts: _Rows) -> float:
     X, labels = map(np.concatenate, zip(*parts, strict=True))
     return (closest_foreign if closer else greatest_diameter)(X, labels, record)
+
+
+@kernel
+def _widen(radii: Floats, labels: Array, cells: Array, distances: Floats) -> None:
+    for i in range(len(distances)):
+        radii[labels[i], cells[i]] = max(radii[labels[i], cells[i]], distances[i])

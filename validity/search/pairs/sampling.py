@@ -122,10 +122,13 @@ def _design(scoring: Scoring, index: str) -> Design:
     what = f"sum over a sample (at least {per_cluster} rows from each cluster)"
     check_exact(what, max(size, floor), data.n_columns, quadratic=True)
 
-    # Under any size, at least a few rows are sure to be drawn.
-    rate = max(size, per_cluster) / scoring.masses[0].sum()
-    rates = enumerate(per_cluster / masses for masses in scoring.masses)
-    raised = {j: each for j, each in rates if each.max() > rate}
+    rate = max(size, per_cluster) / scoring.masses[0].sum()  # so that no sample comes out empty
+    raised = {}
+    for j, (sizes, masses) in enumerate(zip(scoring.sizes, scoring.masses, strict=True)):
+        # A cluster that would give half of its rows gives all, and then adds no error.
+        rates = np.where(sizes > 2 * per_cluster, per_cluster / masses, np.inf)
+        if rates.max() > rate:
+            raised[j] = rates
     finest = int(np.argmax(scoring.counts))
     labels, centroids = sample.labels[finest], scoring.centroids[finest]
     distances = own_distances(sample.X, labels, centroids)

@@ -53,10 +53,11 @@ class _Criteria(NamedTuple):
     centroids: dict[int, Floats]
 
 
-def shortlisting(scoring: Scoring, guess: Guess, stride: int) -> Pass:
+def shortlisting(scoring: Scoring, guess: Guess, stride: int, thorough: bool) -> Pass:
     """Return the pass whose total is Shortlists, of one row in every `stride`.
 
     A guess that cannot be improved (a `near` of zero, a `far` of infinity) gets no list.
+    `thorough` lists are longer.
     """
     closer = np.flatnonzero(guess.near > 0).tolist()
     shifts = _shifts(scoring, closer, guess.near) if closer and can_tabulate(scoring.counts) else {}
@@ -67,15 +68,15 @@ def shortlisting(scoring: Scoring, guess: Guess, stride: int) -> Pass:
         {j: guess.contacts[j] for j in closer},
         {j: each for j, each in enumerate(scoring.centroids) if guess.far[j] < np.inf},
     )
-    length = _length(scoring)
+    length = _length(scoring, thorough)
     per_block = min(length, max(2 * length // len(scoring.data.values), _LEAST_PER_BLOCK))
     return Pass(_shortlists, partial(_merge, length=length), (criteria, per_block, stride))
 
 
-def _length(scoring: Scoring) -> int:
+def _length(scoring: Scoring, thorough: bool) -> int:
     """Return as many rows as keep all lists within megabytes, and their search below a pass."""
     fitting = 2**19 // (len(scoring.counts) * scoring.data.n_columns)
-    wanted = min(fitting, max(scoring.data.n_rows // 500, 512))
+    wanted = min(fitting, max(scoring.data.n_rows // 1000, 256) * (4 if thorough else 1))
     return min(scoring.sample_size or int(np.clip(wanted, 64, 2048)), scoring.data.n_rows)
 
 
