@@ -9,11 +9,10 @@ values. Generated and grown sets have `--rows` rows, since the exact silhouette 
 
 import argparse
 import re
+import resource
 import subprocess
-import sys
 import tempfile
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,7 @@ import numpy as np
 import pandas as pd
 import real
 from shapes import Shape
+from small_jobs import KSCOUT
 from timing import header, isolated, row
 
 from prefect_kscout.validity.clustering.candidates import label_rows
@@ -70,7 +70,7 @@ def _sets(options):
 
 
 def _compare(X, seeds):
-    """The silhouette's misses in standard errors, those errors, and Dunn's bounds over its values."""
+    """The silhouette's misses in standard errors, those errors, and Dunn's bounds over values."""
     data = as_dataset(X)
     candidates = list(fit(data, Settings()).to_score(Settings()).values())
     data = data.with_labels(partial(label_rows, candidates), len(candidates))
@@ -99,10 +99,9 @@ def _print(name, misses, sizes, ratios):
 def labels(_):
     """`kscout score` on 200,000 x 8, from Parquet. The first line is the cost of starting."""
     header("Rows", "Labels", "Seconds", "CPU-seconds", "Peak, MB")
-    shape = Shape(200_000, 8)
-    shapes = [replace(shape, clusters=count) for count in (50, 500, 5000)]
+    shapes = [Shape(200_000, 8, clusters=count) for count in (50, 500, 5000)]
     with tempfile.TemporaryDirectory() as folder:
-        for shape in [Shape(300, 8), *shapes]:  # noqa: B020
+        for shape in [Shape(300, 8), *shapes]:
             X, names = shape.make()
             path = Path(folder) / "labelled.parquet"
             pd.DataFrame(X).add_prefix("x").assign(label=names).to_parquet(path)
@@ -112,9 +111,7 @@ def labels(_):
 
 
 def _score(path):
-    import resource
-
-    command = [Path(sys.executable).with_name("kscout"), "score", path, "--labels", "label"]
+    command = [*KSCOUT, "score", path, "--labels", "label"]
     began = time.perf_counter()
     subprocess.run([*command, "--no-prefect", "--json"], check=True, capture_output=True)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)

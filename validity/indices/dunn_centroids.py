@@ -12,12 +12,9 @@ from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
-from prefect_kscout.validity.search.pairs.branch_and_bound import (
-    closest_foreign,
-    farthest,
-    rows_by_label,
-)
 from prefect_kscout.validity.search.pairs.budget import all_rows
+from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
+from prefect_kscout.validity.search.pairs.farthest_pair import farthest, rows_by_label
 from prefect_kscout.validity.search.pairs.sums import distance_sums
 from prefect_kscout.validity.search.pairs.tiles import Columns, Runs
 

@@ -15,8 +15,9 @@ from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
-from prefect_kscout.validity.search.pairs.branch_and_bound import closest_foreign, greatest_diameter
 from prefect_kscout.validity.search.pairs.budget import is_primary
+from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
+from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
 from prefect_kscout.validity.search.pairs.first_guess import Guess, first_guess
 from prefect_kscout.validity.search.pairs.pruning import exact_extremes
 from prefect_kscout.validity.search.pairs.shortlists import Shortlists, shortlisting

@@ -9,8 +9,15 @@ from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.driver import score_one
 from prefect_kscout.validity.indices.dunn import DUNN
-from prefect_kscout.validity.search.pairs import branch_and_bound, budget, margins, pruning
-from prefect_kscout.validity.search.pairs.branch_and_bound import closest_foreign, greatest_diameter
+from prefect_kscout.validity.search.pairs import (
+    budget,
+    closest_pair,
+    farthest_pair,
+    margins,
+    pruning,
+)
+from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
+from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
 
 IRIS = [
     [0.058480532, 0.190015675, 0.136455537],
@@ -25,7 +32,8 @@ IRIS = [
 def as_if_large(monkeypatch):
     """Send a few hundred rows down the paths that millions take."""
     monkeypatch.setattr(budget, "WORK_BUDGET", 1e6)
-    monkeypatch.setattr(branch_and_bound, "_SCANNED_PAIRS", 2000)
+    monkeypatch.setattr(closest_pair, "_SCANNED_PAIRS", 500)
+    monkeypatch.setattr(farthest_pair, "_SCANNED_PAIRS", 2000)
     monkeypatch.setattr(pruning, "_VALUES_PER_TASK", 500)
     monkeypatch.setattr(pruning, "_VALUES_AT_ONCE", 3000)
 

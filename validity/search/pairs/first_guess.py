@@ -38,7 +38,7 @@ def first_guess(sample: Block, centroids: list[Floats]) -> Guess:
 
     finest = int(np.argmax(counts))
     outer = sample.subset(_outer_rows(sample.X, sample.labels[finest], centroids[finest]))
-    scan(Runs.grouped(outer, cluster_bounds(counts)), None, extremes)
+    scan(Runs.grouped(outer, cluster_bounds(counts)), extremes)
     return Guess(np.sqrt(extremes.near), np.sqrt(extremes.far), sample.X[ends].mean(axis=1), outer)
 
 
@@ -71,7 +71,8 @@ def _closest_in_windows(X: Floats, labels: Array, order: Array, near: Floats, en
             for k in range(len(near) if square < below else 0):
                 closer += (square < near[k]) & (labels[a, k] != labels[np.uint64(b), k])
             if closer:
+                below = 0.0
                 for k in range(len(near)):
                     if square < near[k] and labels[a, k] != labels[b, k]:
                         near[k], ends[k, 0], ends[k, 1] = square, a, b
-                below = near.max()
+                    below = max(below, near[k])

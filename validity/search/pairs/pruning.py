@@ -17,7 +17,8 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
-from prefect_kscout.validity.search.pairs.branch_and_bound import closest_foreign, greatest_diameter
+from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
+from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
 from prefect_kscout.validity.search.pairs.margins import Bisectors, can_tabulate
 from prefect_kscout.validity.search.pairs.tiles import Columns, own_distances
 

@@ -71,7 +71,8 @@ class Queries(NamedTuple):
 
         `means` holds those distances, to the clusters in `slots`; both are (k, rows).
         """
-        return _fold_effects(self.sums, self.tallies, ready(slots, np.int64), ready(means))
+        totals = self.tallies.sum(axis=0)
+        return _fold_effects(self.sums, self.tallies, totals, ready(slots, np.int64), ready(means))
 
     def moments(self, values: Floats, extras: Floats) -> Floats:
         """Return MOMENTS terms whose sums give `mean_and_variance`, then the weighted extras."""
@@ -180,14 +181,14 @@ def _measure(
 
 
 @kernel
-def _fold_effects(sums: Floats, tallies: Floats, slots: Array, means: Floats) -> Floats:
-    effects, shares = np.empty((FOLDS, slots.shape[0], slots.shape[1])), np.zeros(sums.shape[1])
-    for slot in range(len(shares)):
-        shares[slot] = 1 / tallies[:, slot].sum()
+def _fold_effects(
+    sums: Floats, tallies: Floats, totals: Floats, slots: Array, means: Floats
+) -> Floats:
+    effects = np.empty((FOLDS, slots.shape[0], slots.shape[1]))
     for fold in range(FOLDS):
         for k in range(slots.shape[0]):
             for i in range(slots.shape[1]):
                 slot = np.uint64(slots[k, i])
                 excess = sums[fold, slot, i] - means[k, i] * tallies[fold, slot]
-                effects[fold, k, i] = excess * shares[slot]
+                effects[fold, k, i] = excess / totals[slot]
     return effects

@@ -24,12 +24,11 @@ class Extremes(NamedTuple):
         _update(self, tile, rows.slots, rows.last, columns.slots, columns.last)
 
 
-def scan(rows: Runs, others: Runs | None, extremes: Extremes) -> None:
-    """Improve `extremes` by each pair of a row and one of `others`, or else of two of the rows."""
-    across = rows if others is None else others
-    for start in range(0, len(across.X), WIDTH):
-        strip = across.part(start, start + WIDTH)
-        for first, tile in Columns(strip.X).tiles(rows.X, start if others is None else 0):
+def scan(rows: Runs, extremes: Extremes) -> None:
+    """Improve `extremes` by every pair of the rows."""
+    for start in range(0, len(rows.X), WIDTH):
+        strip = rows.part(start, start + WIDTH)
+        for first, tile in Columns(strip.X).tiles(rows.X, start):
             extremes.update(tile, rows.part(first, first + len(tile)), strip)
 
 
@@ -40,8 +39,11 @@ def _update(
     """Reduce each run of rows by run of columns to its least and most, then read their labels."""
     near, far = extremes
     width = len(col_last)
-    least, most = np.full(width, np.inf), np.zeros(width)
-    below, above, pending = near.max(), far.min(), False
+    least, most = np.empty(width), np.empty(width)
+    for j in range(width):
+        least[j], most[j] = np.inf, 0.0
+    # Only a distance below `below` or above `above` can improve on any labelling's extremes.
+    below, above, pending = np.inf, 0.0, False
     for i in range(tile.shape[0]):
         hits = 0
         for j in range(width):
