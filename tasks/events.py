@@ -6,7 +6,6 @@ from typing import Any
 from prefect.events import emit_event
 
 from prefect_kscout.tasks.results import Choice, Prediction, Result
-from prefect_kscout.validity.core.notices import Notice
 
 CHOSEN = "kscout.clusters.chosen"
 CHANGED = "kscout.clusters.changed"
@@ -50,6 +49,6 @@ def _emit(event: str, result: Result, payload: dict[str, Any]) -> None:
         "prefect.resource.id": f"kscout.job.{result.job}",
         "prefect.resource.name": result.job,
     }
-    codes = list(dict.fromkeys(Notice.parse(each).code for each in result.warnings))
+    codes = list(dict.fromkeys(each.code for each in result.notices))
     common = result.model_dump(include={"job", "source", "n_rows"}) | {"warning_codes": codes}
     emit_event(event, resource, payload=common | payload)

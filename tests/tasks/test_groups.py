@@ -135,20 +135,20 @@ def test_a_rerun_fits_only_the_groups_that_were_not_finished(saved, stages, monk
     assert again.predict(shops()).tolist() == saved[0].predict(shops()).tolist()
 
 
-@pytest.mark.parametrize(("noise", "scaling"), [(1.0, "none"), (25.0, "standard")])
-def test_many_groups_compare_views_only_if_that_mattered_in_a_few(monkeypatch, noise, scaling):
+@pytest.mark.parametrize(("noise", "matters"), [(1.0, False), (25.0, True)])
+def test_many_groups_compare_views_only_if_that_mattered_in_a_few(monkeypatch, noise, matters):
     def rows(seed):
-        """Two clusters in one column, which the other columns' noise may drown."""
+        """Two clusters in one column, whose range the others match only if they drown it."""
         X = np.random.default_rng(seed).uniform(-1, 1, size=(200, 3)) * [1, noise, noise]
-        X[::2, 0] += 20 if noise > 1 else 3.5
+        X[::2, 0] += 20
         return pd.DataFrame(X, columns=list("abc")).assign(region=seed)
 
     monkeypatch.setattr(grouping, "_MANY_GROUPS", 2)
     monkeypatch.setattr(grouping, "_PILOTS", 2)
     run = select_table(pd.concat(map(rows, range(3))), by="region", resume=False, **QUICK)
     for each in run.result["groups"].values():
-        assert (each["n_clusters"], each["scaling"]) == (2, scaling)
-        assert ("without a trial" in each["scaling_note"]) == (scaling == "none")
+        assert (each["n_clusters"], each["scaling"]) == (2, "standard")
+        assert ("without a trial" in each["scaling_note"]) != matters
 
 
 def test_workers_give_the_same_answers(saved, process_client):
