@@ -1,14 +1,17 @@
 """The parts of a report about the clusters: where they lie, and how they changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import numpy as np
 
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.formatting import counted, number, share
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report.profiles import HIDDEN, MOST_CLUSTERS
+from prefect_kscout.validity.output.report.profiles import HIDDEN, MOST_CLUSTERS, shown_summaries
 from prefect_kscout.validity.output.report.wording import cluster_cell, when
 from prefect_kscout.validity.output.runs.comparison import Comparison, Drift
 from prefect_kscout.validity.output.runs.run import FEWEST_ROWS, Run
+from prefect_kscout.validity.output.runs.summaries import Means, Summary
 
 _PREVIOUS = {
     "kept": "The previous clusters were kept, and refitted: no rival was plainly better.",
@@ -62,8 +65,13 @@ def comparison(run: Run, public: bool) -> Iterator[doc.Block]:
         yield doc.Bullets(notes)
     if change["clusters"]:
         most = sorted(change["clusters"], key=lambda each: -each["drift"])[:MOST_CLUSTERS]
-        names = run.public_names if public else run.names
-        rows = [_drift(run, each, names) for each in change["clusters"] if each in most]
+        names = dict(zip(run.cluster_ids, run.public_names if public else run.names, strict=True))
+        columns = {x.column: x for x in shown_summaries(run, run.feature_summaries, public)}
+        rows = [
+            _drift(run, each, names[each["cluster"]], columns.get(each["column"]))
+            for each in change["clusters"]
+            if each in most
+        ]
         header = ["Cluster", "Rows before", "Rows now", "Drift", "Mean that moved most"]
         yield doc.Table(header, rows, "lrrrl").without_empty_columns()
         yield doc.Paragraph(
@@ -83,18 +91,17 @@ def _matching(change: Comparison) -> str:
     return "The runs are of different data, so their cluster ids are unrelated."
 
 
-def _drift(run: Run, moved: Drift, names: Sequence[str]) -> list[str | doc.Cell]:
-    i, j = run.cluster_ids.index(moved["cluster"]), run.columns.index(moved["column"])
+def _drift(run: Run, moved: Drift, name: str, summary: Summary | None) -> doc.Row:
+    """`summary` is of the column that moved most, unless that is part of a vector or category."""
+    i = run.cluster_ids.index(moved["cluster"])
     sizes = moved["previous_size"], run.sizes[i]
-    cells: list[str | doc.Cell] = [
-        cluster_cell(moved["cluster"], names[i]),
-        *(f"{size:,}" for size in sizes),
-    ]
+    cells: doc.Row = [cluster_cell(moved["cluster"], name), *(f"{size:,}" for size in sizes)]
     if min(sizes) < FEWEST_ROWS:
         return [*cells, "", HIDDEN]
-    means = moved["previous_mean"], run.profile.means[i, j]
-    old, new = (number(mean, unit=run.profile.units()[j]) for mean in means)
-    shift = "" if old == new else f"{moved['column']}: {old} \u2192 {new}"
-    if all(moved["column"] != each.column for each in run.feature_summaries):
-        shift = ""  # one coordinate of a vector says nothing
+    shift = ""
+    if isinstance(summary, Means) and not np.isnan(summary.means[i]):
+        old, new = (
+            number(x, unit=summary.spread) for x in (moved["previous_mean"], summary.means[i])
+        )
+        shift = "" if old == new else f"{moved['column']}: {old} \u2192 {new}"
     return [*cells, f"{moved['drift']:.2f}", shift]

@@ -39,7 +39,8 @@ def overview(run: Run, public: bool) -> Iterator[doc.Block]:
     """Each cluster's name, size and further traits."""
     if run.n_clusters == 1:
         return
-    names, sizes, summaries = run.public_names if public else run.names, run.sizes, run.summaries
+    names, sizes = run.public_names if public else run.names, run.sizes
+    summaries = shown_summaries(run, run.summaries, public)
     rows: list[doc.Row] = []
     stated = [name.traits for name in run.named]
     for i in _largest(sizes, MOST_CLUSTERS):
@@ -74,7 +75,11 @@ def details(run: Run, public: bool) -> Iterator[doc.Block]:
         return
     sections = {"Features": run.feature_summaries, "Other columns": run.described}
     for title, summaries in sections.items():
-        numeric = [x for x in summaries if isinstance(x, Means if public else Means | Shares)]
+        numeric = [
+            x
+            for x in shown_summaries(run, summaries, public)
+            if isinstance(x, Means if public else Means | Shares)
+        ]
         if tables := [*_means(run, numeric, public)]:
             yield doc.Heading(f"{title}, cluster by cluster")
             yield from tables
@@ -86,6 +91,14 @@ def details(run: Run, public: bool) -> Iterator[doc.Block]:
         if isinstance(each, Words):
             yield from _words(run, each)
     yield from _typical(run)
+
+
+def shown_summaries(run: Run, summaries: Sequence[Summary], public: bool) -> list[Summary]:
+    """The summaries, in a public report without the means of a few values."""
+    return [
+        each.of_at_least(FEWEST_ROWS, run.sizes) if public and isinstance(each, Means) else each
+        for each in summaries
+    ]
 
 
 def _largest(sizes: Array, most: int) -> Array:
@@ -163,7 +176,7 @@ def _mean(summary: Means, mean: float) -> str:
     if is_flag and summary.spread:
         return f"{mean:.0%}"
     # One precision for the whole line, unless that would be very long.
-    unit = min(summary.spread, np.nanmax(np.abs(summary.means)) / 2)
+    unit = min(summary.spread, np.abs(np.nan_to_num(summary.means)).max() / 2)
     decimals = max(0, 1 - math.floor(math.log10(unit))) if unit > 0 else None
     if decimals is None or decimals > _MOST_DECIMALS or abs(mean) >= 1_000:
         return number(mean, unit=summary.spread)

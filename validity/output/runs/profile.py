@@ -32,6 +32,7 @@ class Profile:
     spread: Floats | None  # each column's standard deviation
     varied: Floats | None = None  # the share of sampled rows that differ from the column's median
     ranks: Floats | None = None  # (clusters, columns): the sampled rows' mean rank, from 0 to 1
+    present: Floats | None = None  # (clusters, columns): the share with a value, unless all have
 
     @classmethod
     def from_centers(cls, centers: Floats, sizes: Array) -> "Profile":
@@ -59,8 +60,8 @@ class Profile:
         return np.nan_to_num(gaps)
 
     def of_clusters(self, order: Array) -> "Profile":
-        ranks = None if self.ranks is None else self.ranks[order]
-        return replace(self, means=self.means[order], ranks=ranks)
+        ranks, present = (None if x is None else x[order] for x in (self.ranks, self.present))
+        return replace(self, means=self.means[order], ranks=ranks, present=present)
 
     def to_dict(self) -> dict[str, Any]:
         return {k: None if v is None else v.tolist() for k, v in vars(self).items()}
@@ -85,6 +86,7 @@ class Moments(NamedTuple):
     masses: Floats  # (clusters, columns)
     means: Floats  # (clusters, columns), arbitrary where there is no mass
     scatter: Floats  # (clusters, columns): the sum of squares about the mean
+    whole: Floats  # (clusters,): the mass of all the rows
 
     @classmethod
     def of(cls, X: Floats, labels: Array, weights: Floats, n_clusters: int) -> "Moments":
@@ -101,14 +103,15 @@ class Moments(NamedTuple):
             means = np.bincount(at, w * values, n_clusters) / np.where(masses > 0, masses, 1.0)
             values -= means[at]
             totals[:, :, j] = masses, means + pivot, np.bincount(at, w * values**2, n_clusters)
-        return cls(*totals)
+        return cls(totals[0], totals[1], totals[2], np.asarray(whole, float))
 
     def merged(self, other: "Moments") -> "Moments":
         masses = self.masses + other.masses
         share = other.masses / np.where(masses > 0, masses, 1.0)
         step = other.means - self.means
         means = np.where(self.masses > 0, self.means + share * step, other.means)
-        return Moments(masses, means, self.scatter + other.scatter + self.masses * share * step**2)
+        scatter = self.scatter + other.scatter + self.masses * share * step**2
+        return Moments(masses, means, scatter, self.whole + other.whole)
 
     def profile(self) -> Profile:
         total = self.masses.sum(axis=0)
@@ -118,7 +121,11 @@ class Moments(NamedTuple):
         within = self.scatter.sum(axis=0) / np.where(total > 0, total, 1.0)
         spread = np.sqrt(within + (shares * (self.means - overall) ** 2).sum(axis=0))
         means = np.where(self.masses > 0, self.means, np.nan)
-        return Profile(means, np.where(total > 0, overall, np.nan), spread)
+        whole = self.whole[:, None]
+        present = (
+            self.masses / np.where(whole > 0, whole, 1.0) if (self.masses < whole).any() else None
+        )
+        return Profile(means, np.where(total > 0, overall, np.nan), spread, present=present)
 
 
 class Profiled(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.profile import Profile
 from prefect_kscout.validity.result import strict_json
@@ -24,6 +24,15 @@ class Means(NamedTuple):
     overall: float
     spread: float  # the standard deviation; NaN if the rows were not at hand
     gaps: Floats  # (clusters,): how far above the overall level, in standard deviations
+    present: Floats  # (clusters,): the share of the rows that have a value
+
+    def of_at_least(self, n_values: int, sizes: Array) -> "Means":
+        """Return the summary without any mean that rests on fewer values."""
+        counts = np.rint(self.present * sizes)
+        return self._replace(
+            means=np.where(counts < n_values, np.nan, self.means),
+            overall=np.nan if counts.sum() < n_values else self.overall,
+        )
 
 
 class Shares(NamedTuple):
@@ -47,7 +56,7 @@ class Words(NamedTuple):
 
 Summary = Means | Shares | Words
 _KINDS: dict[str, type[Summary]] = {"number": Means, "category": Shares, "text": Words}
-_ARRAYS = {"number": ("means", "gaps"), "category": ("shares", "overall"), "text": ()}
+_ARRAYS = {"number": ("means", "gaps", "present"), "category": ("shares", "overall"), "text": ()}
 
 
 def to_json(summary: Summary) -> dict[str, Any]:
@@ -67,10 +76,16 @@ def from_json(saved: Mapping[str, Any]) -> Summary:
 
 def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int]) -> list[Means]:
     gaps = profile.gaps()
+    present = np.ones_like(gaps) if profile.present is None else profile.present
     spread = np.full(len(columns), np.nan) if profile.spread is None else profile.spread
     return [
         Means(
-            columns[j], profile.means[:, j], float(profile.overall[j]), float(spread[j]), gaps[:, j]
+            columns[j],
+            profile.means[:, j],
+            float(profile.overall[j]),
+            float(spread[j]),
+            gaps[:, j],
+            present[:, j],
         )
         for j in positions
     ]
