@@ -16,7 +16,7 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.output.runs.summaries import to_json
 from prefect_kscout.validity.output.runs.tallies import Members, Tally, tally
-from prefect_kscout.validity.output.runs.typical import Nearest, squared_distances
+from prefect_kscout.validity.output.runs.typical import Nearest, squares_to_centers
 from prefect_kscout.validity.result import strict_json
 
 _TEXTS, _TEXTS_PER_CLUSTER = 40_000, (20, 2_000)  # whose words are counted
@@ -36,7 +36,7 @@ class _Clusters(NamedTuple):
         """Return each row's cluster number, and its squared distance to that cluster's centre."""
         features = self.preprocessing.transform(originals) if self.preprocessing else originals
         at = np.searchsorted(self.ids, self.model.predict(features))
-        return self.first + at, squared_distances(self.model, features, self.centers, at)
+        return self.first + at, squares_to_centers(self.model, features, self.centers, at)
 
 
 class _Partial(NamedTuple):

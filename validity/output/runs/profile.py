@@ -14,7 +14,7 @@ from prefect_kscout.validity.core.inputs import Rows, matrix_rows, vector_rows
 from prefect_kscout.validity.core.intake import block_offsets
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.sample import sample_rows, stream
-from prefect_kscout.validity.output.runs.typical import Nearest, squared_distances
+from prefect_kscout.validity.output.runs.typical import Nearest, squares_to_centers
 from prefect_kscout.validity.result import Selection
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**21, (2_000, 30_000)
@@ -193,7 +193,7 @@ def _as_they_are(rows: Rows, weights: Any) -> Dataset:
 def _partial(block: Block, clustering: _Clustering) -> tuple[Moments, Nearest]:
     features = clustering.features(block.X)
     labels = clustering.model.predict(features).astype(np.intp)
-    distances = squared_distances(clustering.model, features, clustering.centers, labels)
+    distances = squares_to_centers(clustering.model, features, clustering.centers, labels)
     return (
         Moments.of(block.X, labels, block.mass(), len(clustering.centers)),
         Nearest.of(block.X, labels, distances, block.start + np.arange(len(labels))),

@@ -45,7 +45,7 @@ class Nearest(NamedTuple):
         return Nearest(*(each[which] for each in self))
 
 
-def squared_distances(model: Model, features: Array, centers: Floats, at: Array) -> Floats:
+def squares_to_centers(model: Model, features: Array, centers: Floats, at: Array) -> Floats:
     """Return each row's squared distance to `centers[at]`, which are in the working space."""
     offsets = centers.take(at, axis=0)
     offsets -= to_working_space(features, model.origin, model.metric)
