@@ -14,10 +14,13 @@ import on_a_cluster
 import real
 import small_jobs
 import sources
+import texts
 
 SECTIONS = {
     "real": real.real,
     "grown": real.grown,
+    "passes": real.passes,
+    "tf-idf": texts.tf_idf,
     "sweep": in_memory.sweep,
     "quality": in_memory.quality,
     "neighbors": in_memory.neighbors,
@@ -42,7 +45,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
-    usual = [name for name in SECTIONS if options.real or name not in ("real", "grown")]
+    usual = [name for name in SECTIONS if options.real or name not in ("real", "grown", "passes")]
     for name in options.sections or usual:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(dir=options.scratch) as folder:

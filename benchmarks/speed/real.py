@@ -2,38 +2,86 @@
 
 import re
 import time
+from functools import partial
 
 import numpy as np
 from sklearn import cluster, metrics, preprocessing
 from timing import header, row
 
 from prefect_kscout.validity import nearest_neighbors, select
+from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds, cluster_sums
+from prefect_kscout.validity.core.dataset import Pass, add
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.intake import as_dataset
 
 GROWN = {"clinc150_k30": 100_000, "mnist": 200_000, "pendigits": 500_000}
 
 
 def real(options):
-    """Total seconds by family. Tables are standardised for all three."""
+    """Total seconds by family, then the sets that take over a second. Tables are standardised."""
+    methods, sets = (select, _kmeans_silhouette, _leiden), _sets(options)
+    for _, _, X in sets:  # loads every kernel that these widths need
+        for method in methods[::2]:
+            method(X[:700])
+    _kmeans_silhouette(sets[0][2][:700])
+    # One method after another: a library's threads spin for a while after their work.
+    seconds = np.transpose([[_seconds(method, X) for _, _, X in sets] for method in methods])
+    families = np.array([family for family, _, _ in sets])
     header("Sets", "kscout, s", "K-means + silhouette, s", "Faster by", "faiss + Leiden, s")
-    sets, totals = _sets(options), {}
-    for method in (select, _kmeans_silhouette, _leiden):
-        method(sets[0][2][:600])
-    for family, _, X in sets:
-        seconds = np.array([_seconds(each, X) for each in (select, _kmeans_silhouette, _leiden)])
-        for key in (family, "all"):
-            totals[key] = totals.get(key, 0) + seconds
-    for key, (ours, sweep, leiden) in sorted(totals.items()):
+    for key in ("all", *np.unique(families)):
+        ours, sweep, leiden = seconds[(families == key) | (key == "all")].sum(axis=0)
         row(key, ours, sweep, f"{sweep / ours:.1f}x", leiden)
+    for (_, name, _), (ours, sweep, leiden) in zip(sets, seconds, strict=True):
+        if ours > 1:
+            row(name, ours, sweep, f"{sweep / ours:.1f}x", leiden)
 
 
 def grown(options):
-    header("Data", "kscout, s", "faiss HNSW + Leiden, s", "Faster by")
+    header("Data", "kscout, s", "faiss HNSW + Leiden, s", "EVoC, s", "Faster by")
+    for name, X in _grown_sets(options):
+        for method in (select, _evoc):
+            method(X[:3000])
+        ours, *peers = (_seconds(method, X) for method in (select, _leiden, _evoc))
+        row(name, ours, *peers, f"{min(peers) / ours:.1f}x")
+
+
+def passes(options):
+    """Ten of Lloyd's passes over every row for each count from 2 to 20, on the widest set."""
+    import faiss
+    from superkmeans import SuperKMeans
+
+    name, X = max(_grown_sets(options), key=lambda each: each[1].shape[1])
+    counts, (n, d) = range(2, 21), X.shape
+
+    def ours(X):
+        with dask_owns_the_cores():
+            data, sets = as_dataset(X), [X[:c].astype(float) for c in counts]
+            bounds = cluster_bounds(counts)
+            for _ in range(10):
+                labelled = data.with_labels(partial(nearest_centers, center_sets=sets), len(sets))
+                _, masses, sums = labelled.reduce(Pass(cluster_sums, add, (bounds,)))[0]
+                sets = np.split(sums / np.maximum(masses, 1)[:, None], bounds[1:-1])
+
+    def with_faiss(X):
+        for c in counts:
+            faiss.Kmeans(d, c, niter=10, max_points_per_centroid=n).train(X)
+
+    def with_superkmeans(X):
+        whole = {"sampling_fraction": 1.0, "max_points_per_cluster": n, "early_termination": False}
+        for c in counts:
+            SuperKMeans(c, d, hierarchical=False, iters=10, **whole).train(X)
+
+    ours(X[:3000])
+    own, *peers = (_seconds(method, X) for method in (ours, with_faiss, with_superkmeans))
+    header("Data", "kscout, s", "faiss, s", "SuperKMeans, s", "Faster by")
+    row(name, own, *peers, f"{min(peers) / own:.1f}x")
+
+
+def _grown_sets(options):
     for _, name, X in _sets(options):
         if name in GROWN:
-            select(X[:600])
-            X = _grow(X, GROWN[name])
-            ours, peer = _seconds(select, X), _seconds(_leiden, X)
-            row(f"{name}, {len(X):,} x {X.shape[1]}", ours, peer, f"{peer / ours:.1f}x")
+            yield f"{name}, {GROWN[name]:,} x {X.shape[1]}", _grow(X, GROWN[name])
 
 
 def _sets(options):
@@ -69,6 +117,12 @@ def _kmeans_silhouette(X):
     for c in range(2, 21):
         labels = cluster.KMeans(c, n_init=1, random_state=0).fit_predict(X)
         metrics.silhouette_score(X, labels, sample_size=2000, random_state=0)
+
+
+def _evoc(X):
+    from evoc import EVoC
+
+    EVoC().fit_predict(X)
 
 
 def _leiden(X):

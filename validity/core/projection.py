@@ -1,31 +1,51 @@
 """Principal axes, at a cost that grows with the size of the data and not with its square."""
 
+from functools import partial
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.execution import run_tasks
 from prefect_kscout.validity.core.sample import stream
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _EXACT_COLUMNS = 512
-_SPARE_AXES, _STEPS = 16, 7
+_SPARE_AXES = 16
 
 
-def principal_axes(X: Floats, count: int) -> Floats:
-    """The `count` leading right singular vectors of X, as (count, columns).
+def principal_axes(X: "Array | csr_array", count: int, steps: int = 7) -> Floats:
+    """Return the `count` leading right singular vectors of X, as (count, columns).
 
-    X is used as it is: centre and weight its rows first. Past 512 columns they come from subspace
-    iteration (Halko, Martinsson and Tropp 2011). Each axis' largest element is positive.
+    X is used as it is: centre and weight its rows first. Past 512 columns they come from `steps` of
+    subspace iteration (Halko, Martinsson and Tropp 2011). Each axis' largest element is positive.
     """
-    X = X / (abs(X).max() or 1.0)
+    X = X / (max(X.max(), -X.min()) or 1.0)
     if X.shape[1] <= max(_EXACT_COLUMNS, 2 * count):
         gram = X.T @ X
-        axes = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())[1].T[::-1][
-            :count
-        ]
+        axes = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())[1]
     else:
         basis = stream(0, "principal axes").standard_normal((X.shape[1], count + _SPARE_AXES))
-        for _ in range(_STEPS):
-            basis = np.linalg.qr(X.T @ (X @ basis))[0]
-        inside = X @ basis
-        axes = (basis @ np.linalg.eigh(inside.T @ inside)[1]).T[::-1][:count]
+        for _ in range(steps):
+            halves = np.array_split(basis, 2, axis=1)  # whatever the cores, so that sums agree
+            basis = _orthonormal(np.hstack(run_tasks([partial(_scatter, X, h) for h in halves])))
+        inside = X @ basis.astype(X.dtype)
+        axes = basis @ np.linalg.eigh(inside.T @ inside)[1]
+    axes = axes.T[::-1][:count].astype(np.float64)
     signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
     return np.ascontiguousarray(axes * signs[:, None])
+
+
+def _scatter(X: "Array | csr_array", basis: Floats) -> Floats:
+    """X.T @ X @ basis, in the precision of X."""
+    return np.asarray(X.T @ (X @ basis.astype(X.dtype)), np.float64)
+
+
+def _orthonormal(basis: Floats) -> Floats:
+    """Orthonormal columns with the same span. The quick way squares the condition number."""
+    lengths, axes = np.linalg.eigh(basis.T @ basis)
+    if lengths[0] > 1e-8 * lengths[-1]:
+        return np.asarray(basis @ (axes / np.sqrt(lengths)))
+    return np.asarray(np.linalg.qr(basis)[0])

@@ -20,6 +20,7 @@ COMPONENTS = 64
 _NARROW, _SMALL = 512, 2**25
 # The axes are fitted on so many rows, and on the columns that weigh most in them.
 _FITTED_ROWS, _FITTED_COLUMNS = 100_000, 100_000
+_STEPS = 4
 
 
 class Reduction(NamedTuple):
@@ -73,18 +74,15 @@ def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
     n_columns = rows.shape[1]
     if rows.shape[0] > _FITTED_ROWS:
         rows = rows[sample_rows(rows.shape[0], _FITTED_ROWS, stream(seed, "sparse reduction"))]
-    squares = rows.power(2, np.float64)
-    lengths = np.sqrt(squares.sum(axis=1))
+    lengths = np.sqrt(rows.power(2, np.float64).sum(axis=1))
     unit_length = cosine or bool(np.allclose(lengths[lengths > 0], 1, atol=1e-3))
-    # Only the columns in use are looked at, since hashed features may have billions.
-    used, slots = np.unique(squares.indices, return_inverse=True)
-    heaviest = np.argsort(-np.bincount(slots, squares.data), kind="stable")[:_FITTED_COLUMNS]
-    columns = np.sort(used[heaviest]) if len(used) else np.zeros(1, int)
-    del squares, slots
-    rows = rows[:, columns]
-    if cosine:
-        rows = rows.multiply(1 / np.maximum(lengths, 1e-300)[:, None]).tocsr()
-    axes = principal_axes(rows, min(COMPONENTS, *rows.shape))
+    scales = np.repeat(lengths, np.diff(rows.indptr)) if cosine else lengths.max()
+    values = (rows.data / np.maximum(scales, 1e-300)).astype(np.float32)
+    weights = np.bincount(rows.indices, np.square(values), 1)
+    used = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
+    columns = np.sort(used[np.argsort(-weights[used], kind="stable")[:_FITTED_COLUMNS]])
+    rows = type(rows)((values, rows.indices, rows.indptr), rows.shape)[:, columns]
+    axes = principal_axes(rows, min(COMPONENTS, *rows.shape), _STEPS)
     return Reduction(n_columns, columns, axes.astype(np.float32), unit_length)
 
 
