@@ -38,7 +38,7 @@ class Reduction(NamedTuple):
             raise InputError(
                 f"X has {rows.shape[1]} columns, but the clusters were found in {self.n_columns}."
             )
-        features: Floats = rows[:, self.columns] @ self.axes.T.astype(np.float64, order="C")
+        features: Floats = _narrowed(rows, self.columns) @ self.axes.T.astype(np.float64, order="C")
         if not self.unit_length:
             return features
         # A row of unknown columns alone points along the first axis, as the average row does.
@@ -78,12 +78,20 @@ def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
     unit_length = cosine or bool(np.allclose(lengths[lengths > 0], 1, atol=1e-3))
     scales = np.repeat(lengths, np.diff(rows.indptr)) if cosine else lengths.max()
     values = (rows.data / np.maximum(scales, 1e-300)).astype(np.float32)
-    weights = np.bincount(rows.indices, np.square(values), 1)
-    used = np.flatnonzero(weights) if weights.any() else np.zeros(1, int)
-    columns = np.sort(used[np.argsort(-weights[used], kind="stable")[:_FITTED_COLUMNS]])
-    rows = type(rows)((values, rows.indices, rows.indptr), rows.shape)[:, columns]
+    used = np.unique(rows.indices) if rows.nnz else np.zeros(1, int)
+    rows = _narrowed(type(rows)((values, rows.indices, rows.indptr), rows.shape), used)
+    weights = np.bincount(rows.indices, np.square(rows.data), len(used))
+    heaviest = np.sort(np.argsort(-weights, kind="stable")[:_FITTED_COLUMNS])
+    rows, columns = rows[:, heaviest], used[heaviest]
     axes = principal_axes(rows, min(COMPONENTS, *rows.shape), _STEPS)
     return Reduction(n_columns, columns, axes.astype(np.float32), unit_length)
+
+
+def _narrowed(rows: "csr_array", columns: Array) -> "csr_array":
+    """rows[:, columns] for ascending columns. SciPy would need memory for each of the others."""
+    slots = np.searchsorted(columns[:-1], rows.indices).astype(rows.indices.dtype)
+    values = rows.data * (columns[slots] == rows.indices)
+    return type(rows)((values, slots, rows.indptr), (rows.shape[0], len(columns)))
 
 
 def as_csr(X: object) -> "csr_array":

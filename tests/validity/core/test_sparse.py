@@ -39,7 +39,7 @@ def test_topics_are_found_in_a_reduction_that_the_model_keeps(rows, metric, tmp_
 
 
 def test_unused_columns_and_empty_rows_cost_nothing():
-    wide = sparse.csr_array((X.data, X.indices * 4000, X.indptr), (1200, 16_000_000))
+    wide = sparse.csr_array((X.data, X.indices * np.int64(2**20), X.indptr), (1200, 2**32))
     search = select(sparse.vstack([wide, sparse.csr_array((3, wide.shape[1]))]))
     assert adjusted_rand_score(TRUTH, search.labels[:1200]) > 0.95
 
