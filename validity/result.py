@@ -134,8 +134,15 @@ class Selection(Verdict):
         )
         if self.source is None:
             return other
-        self._check_source(self.source)
-        return replace(other, labels=map_rows(self.source, other.model.predict))
+        if not other._has_labels_of(self.source):
+            self._check_source(self.source)
+        return other.with_labels_of(self.source)
+
+    def with_labels_of(self, source: Rows) -> "Selection":
+        """Return the result with the labels of `source`, the features that were clustered."""
+        if self._has_labels_of(source):
+            return replace(self, source=source, labels=self.chosen.sample_labels.astype(np.int32))
+        return replace(self, source=source, labels=map_rows(source, self.model.predict))
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row of X: lazy for Dask input. Named columns may be in any order."""
@@ -183,6 +190,10 @@ class Selection(Verdict):
                 "or select again with that count among `clusters`."
             )
         return max(fitted, key=lambda each: each[0])[1]
+
+    def _has_labels_of(self, source: Rows) -> bool:
+        """Whether the scoring sample was every row."""
+        return not source.lazy and len(self.chosen.sample_labels) == len(source)
 
     def _check_source(self, source: Rows) -> None:
         """Refuse to label an array that was changed in place since it was clustered."""

@@ -9,7 +9,7 @@ from prefect_kscout.validity.concluding import conclude
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
-from prefect_kscout.validity.core.inputs import map_rows, matrix_rows
+from prefect_kscout.validity.core.inputs import matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.settings import Settings
@@ -86,14 +86,10 @@ def select(
     rows = matrix_rows(X)
     check_request(len(rows), rows.n_columns, settings)
     data = as_dataset(rows, sample_weight, metric, seed=settings.random_state)
-    result = score(data, fit(data, settings), settings)
-    return replace(
-        result,
-        labels=map_rows(rows, result.model.predict),
-        source=rows,
-        reduction=reduction,
-        warnings=[*result.warnings, reduction.notice] if reduction else result.warnings,
-    )
+    result = score(data, fit(data, settings), settings).with_labels_of(rows)
+    if reduction:
+        return replace(result, reduction=reduction, warnings=[*result.warnings, reduction.notice])
+    return result
 
 
 def check_request(n_rows: int, n_columns: int, settings: Settings) -> None:

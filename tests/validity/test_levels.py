@@ -55,8 +55,8 @@ def test_a_pickle_holds_no_rows(result):
 
 
 def test_a_count_that_was_not_fitted_or_changed_rows_are_refused():
-    rows = X.copy()
-    result = select(rows, "2:5")
+    rows = blobs([[0, 0], [30, 0]], 20_000)[0]
+    result = select(rows, "2:5", indices=[])
     with pytest.raises(InputError, match="Choose from 1, 2, 3, 4, 5"):
         result.at(6)
     rows[:] = rows[::-1]

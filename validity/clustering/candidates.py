@@ -37,11 +37,13 @@ class Candidate:
     def from_landmarks(
         cls, algorithm: str, landmarks: Floats, labels: Array, axes: Floats | None
     ) -> "Candidate":
-        """Larger clusters come first, as with K-means."""
-        _, first, labels, sizes = np.unique(labels, True, True, True)
+        """Larger clusters come first, as with K-means, and empty ones are dropped."""
+        sizes = np.bincount(labels)
+        first = np.full(len(sizes), len(labels))
+        np.minimum.at(first, labels, np.arange(len(labels)))
         # Equal sizes go by their first landmark: the eigenvectors' order is down to rounding.
         rank = np.argsort(np.lexsort((first, -sizes))).astype(np.int32)
-        return cls(algorithm, len(sizes), landmarks, rank[labels], axes)
+        return cls(algorithm, int(np.count_nonzero(sizes)), landmarks, rank[labels], axes)
 
 
 def label_rows(candidates: Sequence[Candidate], X: Floats) -> Array:

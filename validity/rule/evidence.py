@@ -1,6 +1,7 @@
 """The evidence for each labelling in a table: a weighted sum of terms that have no units."""
 
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,19 +11,17 @@ from prefect_kscout.validity.rule.table import Cells, Table
 
 Weights = Mapping[str, tuple[float, float]]
 
+_known: WeakKeyDictionary[Table, tuple[Floats, Floats]] = WeakKeyDictionary()
 
-def evidence(table: Table, weights: Weights = constants.WEIGHTS) -> Floats:
-    """One value for each labelling; higher is better, and only differences have a meaning."""
-    sums = _weighted_sums(table, weights)
-    # Of labellings with like sums, the one that is most like the others is the safest.
-    sums += constants.SUPPORT * _expected_agreement(table, sums)
-    # Rounding differs with the units, and must not break a tie.
-    return _shared_with_kmeans(table, np.round(sums, 4))
+
+def evidence(table: Table, weights: Weights | None = None) -> Floats:
+    """Return a value for each labelling; higher is better, and only differences have a meaning."""
+    return (_weighed(table, weights) if weights else _weighed_as_usual(table))[0]
 
 
 def confidence(table: Table) -> Floats:
-    """Each labelling's expected adjusted Rand index with the best one, going by the terms."""
-    return _expected_agreement(table, _weighted_sums(table, constants.WEIGHTS))
+    """Return each labelling's expected adjusted Rand index with the best, going by the terms."""
+    return _weighed_as_usual(table)[1]
 
 
 def evidence_of_one_algorithm(table: Table) -> Floats:
@@ -106,23 +105,29 @@ def elbows(cells: Mapping[int, Cells], n_observations: int) -> dict[int, float]:
     return dict(zip(inner, np.log(saved / next_saved), strict=True))
 
 
-def _weighted_sums(table: Table, weights: Weights) -> Floats:
+def _weighed_as_usual(table: Table) -> tuple[Floats, Floats]:
+    if table not in _known:
+        _known[table] = _weighed(table, constants.WEIGHTS)
+    return _known[table]
+
+
+def _weighed(table: Table, weights: Weights) -> tuple[Floats, Floats]:
+    """Each labelling's evidence, and its expected agreement with the best."""
     thin, values = thinness(table), terms(table)
     parts = [(thin * a + (1 - thin) * b) * values[name] for name, (a, b) in weights.items()]
-    return _shared_with_kmeans(table, np.sum(parts, axis=0))
-
-
-def _expected_agreement(table: Table, sums: Floats) -> Floats:
-    """Each labelling's mean agreement with all, which count by the odds that `sums` give them."""
+    sums = _shared_with_kmeans(table, np.sum(parts, axis=0))
     odds = np.exp(constants.CAUTION * (sums - sums.max()))
-    expected: Floats = table.agreement @ odds / odds.sum()
-    return expected
+    # Of labellings with like sums, the one that is most like the others is the safest.
+    support = table.agreement @ odds / odds.sum()
+    # Rounding differs with the units, and must not break a tie.
+    return _shared_with_kmeans(table, np.round(sums + constants.SUPPORT * support, 4)), support
 
 
 def _shared_with_kmeans(table: Table, values: Floats) -> Floats:
     """K-means takes the evidence of any labelling that is the same clustering as its own."""
     rows = table.kmeans_rows
-    alike = [constants.SIMILAR if has_valleys(table, c) else constants.SAME for c in table.counts]
+    real = [c for c in table.cells if c > 1 and has_valleys(table, c)]
+    alike = np.where(np.isin(table.counts, real), constants.SIMILAR, constants.SAME)
     same = table.agreement[np.arange(len(rows)), rows] >= alike
     shared = values.copy()
     np.maximum.at(shared, rows[same], values[same])
