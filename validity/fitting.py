@@ -15,7 +15,7 @@ from prefect_kscout.validity.core.dataset import Block, Dataset, Pass, add
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.sample import Sample, draw_sample
-from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.settings import SWEPT_ALGORITHMS, Settings
 from prefect_kscout.validity.rule.constants import USUAL_COUNT
 from prefect_kscout.validity.rule.judging import Findings, judge
 from prefect_kscout.validity.searching import Previous, Search, search
@@ -44,7 +44,7 @@ class Fitted:
 
 def counts_that_shape_the_fit(settings: Settings, n_rows: int) -> tuple[int, ...] | None:
     """Return `settings.clusters`, or None if the fit measures the same without them."""
-    is_own = settings.algorithm in ("auto", "kmeans", "spectral")
+    is_own = settings.algorithm in SWEPT_ALGORITHMS
     is_usual = max(settings.clusters or [0]) <= USUAL_COUNT < n_rows / 2
     return None if is_own and is_usual else settings.clusters
 

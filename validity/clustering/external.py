@@ -1,7 +1,8 @@
-"""Candidates from other libraries: dask-ml's K-means, or any scikit-learn-style estimator."""
+"""Candidates from elsewhere: a file in `algorithms/`, or any scikit-learn-style estimator."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import dask
@@ -11,49 +12,23 @@ from dask.delayed import delayed
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.dataset import Block, Dataset
+from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.sample import Sample, sample_size
-from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.settings import SWEPT_ALGORITHMS, Settings
 
 Fitter = Callable[[Sequence[int]], list[Candidate]]
 
 
 def external_fitter(data: Dataset, sample: Sample, settings: Settings) -> Fitter | None:
-    """What fits `settings.algorithm`, or None for kscout's own algorithms."""
-    if settings.algorithm == "dask-ml":
-        return partial(_fit_dask_ml, data, sample, settings.random_state)
-    if isinstance(settings.algorithm, str):
+    """Return what fits `settings.algorithm`, or None for K-means and spectral clustering."""
+    if not isinstance(settings.algorithm, str):
+        return partial(fit_estimators, sample, data.origin, data.weighted, settings)
+    if settings.algorithm in SWEPT_ALGORITHMS:
         return None
-    return partial(fit_estimators, sample, data.origin, data.weighted, settings)
-
-
-def _fit_dask_ml(
-    data: Dataset, sample: Sample, seed: int, counts: Sequence[int]
-) -> list[Candidate]:
-    import dask.array as da
-    from dask_ml.cluster import KMeans
-
-    if data.weighted:
-        raise InputError('dask-ml\'s K-means takes no weights: use algorithm="kmeans".')
-    # Its tolerance is absolute and its empty clusters jump to the origin, so it gets data of unit
-    # spread around the origin.
-    mean = np.average(sample.X, axis=0, weights=sample.weights)
-    scale = float(np.sqrt(np.square(sample.X - mean).mean())) or 1.0
-    blocks = zip(data.map(_normalised, mean, scale), np.diff(data.offsets), strict=True)
-    X = da.concatenate([da.from_delayed(x, (int(n), data.n_columns), float) for x, n in blocks])
-    X = X.persist() if data.resident else X
-    found = [KMeans(c, random_state=seed).fit(X).cluster_centers_ * scale + mean for c in counts]
-    return [
-        Candidate.from_centers("dask-ml", centers)
-        for centers, labels in zip(found, nearest_centers(sample.X, found), strict=True)
-        if len(np.unique(labels)) == len(centers)
-    ]
-
-
-def _normalised(block: Block, mean: Floats, scale: float) -> Floats:
-    return (block.X - mean) / scale
+    module = import_module(f"{__package__}.algorithms.{settings.algorithm.replace('-', '_')}")
+    return partial(module.fit, sample, settings=settings, data=data)
 
 
 def fit_estimators(
@@ -105,7 +80,9 @@ def fit_estimators(
     return candidates
 
 
-def _fit_one(model: Any, shared: tuple[Floats, Array, dict[str, Any]]) -> Any:
+def _fit_one(
+    model: Any, shared: tuple[Floats, Array, dict[str, Floats]]
+) -> tuple[Array, Floats | None] | ValueError:
     """The labels and any centres, or the error with which the estimator refuses this count."""
     X, rows, options = shared
     try:

@@ -41,7 +41,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
     said = False
 
-    def on_start(self, compiling: Any) -> None:
+    def on_start(self, compiling: event.Event) -> None:
         dispatcher = compiling.data["dispatcher"]
         module = dispatcher.py_func.__module__ or ""
         if not self.said and module.startswith("prefect_kscout."):
@@ -55,7 +55,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
                 "kscout is compiling its kernels for this machine. %s", outlook
             )
 
-    def on_end(self, compiling: Any) -> None:
+    def on_end(self, compiling: event.Event) -> None:
         pass
 
 

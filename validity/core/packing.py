@@ -11,11 +11,11 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array
 
 
-def pack(value: Any) -> bytes:
+def pack(value: object) -> bytes:
     """Store JSON values that may hold arrays. An array that occurs twice is stored once."""
     arrays: dict[int, tuple[str, Array]] = {}
 
-    def set_aside(item: Any) -> Any:
+    def set_aside(item: Array | np.generic) -> object:
         if isinstance(item, np.generic):
             return item.item()
         return {"__array__": arrays.setdefault(id(item), (f"a{len(arrays)}", item))[0]}

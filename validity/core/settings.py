@@ -6,11 +6,16 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral, Real
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 from prefect_kscout.validity.core.errors import InputError
 
-ALGORITHMS = ("kmeans", "spectral", "auto", "dask-ml")
+SWEPT_ALGORITHMS = ("kmeans", "spectral", "auto")
+# The others are found by their files, since importing them is slow.
+_FILES = iter_modules([str(Path(__file__).parents[1] / "clustering" / "algorithms")])
+ALGORITHMS = (*SWEPT_ALGORITHMS, *(each.name.replace("_", "-") for each in _FILES))
 LINKAGES = ("single", "complete", "average", "centroid", "average_centroid")
 DIAMETERS = ("complete", "average", "centroid")
 METRICS = ("euclidean", "cosine")
@@ -94,7 +99,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{name} is {value!r}: choose from {', '.join(choices)}.")
 
 
-def check_whole(name: str, value: Any, low: int, high: int) -> int:
+def check_whole(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} is {value!r}: it must be a whole number from {low} to {high:,}.")
     return int(value)

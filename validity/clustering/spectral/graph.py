@@ -1,7 +1,7 @@
 """The neighbour graph that spectral clustering cuts and the default rule measures."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors import knn
 from prefect_kscout.validity.search.neighbors.search import Nearest
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 NEIGHBORS, SHARED_NEIGHBORS = 10, 15
 # The least affinity: it keeps isolated rows attached and their degrees invertible.
@@ -51,7 +54,7 @@ class Graph:
     def __len__(self) -> int:
         return len(self.neighbors)
 
-    def matrix(self, within: float = np.inf) -> Any:
+    def matrix(self, within: float = np.inf) -> "csr_array":
         """The flow as a symmetric sparse matrix, without edges longer than `within`."""
         from scipy import sparse  # slow to import
 
