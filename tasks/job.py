@@ -49,8 +49,8 @@ class Deployment(NamedTuple):
 class InMemory:
     """A table given in place of a URL. Prefect does not look inside, and shows only its kind."""
 
-    def __init__(self, table: Any) -> None:
-        self.table = table
+    def __init__(self, table: object) -> None:
+        self.table: Any = table
         kinds = (
             f"{each.__module__.partition('.')[0]} {each.__name__}" for each in type(table).__mro__
         )
@@ -69,6 +69,8 @@ class InMemory:
 
 @dataclass(frozen=True)
 class Job:
+    """Everything that the steps need to know of a request."""
+
     source: Address | InMemory
     name: JobName
     query: str | None  # for a source that is a database
@@ -86,7 +88,7 @@ class Job:
 
 
 def build_job(
-    source: Any,
+    source: object,
     *,
     query: str | None = None,
     encoding: str = "utf-8",
@@ -103,9 +105,10 @@ def build_job(
     deployment: Deployment | None = None,
     **options: Any,
 ) -> Job:
-    """`options` are fields of Settings or TableOptions, and `credentials` go by protocol.
+    """Return the checked job. `options` are fields of Settings or TableOptions.
 
-    A named or deployed job keeps its history in the cache when it has no `out`.
+    `credentials` go by protocol. A named or deployed job with no `out` keeps its history in
+    the cache.
     """
     if scheduler is not None and cluster is not None:
         raise InputError("Both a scheduler and a cluster block are given. Choose one.")
@@ -149,7 +152,8 @@ def address_of(url: Url) -> Address:
     return _address(url, {})
 
 
-def as_source(given: Any) -> Url | InMemory:
+def as_source(given: object) -> Url | InMemory:
+    """Return a path or URL as it is, and a table wrapped."""
     return given if isinstance(given, str | os.PathLike | InMemory) else InMemory(given)
 
 

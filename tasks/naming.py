@@ -31,8 +31,10 @@ class JobName(NamedTuple):
 def name_job(
     given: str | None, deployment: str | None, source: str, options: Mapping[str, Any]
 ) -> JobName:
-    """Return the name that was given, or else the deployment's or the source's, which ends in
-    a digest if `options` select rows."""
+    """Return the name that was given, or else the deployment's or the source's.
+
+    The last two end in a digest if `options` select rows.
+    """
     selectors = _selectors(options)
     rows_key = _rows_key(source, selectors)
     if given is not None:

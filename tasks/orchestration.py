@@ -46,7 +46,7 @@ def _new_task(step: Callable[P, R]) -> Task[P, R]:
 
 
 def make_job(
-    source: Any, *, cluster: str | None = None, credentials: str | None = None, **options: Any
+    source: object, *, cluster: str | None = None, credentials: str | None = None, **options: Any
 ) -> Job:
     """Check the parameters of `select_clusters`, and load the blocks that they name."""
     if cluster:

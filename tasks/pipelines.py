@@ -44,7 +44,7 @@ def directly(step: Callable[P, R]) -> Callable[P, R]:
     return retried
 
 
-def select_table(source: Any, **options: Any) -> Run | GroupedRun:
+def select_table(source: object, **options: Any) -> Run | GroupedRun:
     """Do what `kscout run --no-prefect` does, and return the run. Its `result` is the JSON.
 
     `source` is a path, a URL, a pandas, Dask or Polars DataFrame or an Arrow table. `options` are
@@ -56,7 +56,8 @@ def select_table(source: Any, **options: Any) -> Run | GroupedRun:
     return run
 
 
-def job_without_blocks(source: Any, **options: Any) -> Job:
+def job_without_blocks(source: object, **options: Any) -> Job:
+    """Return the job for a run with no Prefect server."""
     for name in ("cluster", "credentials"):
         if options.get(name):
             raise InputError(f"--{name} names a Prefect block, so it cannot go with --no-prefect.")
@@ -77,6 +78,7 @@ def select(job: Job, call: Call = directly) -> tuple[Run | GroupedRun, dict[str,
 
 
 def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
+    """Return each index's score for the table's own labels, and what `--json` prints."""
     with _read(job, call) as data:
         scores = call(steps.score_labels)(data)
     rows = scores_rows(scores)
@@ -90,6 +92,7 @@ def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
 
 
 def predict(job: Job, call: Call = directly) -> Document:
+    """Label the rows with the saved run, and return what `--json` prints."""
     with _read(job, call) as data:
         return _document(data, **call(steps.write_predictions)(data))
 

@@ -60,19 +60,30 @@ def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Plac
     Returns where its labels, model and report now are.
     """
     kept = folder / HISTORY / run_id
-    if folder.is_local:
-        with _local_stage(folder) as stage:
-            (written := stage / "written").make_folder()
-            (written / RESULT).write(_text(result := write(written)))
-            with _locked(folder):
-                _check_entries(folder)
-                _adopt_current(folder, stage)
-                _move_in(written, kept, stage)
-                if not result.get("held"):
-                    _swap_in(folder, kept, result, stage)
-                for run in history.surplus(history.kept_runs(folder), keep, result):
-                    os.rename(run.place.path, (stage / run.id).path)  # gone whole, or not at all
-        return kept if result.get("held") else folder
+    if not folder.is_local:
+        _publish_to_store(folder, kept, write, keep)
+        return kept
+    return kept if _publish_locally(folder, kept, write, keep).get("held") else folder
+
+
+def _publish_locally(folder: Place, kept: Place, write: Writer, keep: int) -> Result:
+    """Write in a staging folder, then move and swap under the folder's lock."""
+    with _local_stage(folder) as stage:
+        (written := stage / "written").make_folder()
+        (written / RESULT).write(_text(result := write(written)))
+        with _locked(folder):
+            _check_entries(folder)
+            _adopt_current(folder, stage)
+            _move_in(written, kept, stage)
+            if not result.get("held"):
+                _swap_in(folder, kept, result, stage)
+            for run in history.surplus(history.kept_runs(folder), keep, result):
+                os.rename(run.place.path, (stage / run.id).path)  # gone whole, or not at all
+    return result
+
+
+def _publish_to_store(folder: Place, kept: Place, write: Writer, keep: int) -> None:
+    """Write in the history, then point at it from result.json: only one object changes at once."""
     is_new = history.read_result(kept) is None
     try:
         kept.make_folder()
@@ -88,7 +99,6 @@ def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Plac
         _point_at(folder, kept, result)
     (kept / FINISHED).write(b"")
     _prune_store(folder, keep, result)
-    return kept
 
 
 def make_current(folder: Place, run: history.KeptRun) -> None:

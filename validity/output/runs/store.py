@@ -124,6 +124,7 @@ def _is_local(fs: fsspec.AbstractFileSystem) -> bool:
 
 
 def new_id() -> str:
+    """Return an id such as 20270104T030002Z-1f0c9a3e: the time in UTC, and a random ending."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
@@ -141,6 +142,7 @@ def staging(folder: Place, kind: str) -> Iterator[Place]:
 
 
 def stages(folder: Place, kind: str) -> list[Place]:
+    """Return the staging folders of one kind that are in `folder`, in use or not."""
     matches = map(STAGE.fullmatch, folder.names())
     return [folder / match[0] for match in matches if match and match["kind"] == kind]
 
@@ -171,6 +173,7 @@ def discard(stage: Place) -> None:
 
 
 def delete_ours(files: list[Place]) -> None:
+    """Delete those of the files whose names are ours, the mark of a finished run last."""
     for file in sorted(files, key=lambda file: file.name == FINISHED):
         if file.name in (*SIGNATURES, FINISHED) or file.name.endswith((PART_SUFFIX, ROWS_SUFFIX)):
             with suppress(FileNotFoundError):
