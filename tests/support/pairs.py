@@ -39,7 +39,7 @@ def blobs(n, d, c, spread, seed=0):
 
 def awkward(kind, n, seed=0):
     rng = np.random.default_rng(seed)
-    X, labels = blobs(n, 40 if kind == "wide" else 3, 4, 3.0, seed)
+    X, labels = blobs(n, 70 if kind == "wide" else 3, 4, 3.0, seed)
     if kind == "random":
         labels = rng.permutation(labels)
     elif kind == "grid":
@@ -69,10 +69,15 @@ def estimates(index, X, labels, size, seeds, weights=None, **options):
     return [evaluate([index], each)[index.name][0] for each in seeded]
 
 
-def sweep(index, X, counts, block_rows=None, **options):
-    """Scores and labels of candidates whose centres are the first rows."""
+def candidates(X, counts, block_rows=None, **options):
+    """The scoring and the labels of candidates whose centres are the first rows."""
     data = as_dataset(X, block_rows=block_rows)
-    candidates = [Candidate.from_centers("kmeans", X[:c] - data.origin) for c in counts]
-    data = data.with_labels(partial(label_rows, candidates), len(candidates))
-    scores = evaluate([index], prepare(data, Settings(**options), candidates))
-    return scores[index.name], label_rows(candidates, X - data.origin)
+    fitted = [Candidate.from_centers("kmeans", X[:c] - data.origin) for c in counts]
+    data = data.with_labels(partial(label_rows, fitted), len(fitted))
+    return prepare(data, Settings(**options), fitted), label_rows(fitted, X - data.origin)
+
+
+def sweep(index, X, counts, block_rows=None, **options):
+    """The scores and the labels of those candidates."""
+    scoring, labels = candidates(X, counts, block_rows, **options)
+    return evaluate([index], scoring)[index.name], labels

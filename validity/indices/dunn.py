@@ -24,7 +24,7 @@ from prefect_kscout.validity.indices import dunn_centroids, dunn_extremes, dunn_
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 from prefect_kscout.validity.indices.driver import score_one, side_by_side
 from prefect_kscout.validity.indices.dunn_parts import Distance, Part
-from prefect_kscout.validity.search.pairs.budget import check_exact, may_estimate
+from prefect_kscout.validity.search.pairs.budget import PRUNABLE_COLUMNS, check_exact, may_estimate
 
 # Each takes the scoring and whether to be exact. One that serves on both sides runs once.
 _LINKAGES: dict[str, Callable[[Scoring, bool], Part]] = {
@@ -42,8 +42,6 @@ _DIAMETERS: dict[str, Callable[[Scoring, bool], Part]] = {
 
 # For the linkages that hold a table of all pairs of clusters.
 _MAX_TABLED_CLUSTERS = 4096
-# Beyond this many columns, a search for extreme pairs may have to visit them all.
-_PRUNABLE_COLUMNS = 16
 # A bound that rests on an estimate is moved outward by so many standard errors.
 _SAFETY = 3.0
 
@@ -113,7 +111,7 @@ def _check(n_rows: int, n_columns: int, settings: Settings) -> None:
             f"Dunn index ({settings.linkage} / {settings.diameter})",
             n_rows,
             n_columns,
-            quadratic="average" in used or n_columns > _PRUNABLE_COLUMNS,
+            quadratic="average" in used or n_columns > PRUNABLE_COLUMNS,
         )
 
 

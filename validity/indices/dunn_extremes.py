@@ -11,18 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.core.cluster_sums import Spread
+from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
-from prefect_kscout.validity.search.pairs.budget import is_primary
+from prefect_kscout.validity.search.pairs.budget import (
+    PRUNABLE_COLUMNS,
+    held_rows,
+    is_primary,
+    within_budget,
+)
 from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
 from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
 from prefect_kscout.validity.search.pairs.first_guess import Guess, first_guess
 from prefect_kscout.validity.search.pairs.pruning import exact_extremes
+from prefect_kscout.validity.search.pairs.scan import Extremes, scan
 from prefect_kscout.validity.search.pairs.shortlists import Shortlists, shortlisting
 from prefect_kscout.validity.search.pairs.sums import visit_all_pairs
-from prefect_kscout.validity.search.pairs.tiles import own_distances
+from prefect_kscout.validity.search.pairs.tiles import Runs, own_distances
 
 # Shortlisting costs rows x clusters of all candidates x (columns + 8). An index that is only
 # reported looks at as many rows as either budget pays for.
@@ -39,8 +45,8 @@ class _Bounds(NamedTuple):
 
 
 def single_and_complete(scoring: Scoring, exact: bool) -> Part:
-    if visit := visit_all_pairs(scoring, "dunn"):
-        near, far = np.sqrt(visit.extremes)
+    if exact and (extremes := _from_all_pairs(scoring)):
+        near, far = np.sqrt(extremes)
         return _distances(_Bounds(near, near, far, far))
     bounds, spreads = yield from _bounded(scoring, exact or is_primary(scoring, "dunn"))
     low, near, far, high = bounds
@@ -54,14 +60,27 @@ def single_and_complete(scoring: Scoring, exact: bool) -> Part:
     return _distances(bounds)
 
 
+def _from_all_pairs(scoring: Scoring) -> Extremes | None:
+    """Return the extremes of one scan for all candidates, unless a search for each is cheaper."""
+    if visit := visit_all_pairs(scoring, "dunn"):
+        return visit.extremes
+    rows, n_candidates = held_rows(scoring), len(scoring.counts)
+    wide = scoring.data.n_columns > PRUNABLE_COLUMNS and n_candidates > 1
+    if rows is None or not (wide or within_budget(scoring, "dunn")):
+        return None
+    extremes = Extremes.unknown(n_candidates)
+    scan(Runs.grouped(rows, cluster_bounds(scoring.counts)), extremes)
+    return extremes
+
+
 def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bounds, list[Spread]]]:
     """Return what the sample and one pass show. A `thorough` pass looks at every row."""
     assert scoring.sample is not None
     guess, settings = first_guess(scoring.sample, scoring.centroids), scoring.settings
     # What is not asked for starts at a value that nothing improves on.
-    single = np.equal(scoring.counts, 1)
-    guess.near[single | (settings.linkage != "single")] = 0.0
-    guess.far[single | (settings.diameter != "complete")] = np.inf
+    alone = np.equal(scoring.counts, 1)
+    guess.near[alone | (settings.linkage != "single")] = 0.0
+    guess.far[alone | (settings.diameter != "complete")] = np.inf
 
     n_rows, work = scoring.data.n_rows, sum(scoring.counts) * (scoring.data.n_columns + 8)
     stride = 1 if thorough else min(n_rows * work // _BUDGET, work // _BUDGET_PER_ROW) + 1
@@ -81,7 +100,7 @@ def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bou
 def _linkage(
     scoring: Scoring, j: int, spread: Spread, guess: Guess, lists: Shortlists, proving: bool
 ) -> tuple[float, float]:
-    """Return a lower bound on candidate j's closest foreign pair, and a distance that one is in."""
+    """Return a lower bound on candidate j's closest foreign pair, and an upper bound."""
     # A rare cluster escapes the sample, but not the root-mean-square distance over all its rows.
     centroids, scatters = scoring.centroids[j], spread.squares / scoring.masses[j]
     squares = np.square(centroids[1:] - centroids[0]).sum(axis=1) + scatters[1:] + scatters[0]
@@ -96,7 +115,7 @@ def _linkage(
 def _diameter(
     scoring: Scoring, j: int, spread: Spread, guess: Guess, lists: Shortlists, proving: bool
 ) -> tuple[float, float]:
-    """Return a distance that candidate j's farthest own pair reaches, and an upper bound on it."""
+    """Return a lower bound on candidate j's farthest own pair, and an upper bound."""
     far, high = max(guess.far[j], spread.radius.max()), 2 * spread.radius.max()
     if outer := lists.outer.get(j):
         assert guess.outer.labels is not None

@@ -11,7 +11,7 @@ from prefect_kscout.validity.clustering.kmeans import fit_kmeans
 from prefect_kscout.validity.clustering.pool import Pool
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.sample import Sample, distinct
+from prefect_kscout.validity.core.sample import Sample, distinct, stream
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.base import Index, Plan, Score
@@ -31,7 +31,7 @@ def refitting_index(name: str, trial: Trial, *, higher_is_better: bool) -> Index
         if scoring.candidates is None:
             reason = "it refits, so it needs the algorithm and not only its labels"
             return [Score.undefined(reason)] * len(scoring.counts)
-        rng = np.random.default_rng([scoring.settings.random_state, 2])
+        rng = stream(scoring.settings.random_state, "refitting")
         X = _rows(scoring, rng)
         values = np.array([trial(scoring, X, rng) for _ in range(REPEATS)])
         return [

@@ -74,3 +74,9 @@ def test_labels_may_be_of_any_type(names, container):
 def test_one_cluster_has_no_score(ours, reference):
     with pytest.raises(InputError, match="one cluster"):
         ours(table(4)[0], np.zeros(120))
+
+
+@PAIRS
+def test_hundreds_of_clusters(ours, reference):
+    X, labels = table(5, 1200)[0], np.arange(1200) % 400
+    assert ours(X, labels) == pytest.approx(reference(X, labels), 1e-7)

@@ -1,20 +1,27 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
-from support.pairs import KINDS, VARIANTS, awkward, blobs, brute_dunn, estimates, sweep
+from support.pairs import KINDS, VARIANTS, awkward, blobs, brute_dunn, candidates, estimates, sweep
 
 from prefect_kscout.validity import InputError, dunn_score
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.indices.driver import score_one
+from prefect_kscout.validity.indices import dunn_extremes
+from prefect_kscout.validity.indices.davies_bouldin import DAVIES_BOULDIN
+from prefect_kscout.validity.indices.driver import evaluate, score_one
 from prefect_kscout.validity.indices.dunn import DUNN
+from prefect_kscout.validity.indices.silhouette import SILHOUETTE
 from prefect_kscout.validity.search.pairs import (
     budget,
     closest_pair,
     farthest_pair,
+    first_guess,
     margins,
     pruning,
+    shortlists,
+    sums,
 )
 from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
 from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
@@ -74,11 +81,28 @@ def test_all_variants_match_brute_force(kind, large, request):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(3))
-def test_search_matches_brute_force(kind, seed, as_if_large):
+@pytest.mark.parametrize(("seed", "scale"), [(0, 1), (1, 1e-120), (2, 1e120)])
+def test_search_matches_brute_force(kind, seed, scale, as_if_large):
     X, labels = awkward(kind, 1200, seed)
-    found = closest_foreign(X, labels) / greatest_diameter(X, labels)
+    found = closest_foreign(X * scale, labels) / greatest_diameter(X * scale, labels)
     assert found == pytest.approx(brute_dunn(X, labels)["single", "complete"], rel=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_foreign_rows_are_at_least_their_margins_apart(kind):
+    X, labels = awkward(kind, 300)
+    centers = np.array([X[labels == each].mean(axis=0) for each in range(labels.max() + 1)])
+    shifts = np.random.default_rng(0).normal(size=(len(centers), len(centers)))
+    planes = margins.Bisectors.between([centers, centers], [0 * shifts, shifts - shifts.T])
+    found = planes.margins(X, np.array([labels, labels]))
+    foreign = labels[:, None] != labels
+    for each in found:
+        assert (np.add.outer(each, each) <= cdist(X, X) + 1e-12)[foreign].all()
+    squares, gaps = cdist(X, centers) ** 2, cdist(centers, centers)[labels]
+    to_planes = (squares - squares[np.arange(len(X)), labels, None]) / np.where(
+        gaps, 2 * gaps, np.nan
+    )
+    assert found[0] == pytest.approx(np.nanmin(to_planes, axis=1), rel=1e-6, abs=1e-6)
 
 
 def test_more_clusters_than_can_be_tabulated(as_if_large, monkeypatch):
@@ -148,15 +172,59 @@ def test_short_lists_and_small_samples_are_honest(kind, as_if_large):
         assert_honest(score, truths[variant])
 
 
-def test_border_rows_find_the_exact_values_in_one_pass(monkeypatch):
+def test_boundary_rows_find_the_exact_values_in_one_pass(monkeypatch):
     X, _ = blobs(40_000, 2, 5, 8.0)
     exact, _ = sweep(DUNN, X, range(2, 9), exact=True)
+    scoring, _ = candidates(X, range(2, 9))
     reads, reduce = [], Dataset.reduce
     monkeypatch.setattr(Dataset, "reduce", lambda *args: reads.append(1) or reduce(*args))
-    scores, _ = sweep(DUNN, X, range(2, 9))
-    assert len(reads) == 1 + 1  # the first finds the centroids
+    scores = evaluate([DUNN, SILHOUETTE, DAVIES_BOULDIN], scoring)["dunn"]
+    assert len(reads) == 1
     assert [each.value for each in scores] == pytest.approx([each.value for each in exact], 1e-9)
     assert sum(each.status == "exact" for each in scores) >= 4
+
+
+def test_a_pass_over_some_of_the_rows_proves_nothing(monkeypatch):
+    X, _ = blobs(70_000, 2, 5, 8.0)
+    exact, _ = sweep(DUNN, X, range(2, 6), exact=True)
+    monkeypatch.setattr(dunn_extremes, "_BUDGET", 1)
+    monkeypatch.setattr(dunn_extremes, "_BUDGET_PER_ROW", 100)  # every second row
+    for score, truth in zip(sweep(DUNN, X, range(2, 6))[0], exact, strict=True):
+        assert score.status == "upper_bound"
+        assert_honest(score, truth.value)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_exact_sweeps_match_brute_force(kind, as_if_large, monkeypatch):
+    monkeypatch.setattr(shortlists, "_length", lambda *_: 3)  # so that the search has work left
+    monkeypatch.setattr(first_guess, "_OUTER_ROWS", 2)
+    X, _ = awkward(kind, 900, seed=2)
+    X = X[np.argsort(X[:, 0]) if kind == "tails" else slice(None)]
+    counts = [2, 3] if kind == "duplicates" else [2, 3, 5, 12, 40]
+    scores, labels = sweep(DUNN, X, counts, 250, exact=True)
+    truths = [brute_dunn(X, each)["single", "complete"] for each in labels]
+    assert [each.value for each in scores] == pytest.approx(truths, rel=1e-9)
+
+
+@pytest.mark.parametrize("columns", [3, 20])
+def test_a_scan_without_room_for_sums_matches_brute_force(columns, monkeypatch):
+    monkeypatch.setattr(sums, "_TABLE_VALUES", 0)
+    scores, labels = sweep(DUNN, X := blobs(700, columns, 4, 1.0)[0], [2, 5, 30])
+    truths = [brute_dunn(X, each)["single", "complete"] for each in labels]
+    assert [each.value for each in scores] == pytest.approx(truths, rel=1e-9)
+
+
+def test_an_exact_search_gathers_few_rows_at_a_time(monkeypatch):
+    X, _ = blobs(60_000, 6, 6, 3.0)
+    expected, _ = sweep(DUNN, X, [2, 3, 12], exact=True)
+    sizes, search = [], pruning.closest_foreign
+    monkeypatch.setattr(pruning, "_VALUES_PER_TASK", 6 * 2000)
+    monkeypatch.setattr(
+        pruning, "closest_foreign", lambda *a: sizes.append(len(a[0])) or search(*a)
+    )
+    assert sweep(DUNN, X, [2, 3, 12], exact=True)[0] == expected
+    assert len(sizes) > 3
+    assert max(sizes) < 6000
 
 
 def test_a_curved_border_gives_a_close_bound():

@@ -1,15 +1,20 @@
+import tracemalloc
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import metrics
-from support.pairs import KINDS, awkward, blobs, estimates, sweep
+from support.pairs import KINDS, awkward, blobs, brute_dunn, candidates, estimates, sweep
 
 from prefect_kscout.validity import InputError, silhouette_score
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.indices.driver import score_one
+from prefect_kscout.validity.indices.catalog import indices_of
+from prefect_kscout.validity.indices.driver import evaluate, score_one
+from prefect_kscout.validity.indices.dunn import DUNN
 from prefect_kscout.validity.indices.silhouette import SILHOUETTE
-from prefect_kscout.validity.search.pairs import sums
+from prefect_kscout.validity.search.pairs import budget, sums
 
 
 def reference(X, labels):
@@ -51,10 +56,16 @@ def test_integer_weights_act_as_copies(metric):
     assert found == pytest.approx(metrics.silhouette_score(*copies, metric=metric), abs=1e-8)
 
 
-@pytest.mark.parametrize("columns", [2, 40])
-def test_one_visit_serves_every_candidate(columns):
+@pytest.mark.parametrize("columns", [2, 40, 120])
+def test_one_visit_serves_every_candidate_and_dunn(columns, monkeypatch):
     X, _ = blobs(1100, columns, 4, 1.0)
-    scores, labels = sweep(SILHOUETTE, X, [1, 2, 3, 9, 30])
+    scoring, labels = candidates(X, [1, 2, 3, 9, 30])
+    visits, visit = [], sums._visit
+    monkeypatch.setattr(sums, "_visit", lambda *args: visits.append(1) or visit(*args))
+    scores, dunn = evaluate([SILHOUETTE, DUNN], scoring).values()
+    assert len(visits) == 1
+    truths = [brute_dunn(X, each)["single", "complete"] for each in labels[1:]]
+    assert [each.value for each in dunn[1:]] == pytest.approx(truths, rel=1e-9)
     assert scores[0].reason == "there is only one cluster"
     truths = [reference(X, each) for each in labels[1:]]
     assert [each.value for each in scores[1:]] == pytest.approx(truths, abs=1e-11)
@@ -75,6 +86,42 @@ def test_intervals_cover_as_often_as_they_claim(kind):
     misses, errors = np.array([(each.value - truth, each.error) for each in scores]).T
     assert np.mean(np.abs(misses) <= 1.96 * errors) >= 0.9
     assert errors.mean() < 3 * misses.std()
+
+
+def test_errors_hold_in_a_sweep_with_small_clusters_and_rare_rows():
+    X, _ = awkward("tails", 6000)
+    X[:2] = [0, 0, 0], [300, 0, 0]  # a cluster of a few far rows, beside all the others
+    scoring, _ = candidates(X, [2, 5, 60])
+    truths = evaluate([SILHOUETTE], replace(scoring, exact=True))["silhouette"]
+    misses = []
+    for seed in range(30):
+        seeded = replace(scoring, settings=Settings(random_state=seed), shared={})
+        for score, truth in zip(evaluate([SILHOUETTE], seeded)["silhouette"], truths, strict=True):
+            assert score.error < 0.05
+            misses.append(abs(score.value - truth.value) / score.error)
+    assert np.mean(np.less(misses, 2)) >= 0.93
+    assert max(misses) < 5
+
+
+def test_many_labels_need_no_table_of_rows_or_labels_by_labels():
+    X, labels = blobs(12_000, 2, 4000, 30.0)
+    for index in indices_of(Settings())[1:]:
+        score_one(index, X[:6000], labels[:6000] % 2, sample_size=300)  # loads the kernels
+        tracemalloc.start()
+        score_one(index, X, labels, sample_size=300)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 4000**2 * 8 / 2, index.name
+
+
+def test_a_default_that_costs_too_much_does_not_stop_another_exact_rule(monkeypatch):
+    monkeypatch.setattr(budget, "_MAX_SECONDS", 0)
+    (score,), _ = sweep(SILHOUETTE, blobs(200, 2, 4, 3.0)[0], [4], rule="dunn", exact=True)
+    assert (score.status, "CPU-hours" in score.reason) == ("undefined", True)
+    SILHOUETTE.check(200, 2, Settings(rule="dunn", exact=True))
+    for asked in ({"rule": "dunn", "indices": "silhouette"}, {"rule": "silhouette"}, {}):
+        with pytest.raises(InputError, match="CPU-hours"):
+            SILHOUETTE.check(200, 2, Settings(exact=True, **asked))
 
 
 def test_one_huge_cluster_and_a_few_single_rows_on_any_sample():

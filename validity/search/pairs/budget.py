@@ -12,13 +12,15 @@ from prefect_kscout.validity.core.scoring import Scoring
 WORK_BUDGET = 1.2e10
 # An index that is only reported beside a selection's answer gets this share of the budget.
 _REPORTED_SHARE = 0.25
+# Beyond this many columns, a search for the closest or farthest pair may have to visit them all.
+PRUNABLE_COLUMNS = 16
 _MAX_SECONDS = 3600
 _MAX_VALUES = 2**27
 
 
 def is_primary(scoring: Scoring, index: str) -> bool:
-    """Whether the index is what was asked for: it decides, or it scores labels made elsewhere."""
-    return scoring.candidates is None or scoring.settings.rule == index
+    """Whether the index is what was asked for: it decides, must be exact, or scores given labels."""
+    return scoring.candidates is None or scoring.must_be_exact(index)
 
 
 def within_budget(scoring: Scoring, index: str) -> bool:
