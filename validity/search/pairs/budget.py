@@ -19,7 +19,7 @@ _MAX_VALUES = 2**27
 
 
 def is_primary(scoring: Scoring, index: str) -> bool:
-    """Whether the index is what was asked for: it decides, must be exact, or scores given labels."""
+    """Whether the index is the aim: it decides, must be exact, or scores given labels."""
     return scoring.candidates is None or scoring.must_be_exact(index)
 
 
