@@ -15,6 +15,7 @@ from prefect_kscout.flows.cli.commands import main
 from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.failures import StepError
 from prefect_kscout.validity import InputError, selection
+from prefect_kscout.validity.core.progress import SPANS, watch
 from prefect_kscout.validity.output import report
 
 
@@ -46,6 +47,14 @@ def test_artifacts_and_events_are_on_the_server(server, tmp_path):
     eventually(lambda: len(server.events("kscout.clusters.chosen", "stores-parquet")) == 3)
     (change,) = eventually(lambda: server.events("kscout.clusters.changed", "stores-parquet"))
     assert (change["previous_n_clusters"], change["n_clusters"]) == (3, 5)
+
+
+def test_a_flow_passes_its_progress_on_to_its_caller(server, tmp_path):
+    first = {}
+    with watch(first.setdefault):
+        select_clusters(write_blobs(tmp_path / "a.parquet"), "2:4")
+    assert first == pytest.approx({stage: SPANS[stage][0] for stage in first})
+    assert {"reading", "fitting candidates", "describing the clusters"} < first.keys()
 
 
 def test_a_held_run_and_drift_have_their_events(server, tmp_path):
