@@ -1,5 +1,7 @@
 """Tight, far groups that are too rare to show in a uniform sample."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
@@ -15,11 +17,17 @@ _DRAWN = 1024
 _POWER = 8
 # The least group, and the most rows of one that join the sample.
 _FEWEST, _MOST = 20, 100
+_RARE = 1 / 550  # of the sample: the rule may overlook a group of less
 # A group is tight within this many of the sample's cell radii, and apart if the ball of twice its
 # radius holds little else.
 _TIGHT, _APART = 4.0, 1.25
 
-Drawn = tuple[Floats, Floats]  # keys and rows
+
+class Drawn(NamedTuple):
+    """The rows with the highest keys so far."""
+
+    keys: Floats
+    X: Floats
 
 
 class RareRows:
@@ -29,18 +37,19 @@ class RareRows:
         labels, distances = _nearest(sample.X, centers)
         sizes = np.bincount(labels, minlength=len(centers))
         self._sample, self._radius = sample, float(np.median(distances))
+        self._enough = max(_FEWEST, _RARE * len(sample.X))
         # A centre of a few sampled rows would hide the very group that they come from.
-        usual = centers[sizes >= min(_FEWEST, sizes.max())]
+        usual = centers[sizes >= min(self._enough, sizes.max())]
         self.drawing = Pass(_draw, _merge, (usual, seed))
 
     def added_to_sample(self, drawn: Drawn) -> Sample | None:
         """The sample with rows of each group that it misses; None if it misses none."""
-        sample, X = self._sample, distinct(drawn[1], np.ones(len(drawn[1])))[0]
+        sample, X = self._sample, distinct(drawn.X, np.ones(len(drawn.X)))[0]
         if len(X) < _FEWEST:
             return None
         part_of = Graph.of(X).components(within=_TIGHT * self._radius)
         parts = (X[part_of == part] for part in np.flatnonzero(np.bincount(part_of) >= _FEWEST))
-        groups = [part[:: len(part) // _MOST + 1] for part in parts if self._is_missed(part, X)]
+        groups = [part[:: -(-len(part) // _MOST)] for part in parts if self._is_missed(part, X)]
         if not groups:
             return None
         rows = np.vstack([sample.X, *groups])
@@ -48,13 +57,14 @@ class RareRows:
         return Sample(*distinct(rows, weights), sample.n_rows, False)
 
     def _is_missed(self, group: Floats, drawn: Floats) -> bool:
+        """Whether the group stands apart from the other drawn rows, and the sample has too few."""
         middle = group.mean(axis=0)
         reach = 2 * np.quantile(np.linalg.norm(group - middle, axis=1), 0.9)
         near, sampled = (
             np.count_nonzero(np.linalg.norm(rows - middle, axis=1) <= reach)
             for rows in (drawn, self._sample.X)
         )
-        return bool(near <= _APART * len(group) and sampled < _FEWEST)
+        return bool(near <= _APART * len(group) and sampled < self._enough)
 
 
 def _nearest(X: Floats, centers: Floats) -> tuple[Array, Floats]:
@@ -79,9 +89,9 @@ def _draw(block: Block, centers: Floats, seed: int) -> Drawn:
 
 
 def _merge(a: Drawn, b: Drawn) -> Drawn:
-    return _highest(np.append(a[0], b[0]), np.vstack([a[1], b[1]]))
+    return _highest(np.append(a.keys, b.keys), np.vstack([a.X, b.X]))
 
 
 def _highest(keys: Floats, X: Floats) -> Drawn:
     kept = np.argpartition(-keys, min(_DRAWN, len(keys)) - 1)[:_DRAWN]
-    return keys[kept], X[kept]
+    return Drawn(keys[kept], X[kept])

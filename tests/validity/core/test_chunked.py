@@ -1,0 +1,86 @@
+"""Chunked against eager, and how often a chunked source is read."""
+
+from collections import Counter
+from functools import partial
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.neighbors import KINDS, blobs, brute_knn, log_nni
+
+from prefect_kscout.validity import select
+from prefect_kscout.validity.core import execution, intake
+from prefect_kscout.validity.core.cluster_sums import cluster_bounds, cluster_sums
+from prefect_kscout.validity.core.dataset import Pass, add
+from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.indices import nni
+from prefect_kscout.validity.indices.nni_exact import exact_logs
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(
+    chunks=st.lists(st.integers(0, 40), min_size=1, max_size=6).filter(lambda c: sum(c) > 8),
+    kind=st.sampled_from(sorted(KINDS)),
+    d=st.integers(1, 5),
+    block_rows=st.integers(3, 60),
+    metric=st.sampled_from(["euclidean", "cosine"]),
+    weighted=st.booleans(),
+)
+def test_any_chunks_give_the_bits_of_an_array(chunks, kind, d, block_rows, metric, weighted):
+    rng, n = np.random.default_rng(chunks), sum(chunks)
+    X, labels = KINDS[kind](rng, n, d), np.arange(n) % 3
+    metric = metric if X.any(axis=1).all() else "euclidean"
+    weights = np.where(np.arange(n) < 6, 1, rng.integers(3, size=n)) if weighted else None
+
+    def results(X):
+        data = as_dataset(X, weights, metric, labels, block_rows)
+        (sums,) = data.reduce(Pass(cluster_sums, add, (cluster_bounds([3]),)))
+        return data.take(np.arange(data.n_rows)), sums, exact_logs(data, [3], 2)
+
+    with dask.config.set(scheduler="sync"):
+        eager, chunked = results(X), results(da.from_array(X, (tuple(chunks), d)))
+    np.testing.assert_equal(chunked, eager)
+    block, _, (log,) = eager
+    assert log == pytest.approx(log_nni(brute_knn(block.X, 2), block.labels[0]), abs=1e-9)
+
+
+def test_the_first_read_fetches_the_same_rows_as_a_pass():
+    X, weights = blobs(70_000, 2)[0] + 1000, np.arange(70_000) % 5 + 1
+    fetching = as_dataset(da.from_array(X, 9000), weights, seed=3)
+    rows = fetching.fetched[0][::7]
+    np.testing.assert_equal(fetching.take(rows), as_dataset(X, weights).take(rows))
+
+
+def test_data_that_cannot_be_kept_is_read_four_times_and_gives_the_same_scores(monkeypatch):
+    X, reads = blobs(80_000, 3, box=4)[0], Counter()
+
+    def chunk(rows, block_id):
+        reads[block_id] += 1
+        return rows
+
+    monkeypatch.setattr(nni, "BUDGET_SECONDS", 0.0)
+    monkeypatch.setattr("prefect_kscout.validity.clustering.kmeans.refine._ROW_BUDGET", 50_000)
+    monkeypatch.setattr(intake, "can_keep", lambda n_bytes: False)
+    lazy = da.from_array(X, (25_000, 3)).map_blocks(chunk, meta=X[:0])
+    selecting = partial(select, clusters="2:6", algorithm="kmeans")
+    scores = selecting(lazy).scores
+    assert set(reads.values()) == {4}
+    assert scores.equals(selecting(X).scores)
+
+
+@pytest.mark.parametrize(("spills", "kept"), [({}, True), ({"max_spill": "100MB"}, False)])
+def test_blocks_beyond_memory_are_kept_if_workers_can_spill(spills, kept, tmp_path, monkeypatch):
+    from distributed import Client
+
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: [])  # tmp_path may be in memory
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with (
+        dask.config.set({"distributed.worker.memory.pause": False}),
+        Client(processes=False, n_workers=1, memory_limit="300MB", **options, **spills),
+    ):
+        assert not execution.fits_in_memory(150 * 10**6)
+        assert execution.can_keep(150 * 10**6) == kept
+        assert not execution.can_keep(10**18)
