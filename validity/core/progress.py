@@ -23,21 +23,21 @@ SPANS = {
     "done": (1.0, 1.0),
 }
 
-_watcher: ContextVar[Watcher | None] = ContextVar("kscout_watcher", default=None)
+_watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("kscout_watchers", default=())
 
 
 @contextmanager
 def watch(callback: Watcher) -> Iterator[None]:
     """Send `callback(stage, fraction)` the progress of the work done inside the block."""
-    token = _watcher.set(callback)
+    token = _watchers.set((*_watchers.get(), callback))
     try:
         yield
     finally:
-        _watcher.reset(token)
+        _watchers.reset(token)
 
 
 def report(stage: str, done: float = 0.0) -> None:
-    """Say that the share `done` of `stage` is over. The watcher gets the share of the whole job."""
-    if callback := _watcher.get():
-        start, end = SPANS[stage]
+    """Say that the share `done` of `stage` is over. Watchers get the share of the whole job."""
+    start, end = SPANS[stage]
+    for callback in _watchers.get():
         callback(stage, start + (end - start) * done)

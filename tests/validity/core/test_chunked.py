@@ -71,16 +71,9 @@ def test_data_that_cannot_be_kept_is_read_four_times_and_gives_the_same_scores(m
     assert scores.equals(selecting(X).scores)
 
 
-@pytest.mark.parametrize(("spills", "kept"), [({}, True), ({"max_spill": "100MB"}, False)])
-def test_blocks_beyond_memory_are_kept_if_workers_can_spill(spills, kept, tmp_path, monkeypatch):
-    from distributed import Client
-
-    monkeypatch.setattr("psutil.disk_partitions", lambda all: [])  # tmp_path may be in memory
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    with (
-        dask.config.set({"distributed.worker.memory.pause": False}),
-        Client(processes=False, n_workers=1, memory_limit="300MB", **options, **spills),
-    ):
-        assert not execution.fits_in_memory(150 * 10**6)
-        assert execution.can_keep(150 * 10**6) == kept
-        assert not execution.can_keep(10**18)
+def test_blocks_beyond_memory_are_kept_while_the_workers_disks_have_room(process_client, monkeypatch):
+    monkeypatch.setattr(execution, "fits_in_memory", lambda n_bytes: False)
+    rooms = process_client.run(execution._spill_room).values()
+    assert execution.can_keep(10**6) == all(most for *_, most in rooms)  # none if /tmp is in memory
+    assert len({disk for disk, *_ in rooms}) == 1
+    assert not execution.can_keep(min(free for _, free, _ in rooms) // 2)
