@@ -55,15 +55,23 @@ def exact_logs(
         else:
             logs = delayed(_cluster_logs)(bounds, k, False, *data.blocks).compute()
     else:
-        tallies = [
-            delayed(_tally, nout=2)(each.nearest, each.rows, bounds, *each.regions)
-            for each in build_graph(data, k, region_rows)
-        ]
-        lengths, summaries = zip(*tallies, strict=True)
-        lengths, total = dask.persist(lengths, tree_reduce(_merge_summaries, summaries))
+        lengths, total = _tallied(data, bounds, k, region_rows)
         summary: _Summary = total.compute()
         logs = summary.log_sums + _medians(lengths, bounds, summary)
     return [float(log) for log in np.logaddexp.reduceat(logs, bounds[:-1])]
+
+
+def _tallied(
+    data: Dataset, bounds: Array, k: int, region_rows: int | None
+) -> tuple[Sequence[Delayed], Delayed]:
+    """Each stretch's _Lengths and the whole _Summary, under way. The graph itself is let go."""
+    tallies = [
+        delayed(_tally, nout=2)(each.nearest, each.rows, bounds, *each.regions)
+        for each in build_graph(data, k, region_rows)
+    ]
+    lengths, summaries = zip(*tallies, strict=True)
+    lengths, total = dask.persist(lengths, tree_reduce(_merge_summaries, summaries))
+    return lengths, total
 
 
 def _cluster_logs(bounds: Array, k: int, parallel: bool, *blocks: Block) -> Floats:

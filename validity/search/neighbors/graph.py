@@ -13,11 +13,12 @@ import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.dataset import Dataset, join
 from prefect_kscout.validity.core.execution import dask_owns_the_cores, run_tasks
 from prefect_kscout.validity.core.inputs import constant, matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
+from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.search.neighbors.cost import check_graph
 from prefect_kscout.validity.search.neighbors.partition import Piece, gather, partition, select
@@ -107,12 +108,14 @@ def build_graph(data: Dataset, k: int, region_rows: int | None = None) -> list[S
     sizes, lows, highs = map(np.array, zip(*filter(None, outlines), strict=True))
     boxes = constant((lows, highs))
     spans = [(i, rows) for i, size in enumerate(sizes) for rows in _stretches(int(size), k, 2)]
-    local = dask.persist(*(delayed(search_own)(trees[i], rows, k) for i, rows in spans))
-    tasks = zip(local, spans, strict=True)
-    reached = dask.compute(*(delayed(_reached)(f, trees[i], rows, boxes) for f, (i, rows) in tasks))
+    local = [delayed(search_own)(trees[i], rows, k) for i, rows in spans]
+    # Submitted together, so that each search's reach is taken before it can spill to disk.
+    pairs = zip(local, spans, strict=True)
+    reaching = [delayed(_reached)(found, trees[i], rows, boxes) for found, (i, rows) in pairs]
+    local, reaching = dask.persist(local, reaching)
 
     stretches = []
-    for found, (home, rows), near in zip(local, spans, reached, strict=True):
+    for found, (home, rows), near in zip(local, spans, dask.compute(*reaching), strict=True):
         others = [i for i in near if i != home]
         queries = delayed(_values)(trees[home], rows)
         for first in range(0, len(others), _VISITS):
@@ -127,8 +130,10 @@ def _stretches(n_rows: int, k: int, least: int) -> list[slice]:
     return [slice(*span) for span in pairwise(n_rows * i // count for i in range(count + 1))]
 
 
-def _indexed(k: int, *pieces: Piece) -> tuple[Any, Any, Any]:
-    """A region's Tree, RegionRows and outline (rows, low, high); Nones if it got no rows."""
+def _indexed(
+    k: int, *pieces: Piece
+) -> tuple[Tree, RegionRows, tuple[int, Floats, Floats]] | tuple[None, None, None]:
+    """A region's Tree, its rows, and their number and bounding box; Nones if it got no rows."""
     piece = gather(pieces)
     if not len(piece.rows):
         return None, None, None
@@ -144,25 +149,39 @@ def _values(tree: Tree, rows: slice) -> Floats:
     return tree.X[rows]
 
 
-def _within(low: Floats, high: Floats, box_low: Floats, box_high: Floats, reach: Any) -> Any:
-    """Whether the boxes from `low` to `high` come within `reach` of the other boxes."""
-    gaps = np.maximum(np.maximum(box_low - high, low - box_high), 0.0)
-    return np.einsum("ij,ij->i", gaps, gaps) <= (reach * _ROUNDING) ** 2
-
-
 def _reached(found: Nearest, tree: Tree, rows: slice, boxes: tuple[Floats, Floats]) -> list[int]:
     """The regions that may hold a row as near as one of those found."""
-    X, reach, (lows, highs) = tree.X[rows], found.distances[:, -1], boxes
-    near = np.flatnonzero(_within(X.min(axis=0), X.max(axis=0), lows, highs, reach.max()))
-    return [int(i) for i in near if _within(X, X, lows[i], highs[i], reach).any()]
+    X, distances, near = ready(tree.X[rows]), ready(found.distances), np.empty(1, np.int64)
+    return [
+        i
+        for i, (low, high) in enumerate(zip(*map(ready, boxes), strict=True))
+        if _reaching(X, distances, low, high, near)
+    ]
 
 
 def _visit(found: Nearest, queries: Floats, *trees: Tree) -> Nearest:
     found = Nearest(found.distances.copy(), found.ids.copy())  # a task may run twice
+    queries, near = ready(queries), np.empty(len(queries), np.int64)
     for tree in trees:
-        near = _within(queries, queries, tree.low[0], tree.high[0], found.distances[:, -1])
-        improve(found, tree, queries, which=np.flatnonzero(near))
+        count = _reaching(queries, found.distances, ready(tree.low[0]), ready(tree.high[0]), near)
+        improve(found, tree, queries, which=near[:count])
     return found
+
+
+@kernel
+def _reaching(X: Floats, distances: Floats, low: Floats, high: Floats, near: Array) -> int:
+    """List in `near`, until it is full, the rows whose k-th distance reaches a box; count them."""
+    count = 0
+    for i in range(X.shape[0]):
+        squared = 0.0
+        for j in range(X.shape[1]):
+            squared += max(low[j] - X[i, j], X[i, j] - high[j], 0.0) ** 2
+        if squared <= (distances[i, -1] * _ROUNDING) ** 2:
+            near[count] = i
+            count += 1
+            if count == near.shape[0]:
+                break
+    return count
 
 
 def _numbered(found: Nearest, members: RegionRows, rows: slice) -> tuple[Array, Floats, Array]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, compact
 from prefect_kscout.validity.core.dataset import Block, Dataset
@@ -14,7 +14,7 @@ from prefect_kscout.validity.search.neighbors.splits import Splits, split
 
 _FAN = 8  # pieces into and out of one task of the shuffle
 _SAMPLE_PER_REGION = 128
-_GOLDEN = (5**0.5 - 1) / 2
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread any run of row numbers evenly
 
 
 class Piece(NamedTuple):
@@ -34,7 +34,7 @@ def select(piece: Piece, positions: Array) -> Piece:
     return Piece(*(field.take(positions, axis=0) for field in piece))
 
 
-def partition(data: Dataset, region_rows: int) -> list[list[Any]]:
+def partition(data: Dataset, region_rows: int) -> list[list[Delayed]]:
     """For each region of about `region_rows` rows or fewer, its Delayed Pieces."""
     if data.n_rows <= region_rows:
         return [data.map(_addressed, None, None)]
@@ -50,7 +50,7 @@ def partition(data: Dataset, region_rows: int) -> list[list[Any]]:
     return _shuffle(data.map(_addressed, splits, spans), 0, int(shares.sum()))
 
 
-def _shuffle(pieces: list[Any], first: int, last: int) -> list[list[Any]]:
+def _shuffle(pieces: list[Delayed], first: int, last: int) -> list[list[Delayed]]:
     """Sort pieces by region in stages: a task for every block and region would be quadratic."""
     if last - first == 1:
         return [pieces]
@@ -62,15 +62,15 @@ def _shuffle(pieces: list[Any], first: int, last: int) -> list[list[Any]]:
     return [
         region
         for i, span in enumerate(pairwise(bounds))
-        for region in _shuffle([hands[i] for hands in dealt], *span)
+        for region in _shuffle([shares[i] for shares in dealt], *span)
     ]
 
 
-def _addressed(block: Block, splits: Splits | None, spans: Array) -> Piece:
+def _addressed(block: Block, splits: Splits | None, spans: Array | None) -> Piece:
     rows = np.arange(block.start, block.start + len(block.X))
     labels = np.empty((0, len(rows)), np.uint8) if block.labels is None else compact(block.labels)
     regions = np.zeros(len(rows), np.int32)
-    if splits is not None:
+    if splits is not None and spans is not None:
         first, shares = spans[:, splits.leaf_of(block.X)]
         regions = first + (rows * _GOLDEN % 1 * shares).astype(np.int32)
     return Piece(block.X, rows, np.ascontiguousarray(labels.T), regions)

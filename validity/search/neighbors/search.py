@@ -55,6 +55,52 @@ class Nearest(NamedTuple):
         return cls(np.full((n, k), np.reshape(within, (-1, 1))), np.full((n, k), NOBODY))
 
 
+class _Queries(NamedTuple):
+    X: Floats
+    own: Array  # the id that each must not take
+    order: Array  # those to search, near ones together
+    homes: Array  # in that order, the leaf in which each lies
+
+
+class _Scratch(NamedTuple):
+    """The state of the LANES queries under way. The last axis runs over them, unless stated."""
+
+    group: Floats  # (columns, LANES): their values
+    gaps: Floats  # for each node on the stack, their squared distances to its box
+    home: Floats
+    worst: Floats  # the distance within which each still takes rows
+    reach: Floats  # its square, rounded up
+    to_center: Floats  # squared, rounded down
+    shifted: Array  # the group in float32, as the leaf's tiles see it
+    limits: Array
+    best: Floats  # (LANES, places): each one's ranking
+    best_ids: Array
+    ladder: Floats  # (rungs, LANES): the least squared distances to a few rows nearby
+    stack: Array  # of nodes
+    active: Array  # the lanes that reach the leaf
+
+    @classmethod
+    def sized(cls, d: int, k: int, rungs: int, depth: int) -> "_Scratch":
+        ranking = LANES, -(-k // STEP) * STEP
+        floats, narrow = aligned((d + depth + 4, LANES)), aligned((d + 1, LANES), np.float32)
+        home, worst, reach, to_center = floats[-4:]
+        return cls(
+            group=floats[:d],
+            gaps=floats[d:-4],
+            home=home,
+            worst=worst,
+            reach=reach,
+            to_center=to_center,
+            shifted=narrow[:d],
+            limits=narrow[d],
+            best=aligned(ranking),
+            best_ids=aligned(ranking, np.int64),
+            ladder=aligned((rungs, LANES)),
+            stack=np.zeros(depth, np.int64),
+            active=np.zeros(LANES + QUAD, np.int64),
+        )
+
+
 def knn(X: Floats, k: int, parallel: bool = False) -> Nearest:
     """Distances to, and numbers of, the k nearest other rows of each row.
 
@@ -131,25 +177,14 @@ def improve(
 def _run(
     found: Nearest, tree: Tree, queries: Floats, own: Array, order: Array, homes: Array
 ) -> None:
-    d, splits, depth = queries.shape[1], tree.splits, tree.splits.depth + 2
-    k = found.ids.shape[1]
-    ranking = LANES, -(-k // STEP) * STEP
+    d, k = queries.shape[1], found.ids.shape[1]
     rungs = k + int(own[order].min() != NOBODY)  # a query may meet itself
-    floats, narrow = aligned((d + depth + 4, LANES)), aligned((d + 1, LANES), np.float32)
-    _search(
-        *(found.distances, found.ids, queries, own, order, homes),
-        *(tree.X, tree.ids, splits.start, tree.stop, splits.child),
-        *(tree.low, tree.high, tree.center, tree.radius, tree.first_tile, tree.tiles),
-        *(floats[:d], floats[d:-4], floats[-4], floats[-3], floats[-2], floats[-1]),
-        *(narrow[:d], narrow[d]),
-        *(aligned(ranking), aligned(ranking, np.int64), aligned((rungs, LANES))),
-        *(np.zeros(depth, np.int64), np.zeros(LANES + QUAD, np.int64)),
-        tolerance(d),
-    )
+    scratch = _Scratch.sized(d, k, rungs, tree.splits.depth + 2)
+    _search(found, tree, _Queries(queries, own, order, homes), scratch, tolerance(d))
 
 
 @kernel(inline=True)
-def _climb(group: Floats, X: Floats, first: int, last: int, ladder: Floats) -> None:
+def _fill_ladder(group: Floats, X: Floats, first: int, last: int, ladder: Floats) -> None:
     """Fill `ladder` with each lane's least squared distances to these rows, in rising order."""
     for rung in range(ladder.shape[0]):
         store(ladder, rung * LANES, splat(np.inf))
@@ -163,39 +198,13 @@ def _climb(group: Floats, X: Floats, first: int, last: int, ladder: Floats) -> N
 
 
 @kernel
-def _search(
-    distances: Floats,
-    neighbors: Array,
-    queries: Floats,
-    own: Array,
-    order: Array,
-    homes: Array,
-    X: Floats,
-    ids: Array,
-    start: Array,
-    stop: Array,
-    child: Array,
-    low: Floats,
-    high: Floats,
-    center: Floats,
-    radius: Floats,
-    first_tile: Array,
-    tiles: Array,
-    group: Floats,  # (columns, LANES): the queries under way
-    gaps: Floats,  # for each node on the stack, the queries' squared distances to its box
-    home: Floats,
-    worst: Floats,  # the distance within which each query still takes rows
-    reach: Floats,  # its square, rounded up
-    to_center: Floats,  # squared, rounded down
-    shifted: Array,  # the group, as the leaf's tiles see it
-    limits: Array,
-    best: Floats,  # (LANES, places): each query's ranking
-    best_ids: Array,
-    ladder: Floats,
-    stack: Array,
-    active: Array,
-    slack: float,
-) -> None:
+def _search(found: Nearest, tree: Tree, asked: _Queries, scratch: _Scratch, slack: float) -> None:
+    """Improve `found`. It is one function with local arrays, since calls would count references."""
+    (distances, neighbors), (queries, own, order, homes) = found, asked
+    splits, X, ids, _, stop, low, high, center, radius, first_tile, tiles = tree
+    start, child = splits.start, splits.child
+    group, gaps, home, worst, reach, to_center, shifted, limits = scratch[:8]
+    best, best_ids, ladder, stack, active = scratch[8:]
     d, k, places = X.shape[1], distances.shape[1], best.shape[1]
     u = np.uint64  # an unsigned index is not checked for wrapping round
     for first in range(0, order.shape[0], LANES):
@@ -208,7 +217,7 @@ def _search(
 
         # A first bound from a few rows nearby, for all lanes at once, saves most insertions.
         begin, end = start[homes[first]], stop[homes[first + width - 1]]
-        _climb(group, X, begin, min(end, begin + _NEARBY + 3 * k), ladder)
+        _fill_ladder(group, X, begin, min(end, begin + _NEARBY + 3 * k), ladder)
         for lane in range(width):
             q, bound = u(order[u(first + lane)]), np.sqrt(ladder[-1, lane]) * (1.0 + slack)
             for j in range(places):

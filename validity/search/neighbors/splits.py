@@ -28,7 +28,7 @@ class Splits(NamedTuple):
 
     def leaf_of(self, X: Floats) -> Array:
         leaves = np.zeros(len(X), np.int64)
-        _descend(X, self.child, self.axis, self.cut, self.normal, leaves)
+        _descend(self, X, leaves)
         return leaves
 
     def leaves(self) -> Array:
@@ -37,14 +37,23 @@ class Splits(NamedTuple):
         return found[np.argsort(self.start[found])]
 
 
+class _Scratch(NamedTuple):
+    spill: Array  # the rows that go to the right
+    stack: Array  # the nodes still to divide
+    keys: Floats  # the probes' places along the direction, ascending
+    normal: Floats
+
+
 def split(X: Floats, leaf_rows: int) -> Splits:
     """Divide rows until each leaf has at most `leaf_rows`, or only identical ones."""
     n, d = X.shape
     order = np.arange(n)
     # Room for the worst case costs nothing until it is touched.
     nodes, cut = np.zeros((6, 2 * n), np.int64), np.zeros(2 * n)
-    scratch = np.empty(n, np.int64), np.empty(n + 1, np.int64), np.empty(_PROBES), np.zeros(d)
-    count, depth = _divide(X, leaf_rows, order, nodes, cut, *scratch)
+    scratch = _Scratch(
+        np.empty(n, np.int64), np.empty(n + 1, np.int64), np.empty(_PROBES), np.zeros(d)
+    )
+    count, depth = _divide(X, leaf_rows, order, nodes, cut, scratch)
     start, stop, child, axis, a, b = nodes[:, :count].copy()
     cut = np.where(child > 0, cut[:count], np.inf)
     normal = X[a] - X[b] if d > _AXIS_COLUMNS else np.zeros((1, d))
@@ -52,9 +61,8 @@ def split(X: Floats, leaf_rows: int) -> Splits:
 
 
 @kernel(fast=True)
-def _descend(
-    X: Floats, child: Array, axis: Array, cut: Floats, normal: Floats, leaves: Array
-) -> None:
+def _descend(splits: Splits, X: Floats, leaves: Array) -> None:
+    child, axis, cut, normal = splits.child, splits.axis, splits.cut, splits.normal
     u = np.uint64  # an unsigned index is not checked for wrapping round
     # Rows go down in batches, a level at a time, so that no step waits for the one before.
     for first in range(0, X.shape[0], 32):
@@ -83,17 +91,10 @@ def _product(X: Floats, row: int, normal: Floats) -> float:
 
 @kernel(fast=True)
 def _divide(
-    X: Floats,
-    leaf_rows: int,
-    order: Array,
-    nodes: Array,
-    cuts: Floats,
-    spill: Array,
-    stack: Array,
-    keys: Floats,
-    normal: Floats,
+    X: Floats, leaf_rows: int, order: Array, nodes: Array, cuts: Floats, scratch: _Scratch
 ) -> tuple[int, int]:
     """Fill the rows of `nodes`: start, stop, child, axis, and the two rows that span a normal."""
+    spill, stack, keys, normal = scratch
     d, u = X.shape[1], np.uint64
     nodes[1, 0], stack[0], spill[0] = X.shape[0], 0, 0
     count, top, depth = 1, 1, 1

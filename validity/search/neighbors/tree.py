@@ -44,30 +44,28 @@ def build_tree(X: Floats, k: int, first_id: int = 0, n_queries: int | None = Non
     useful = np.where(sizes > leaf_rows, k + 1, sizes)
     n_tiles = np.where(splits.child == 0, -(-useful // TILE), 0)
     stop, first_tile = splits.start + useful, np.cumsum(n_tiles) - n_tiles
-    low, high, center = (np.zeros((len(sizes), d)) for _ in range(3))
-    bounds = low, high, center, np.zeros(len(sizes))
-    tiles = aligned((n_tiles.sum(), d + 1, TILE), np.float32)
-    scratch = np.empty((1, d)), tolerance(d)
-    _describe(X, splits.start, stop, splits.child, *bounds, first_tile, tiles, *scratch)
-    homes = np.repeat(leaves, sizes[leaves])
-    return Tree(splits, X, splits.order + first_id, homes, stop, *bounds, first_tile, tiles)
+    tree = Tree(
+        splits=splits,
+        X=X,
+        ids=splits.order + first_id,
+        homes=np.repeat(leaves, sizes[leaves]),
+        stop=stop,
+        low=np.zeros((len(sizes), d)),
+        high=np.zeros((len(sizes), d)),
+        center=np.zeros((len(sizes), d)),
+        radius=np.zeros(len(sizes)),
+        first_tile=first_tile,
+        tiles=aligned((n_tiles.sum(), d + 1, TILE), np.float32),
+    )
+    _describe(tree, np.empty((1, d)), tolerance(d))
+    return tree
 
 
 @kernel(fast=True)
-def _describe(
-    X: Floats,
-    start: Array,
-    stop: Array,
-    child: Array,
-    low: Floats,
-    high: Floats,
-    center: Floats,
-    radius: Floats,
-    first_tile: Array,
-    tiles: Array,
-    middle: Floats,
-    slack: float,
-) -> None:
+def _describe(tree: Tree, middle: Floats, slack: float) -> None:
+    """Fill in the tree's boxes, balls and tiles. `middle` is scratch."""
+    splits, X, _, _, stop, low, high, center, radius, first_tile, tiles = tree
+    start, child = splits.start, splits.child
     d = X.shape[1]
     for node in range(child.shape[0] - 1, -1, -1):
         left = child[node]
