@@ -12,9 +12,9 @@ from prefect_kscout.tasks import events
 from prefect_kscout.tasks.naming import short_name
 from prefect_kscout.tasks.orchestration import as_task
 from prefect_kscout.tasks.outage import can_publish
-from prefect_kscout.tasks.progress import also_watch
 from prefect_kscout.tasks.results import RESULT_TYPE, Choice, Prediction, Result, Scores
 from prefect_kscout.validity.core.notices import Notice
+from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import GroupedRun, Run
@@ -110,7 +110,7 @@ def live_progress() -> Iterator[None]:
     thread = Thread(target=copy_context().run, args=(mirror,), daemon=True)
     thread.start()
     try:
-        with also_watch(note):
+        with watch(note):
             yield
         note("done", 1.0)
     finally:
