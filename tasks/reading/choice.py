@@ -52,7 +52,7 @@ def choose(
         check_readable(column, tally)
         if not tally.n_numbers:
             kinds[column.name] = "empty"
-        elif found.numberings[column.name].is_counter:
+        elif column.name in found.counters:
             kinds[column.name] = "counter"
     tallies = {
         each: found.tallies[each.name].without(codes.get(each.name, ()))

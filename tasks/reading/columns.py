@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -56,31 +57,41 @@ class Column(NamedTuple):
         return cells.present(column, self.kind in NUMERIC)
 
     def unreadable(self, column: pa.Array, values: Array) -> Array:
-        """Which cells hold something, but not what `numbers` needs."""
+        """Which cells hold something that `numbers` cannot read, given its first column."""
         if self.kind == "list":
             return cells.misshapen(column, self.width)
-        first = values if values.ndim == 1 else values[:, 0]
-        return np.asarray(cells.present(column) & np.isnan(first))
+        return np.asarray(cells.present(column) & np.isnan(values))
 
 
 def describe(head: Head) -> dict[str, Column]:
     """Describe every column of a head."""
-    arrays = {name: cells.plain(head.rows[name]) for name in head.rows.column_names}
-    decimals = _decimal_marks(arrays, head.decimal)
-    return {name: _by_content(name, array, decimals[name]) for name, array in arrays.items()}
+    arrays = dict(zip(head.rows.column_names, map(cells.plain, head.rows.columns), strict=True))
+    texts = {name: array for name, array in arrays.items() if array.type.id in cells.TEXT_TYPES}
+    marks, are_numbers = cells.spellings(list(texts.values()))
+    shown = dict(zip(texts, marks, strict=True))
+    usual = _usual_decimal_mark(texts, {mark for mark in marks if mark}, head.decimal)
+    numbers = set(compress(texts, are_numbers))
+    return {
+        name: Column(name, "number", decimal=shown[name] or usual)
+        if name in numbers
+        else _by_content(name, array, shown.get(name) or usual)
+        for name, array in arrays.items()
+    }
 
 
 def by_name(column: Column, head: Head) -> Column:
     """The same column, or an identifier, code or date if its name says so and its values agree."""
     if column.name in head.indexes:
         return column._replace(kind="identifier")
+    words = " ".join(re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#", column.name))
+    words = words.lower() + " "
+    if "date" not in words and not any(x.search(words) for x in (_ID, _ID_IF_UNIQUE, _CODE, _TIME)):
+        return column
     array = cells.plain(head.rows[column.name]).drop_null()
     values = cells.to_numbers(array, column.decimal) if column.kind == "number" else np.empty(0)
     values = values[np.isfinite(values)]
     if column.kind in ("list", "ragged", "other", "flag") or (values % 1).any():
         return column
-    words = " ".join(re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#", column.name))
-    words = words.lower() + " "
     unique = len(array.unique()) == len(array) >= 20
     if _ID.search(words) or (unique and _ID_IF_UNIQUE.search(words)):
         return column._replace(kind="identifier")
@@ -97,18 +108,11 @@ def by_name(column: Column, head: Head) -> Column:
     return column
 
 
-def _decimal_marks(arrays: Mapping[str, pa.Array], default: str) -> dict[str, str]:
-    """Each column's own mark; failing that the file's, if all its columns agree."""
-    shown = {
-        name: cells.decimal_mark(array)
-        for name, array in arrays.items()
-        if cells.kind_of(array.type) == "text"
-    }
-    marks = {mark for mark in shown.values() if mark}
-    if default == ",?" and not marks and all(_has_points(arrays[name]) for name in shown):
-        default = ".?"  # thousands in every number of a file are far less likely
-    usual = marks.pop() if len(marks) == 1 else default
-    return {name: shown.get(name) or usual for name in arrays}
+def _usual_decimal_mark(texts: Mapping[str, pa.Array], shown: set[str], default: str) -> str:
+    """The mark for columns that show none: the file's, if all its other columns agree."""
+    if default == ",?" and not shown and all(map(_has_points, texts.values())):
+        return ".?"  # thousands in every number of a file are far less likely
+    return next(iter(shown)) if len(shown) == 1 else default
 
 
 def _has_points(text: pa.Array) -> bool:

@@ -7,7 +7,7 @@ Cells stay text here, so that a file's types never depend on its first rows.
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import IO, TypeVar
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -25,7 +25,7 @@ from prefect_kscout.validity.core.notices import Notice
 T = TypeVar("T")
 
 COUNTS_QUICKLY = TYPED = False
-_HEAD_LINES = 60
+_HEAD_LINES, _FEW_LINES = 60, 1_000
 
 
 class _OtherQuoting(InputError):
@@ -79,11 +79,23 @@ def _cut(file: File, dialect: Dialect) -> Cut:
             _check_quotes(block, dialect, file, row)
             if is_last:
                 block, notes = _without_footer(block, dialect, file)
-            n_rows = len(_parse(block, dialect, names[:1], file, row))
+            n_rows = _count_rows(block, dialect, file, row)
             sizes.append((n_rows, len(block)))
             row += n_rows
     pieces = text.as_pieces(file, dialect, dialect.offset, sizes)
     return Cut({name: {pa.string()} for name in names}, pieces, notes)
+
+
+def _count_rows(block: bytes, dialect: Dialect, file: File, row: int) -> int:
+    """The rows of a block, which must all be as wide as the header."""
+    names, separator = dialect.header.names, dialect.separator.encode()
+    # A few plain lines, of a small or a very wide table, are quicker to count than to parse.
+    is_plain = len(names) > 1 and dialect.separator != WHITESPACE and b'"' not in block
+    if is_plain and len(block) < _FEW_LINES * 8 * len(names):
+        lines = block.splitlines()
+        if all(line.count(separator) == len(names) - 1 for line in lines):
+            return len(lines)
+    return len(_parse(block, dialect, names[:1], file, row))
 
 
 @lru_cache(maxsize=1)
@@ -99,12 +111,16 @@ def _first_lines(blocks: Iterator[tuple[bytes, bool]]) -> bytes:
     for block, _ in blocks:
         start += block
         # Of very long lines, a few must do.
-        if len(start.splitlines()) >= (_HEAD_LINES if len(start) < MAX_ROW_BYTES // 2 else 4):
+        if len(start.splitlines()) >= min(
+            max(_HEAD_LINES * 2**18 // (len(start) + 1), 4), _HEAD_LINES
+        ):
             break
     return start
 
 
-def _blocks(stream: Any, size: int, dialect: Dialect, file: File) -> Iterator[tuple[bytes, bool]]:
+def _blocks(
+    stream: IO[bytes], size: int, dialect: Dialect, file: File
+) -> Iterator[tuple[bytes, bool]]:
     def last_row_end(block: bytes) -> int:
         _check_escapes(block, dialect)
         end = quoting.last_row_end(block, dialect.marks, dialect.quoting)
@@ -156,7 +172,7 @@ def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row
     ragged = []
     blanks = 0
 
-    def on_ragged(line: Any) -> str:
+    def on_ragged(line: arrow_csv.InvalidRow) -> str:
         nonlocal blanks
         if line.text.strip(f" \t\x1a{dialect.separator}") and not line.text.startswith("#"):
             ragged.append(line)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from prefect_kscout.tasks.reading.batches import Batch
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.reader import Batch
 from prefect_kscout.validity.core.cells import to_text
 from prefect_kscout.validity.core.preprocessing import is_code
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
@@ -25,6 +26,7 @@ R = TypeVar("R")
 PART_CELLS = 2**23  # what one task holds: 64 MiB of float64
 HEAD_ROWS = 1_000
 _WHOLE_DOWNLOAD = 2**26
+_REQUESTS = 16  # at a time
 
 # What file systems call the marks that tell one version of a file from the next.
 _CONTENT_MARKS = ("ETag", "etag", "generation", "md5Hash", "sha")
@@ -215,8 +217,10 @@ def is_hidden(relative: str) -> bool:
 
 def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Make a small request for each item, overlapping the waits."""
-    with ThreadPoolExecutor(16) as pool:
-        return list(pool.map(function, items))
+    step = len(items) // (4 * _REQUESTS) + 1  # a future costs as much as a local request
+    runs = (items[i : i + step] for i in range(0, len(items), step))
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(chain.from_iterable(pool.map(lambda run: [*map(function, run)], runs)))
 
 
 def types_of(schema: pa.Schema) -> dict[str, set[pa.DataType]]:
@@ -224,8 +228,8 @@ def types_of(schema: pa.Schema) -> dict[str, set[pa.DataType]]:
 
 
 def batch_rows(width: int) -> int:
-    """Rows to convert at a time: few enough to stay in the processor's cache."""
-    return max(2**18 // max(width, 4), 2_048)
+    """Rows to convert at a time: few enough for the cache, and enough to repay the calls."""
+    return max(2**18 // max(width, 4), min(2**21 // max(width, 1), 2_048))
 
 
 def joined(file: File, sizes: Iterable[int], width: int) -> list[Piece]:

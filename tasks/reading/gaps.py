@@ -21,20 +21,20 @@ def missing_counts(reader: Reader, found: Scan) -> dict[str, int]:
 
 def check_rows(reader: Reader, found: Scan) -> None:
     """Stop if there is nothing to cluster or score, or too many rows lack a weight or a label."""
-    lacking = {reader.labels.name: found.n_unlabelled} if reader.labels else {}
+    lacking = {reader.labels.name: found.rows.n_unlabelled} if reader.labels else {}
     if reader.weight:
         lacking[reader.weight.name] = found.tallies[reader.weight.name].n_missing
     for name, n_rows in lacking.items():
-        if n_rows > MAX_UNASSIGNED * found.n_rows:
+        if n_rows > MAX_UNASSIGNED * found.rows.n_rows:
             raise InputError(
-                f"{name!r} is missing in {n_rows:,} of {found.n_rows:,} rows. That is over a "
+                f"{name!r} is missing in {n_rows:,} of {found.rows.n_rows:,} rows. That is over a "
                 "tenth. Fill it in, or leave those rows out with --filter 'COLUMN is not null'."
             )
-    if sum(found.lengths):
+    if sum(found.rows.lengths):
         return
-    if found.n_noise:
+    if found.rows.n_noise:
         raise InputError("Every row has the label -1, which marks noise: nothing to score.")
-    if found.n_zero:
+    if found.rows.n_zero:
         raise InputError("Every row is all zeros, which has no direction. Use --metric euclidean.")
     raise InputError(
         f"No row has enough values. {_where(reader, found)} Leave those columns out with --exclude."
@@ -43,25 +43,28 @@ def check_rows(reader: Reader, found: Scan) -> None:
 
 def row_warnings(reader: Reader, found: Scan) -> list[Notice]:
     """Return a warning for each kind of row that is incomplete or left out."""
-    n_dropped = found.n_rows - sum(found.lengths) - found.n_zero - found.n_noise
+    n_dropped = found.rows.n_rows - sum(found.rows.lengths) - found.rows.n_zero - found.rows.n_noise
     lacks = "over half of their features" if reader.keeps_incomplete else "a feature"
     lacks += "".join(f" or {each.name!r}" for each in (reader.weight, reader.labels) if each)
     where = _where(reader, found)
     kinds = {
         "rows_dropped": (n_dropped, f"lack {lacks}. They were left out. {where}"),
         "missing_values": (
-            found.n_incomplete,
+            found.rows.n_incomplete,
             "lack some features. Each is labelled from those that it has, and marked in the "
             f"labels' column `n_missing`. {where}",
         ),
-        "noise_rows": (found.n_noise, "have the label -1, which marks noise. They were left out."),
+        "noise_rows": (
+            found.rows.n_noise,
+            "have the label -1, which marks noise. They were left out.",
+        ),
         "zero_rows": (
-            found.n_zero,
+            found.rows.n_zero,
             "are all zeros and have no direction for the cosine metric. They were left out.",
         ),
     }
     warnings = [
-        Notice(code, f"{n_rows:,} of {found.n_rows:,} rows {text}")
+        Notice(code, f"{n_rows:,} of {found.rows.n_rows:,} rows {text}")
         for code, (n_rows, text) in kinds.items()
         if n_rows
     ]
@@ -78,7 +81,7 @@ def row_warnings(reader: Reader, found: Scan) -> list[Notice]:
 def _where(reader: Reader, found: Scan) -> str:
     counts = missing_counts(reader, found)
     if reader.labels:
-        counts[reader.labels.name] = found.n_unlabelled
+        counts[reader.labels.name] = found.rows.n_unlabelled
     return f"Values are missing or infinite in {_most(counts)}."
 
 

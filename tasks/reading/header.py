@@ -31,7 +31,7 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     body = filled[max(len(filled) - _BODY_ROWS, len(filled) // 2) :]
     width = usual_width(body)
     body = [row for row in body if len(row) == width]
-    numeric = [j for j in range(width) if _mostly_numbers(row[j] for row in body)]
+    numeric = [j for j in range(width) if _mostly_numbers([row[j] for row in body])]
     first = next((i for i, row in enumerate(rows) if _is_data(row, width, numeric)), len(rows))
     at = _names_row(rows[:first], width, numeric)
     notes: tuple[Notice, ...] = ()
@@ -98,9 +98,16 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(result)
 
 
-def _mostly_numbers(cells: Iterable[str]) -> bool:
-    votes = [is_number(cell) for cell in cells if not is_missing(cell)]
-    return 2 * sum(votes) > len(votes)
+def _mostly_numbers(cells: Row) -> bool:
+    n_numbers = n_words = 0
+    for cell in cells:
+        if is_number(cell):
+            n_numbers += 1
+        else:
+            n_words += not is_missing(cell)
+        if 2 * n_numbers > len(cells):
+            break
+    return n_numbers > n_words
 
 
 def is_word(cell: str) -> bool:

@@ -62,20 +62,20 @@ def data_files(
 ) -> tuple[list[File], dict[str, str]]:
     """Return the files to read, in order, and the paths of the others, each with its reason."""
     outputs = [folder for folder in outputs if not root.startswith(folder)]
-    skipped, paths, seen = {}, [], set()
-    for path in sorted(listing, key=lambda path: (store.real(path) != path, _natural(path))):
+    skipped, seen = {}, set()
+    reals = {path: store.real(path) for path in sorted(listing, key=_natural)}
+    for path in sorted(reals, key=lambda path: reals[path] != path):
         if is_output(path) or f"{path}/".startswith(tuple(outputs)):
             skipped[path] = OURS
         elif is_hidden(path.removeprefix(root)):
             skipped[path] = HIDDEN
         elif listing[path]["size"] == 0 or listing[path]["type"] == "other":
             skipped[path] = EMPTY
-        elif (real := store.real(path)) in seen:
+        elif (real := reals[path]) in seen:
             skipped[path] = REPEATED
         else:
             seen.add(real)
-            paths.append(path)
-    paths.sort(key=_natural)
+    paths = [path for path in reals if path not in skipped]
     files = for_each(lambda path: data_file(store, path, listing[path]), paths)
     ours = for_each(_is_ours, files)
     skipped |= {file.path: OURS for file, is_ours in zip(files, ours, strict=True) if is_ours}

@@ -1,6 +1,6 @@
 """From a plan to a Table: scan the source, settle its columns, and fit its preprocessing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import dask
@@ -11,13 +11,13 @@ from dask.delayed import delayed
 from prefect_kscout.tasks.reading.choice import REASONS, listed
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.described import Described
-from prefect_kscout.tasks.reading.files import Cut
+from prefect_kscout.tasks.reading.files import Cut, File
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.gaps import check_rows, row_warnings
 from prefect_kscout.tasks.reading.missing_codes import find_codes
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.parts import Part, into_parts
-from prefect_kscout.tasks.reading.plan import TablePlan
+from prefect_kscout.tasks.reading.plan import SMALL_BYTES, TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.tasks.reading.scanning import Scan, scan
 from prefect_kscout.tasks.reading.settling import settle_columns
@@ -32,6 +32,7 @@ from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.scaling import fit_preprocessing
 
 MAX_GROUPS = 10_000
+_MANY_FILES, _FETCHED_BYTES = 64, 2**24
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -40,21 +41,19 @@ def load_table(plan: TablePlan) -> Table:
     """Read the source once; again for categories, codes, a filter or rows that prove unusable."""
     cuts = cut_files(plan)
     pieces = (piece for cut in cuts for piece in cut.pieces)
-    parts = into_parts(pieces, max(plan.reader.width, 2))
+    parts = _fetched(plan, into_parts(pieces, max(plan.reader.width, 2)))
     # Most sources lose no row, and then the sample taken on that guess is the right one.
     guess = [part.n_rows for part in parts]
     found = _first_scan(plan, parts, guess)
     reader, left_out = settle_columns(plan, parts, found)
+    described = _described(plan, found)
     if _counts_differ(plan.reader, reader, found):
-        categories = [column for column in reader.features if column.values]
-        again = scan(reader, parts, guess, _picks(plan, reader, guess), categories)
-        found = replace(
-            again,
-            tallies=found.tallies | again.tallies,
-            integers=found.integers,
-        )
+        has_categories = reader.unscaled.categories  # which were not tallied as such
+        picks = _picks(plan, reader, guess)
+        again = scan(reader, parts, guess, picks, () if has_categories else None)
+        found = found._replace(rows=again.rows, tallies=found.tallies | again.tallies)
     elif reader.features != plan.reader.features:
-        found = replace(found, sample=_narrowed(found.sample, plan.reader, reader))
+        found.rows.sample = _narrowed(found.rows.sample, plan.reader, reader)
 
     counters = [name for name, reason in left_out.items() if reason == REASONS["counter"]]
     identifiers = (*plan.identifiers, *counters)
@@ -67,16 +66,16 @@ def load_table(plan: TablePlan) -> Table:
     return Table(
         reader=reader,
         parts=parts,
-        lengths=found.lengths,
+        lengths=found.rows.lengths,
         dtype=np.dtype(np.float32 if narrow else np.float64),
         preprocessing=preprocessing,
-        id_types={name: _id_type(name, cuts, found) for name in identifiers},
-        label_names=sorted(found.labels - {*reader.noise}),
-        described=_described(plan, found),
+        id_types={name: _id_type(plan, name, cuts, found) for name in identifiers},
+        label_names=sorted(found.rows.labels - {*reader.noise}),
+        described=described,
         left_out=left_out,
-        n_dropped=found.n_rows - sum(found.lengths),
-        n_noise=found.n_noise,
-        n_incomplete=found.n_incomplete,
+        n_dropped=found.rows.n_rows - sum(found.rows.lengths),
+        n_noise=found.rows.n_noise,
+        n_incomplete=found.rows.n_incomplete,
         warnings=warnings,
     )
 
@@ -87,7 +86,23 @@ def cut_files(plan: TablePlan) -> list[Cut]:
     if plan.cuts is not None:
         return plan.cuts
     width, needed = max(plan.reader.width, 2), constant(plan.needed)
-    return list(dask.compute(*(delayed(cut_file)(constant(f), width, needed) for f in plan.files)))
+    tasks = (delayed(_cut_files)(constant(files), width, needed) for files in _bundles(plan.files))
+    return [cut for cuts in dask.compute(*tasks) for cut in cuts]
+
+
+def _bundles(files: Sequence[File]) -> Iterator[list[File]]:
+    """Consecutive files, enough for a task: a large one alone, or up to 64 small ones."""
+    bundle: list[File] = []
+    for file in files:
+        bundle.append(file)
+        if len(bundle) == _MANY_FILES or sum(x.size or SMALL_BYTES for x in bundle) >= SMALL_BYTES:
+            yield bundle
+            bundle = []
+    yield bundle
+
+
+def _cut_files(files: Sequence[File], width: int, needed: Sequence[str]) -> list[Cut]:
+    return [cut_file(file, width, needed) for file in files]
 
 
 def view_rows(inputs: Mapping[str, int], options: TableOptions, n_rows: int) -> Array:
@@ -103,21 +118,33 @@ def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
     return view_rows(reader.unscaled.inputs, plan.options, sum(lengths))
 
 
+def _fetched(plan: TablePlan, parts: list[Part]) -> list[Part]:
+    """The parts with their rows, if those are few and opening the files would be most of a pass."""
+    names = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
+    n_cells = sum(part.n_rows for part in parts) * (plan.reader.width + len(names))
+    n_bytes = sum(file.size or _FETCHED_BYTES for file in plan.files)
+    if len(plan.files) < _MANY_FILES or max(8 * n_cells, n_bytes) >= _FETCHED_BYTES:
+        return parts
+    shared = constant(plan.reader), constant(names)
+    return list(dask.compute(*(part.task(_fetch, *shared) for part in parts)))
+
+
+def _fetch(reader: Reader, names: Sequence[str], part: Part) -> Part:
+    return replace(part, fetched=list(reader.unfiltered(part, names)))
+
+
 def _first_scan(plan: TablePlan, parts: Sequence[Part], guess: Sequence[int]) -> Scan:
     """Tally every column that may be a feature, and judge the rows by those that seem to be."""
     reader = plan.reader
     numbers = [column for column in plan.described if column.kind == "number"]
-    tallied = {each.name: each for each in (*numbers, *reader.numeric, *plan.unsure)}
-    integers = [*plan.identifiers, *(x.name for x in reader.features if x.kind == "number")]
-    if FORMATS[plan.source.files[0].format].TYPED:
-        integers = []
+    integers = () if FORMATS[plan.source.files[0].format].TYPED else plan.identifiers
     picks = _NO_ROWS if reader.filter else _picks(plan, reader, guess)
-    found = scan(reader, parts, guess, picks, list(tallied.values()), integers)
-    if not found.n_rows:
+    found = scan(reader, parts, guess, picks, [*numbers, *plan.unsure], integers)
+    if not found.rows.n_rows:
         raise InputError(f"No row of {plan.source.url} passes --filter. Check its values.")
-    if plan.options.by and not plan.fixed and len(found.labels) > MAX_GROUPS:
+    if plan.options.by and not plan.fixed and len(found.rows.labels) > MAX_GROUPS:
         raise InputError(
-            f"--by {plan.options.by!r} makes {len(found.labels):,} groups, and the limit is "
+            f"--by {plan.options.by!r} makes {len(found.rows.labels):,} groups, and the limit is "
             f"{MAX_GROUPS:,}. Name a column with fewer values, or choose some with --filter."
         )
     return found
@@ -151,13 +178,13 @@ def _fitted(
     options, plain = plan.options, replace(reader.unscaled, identifiers=identifiers)
     if options.by:  # each group gets its own view
         return plain
-    wanted = _picks(plan, reader, found.lengths)
-    was_guessed = found.lengths == [part.n_rows for part in parts]
-    if not (was_guessed and sum(map(len, found.sample)) == len(wanted)):
-        found = scan(reader, parts, found.lengths, wanted)
-    X = np.vstack(found.sample)
-    found.sample.clear()
-    weights = np.concatenate(found.sample_weights) if reader.weight else None
+    wanted = _picks(plan, reader, found.rows.lengths)
+    was_guessed = found.rows.lengths == [part.n_rows for part in parts]
+    if not (was_guessed and sum(map(len, found.rows.sample)) == len(wanted)):
+        found = scan(reader, parts, found.rows.lengths, wanted)
+    X = np.vstack(found.rows.sample)
+    found.rows.sample.clear()
+    weights = np.concatenate(found.rows.sample_weights) if reader.weight else None
     return fit_preprocessing(
         plain, X, weights, options.scale, options.pca, options.metric, options.seed, plan.previous
     )
@@ -183,9 +210,9 @@ def _described(plan: TablePlan, found: Scan) -> Described:
     return Described(tuple(columns), find_codes(numbers))
 
 
-def _id_type(name: str, cuts: Sequence[Cut], found: Scan) -> pa.DataType:
+def _id_type(plan: TablePlan, name: str, cuts: Sequence[Cut], found: Scan) -> pa.DataType:
     """One type for an identifier in every file: the one in which it joins back."""
-    if name in found.integers:
+    if name in found.integers and not FORMATS[plan.source.files[0].format].TYPED:
         return pa.int64()
     types = {_joinable(each) for cut in cuts if cut.pieces for each in cut.types.get(name, ())}
     types -= {pa.null()}

@@ -22,6 +22,8 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.output.runs.layout import MARK
 
 COUNTS_QUICKLY = TYPED = True
+_GROUP, _WHOLE_CELLS = 256, 2**24
+_HEAD_CELLS, _FEWEST_HEAD_ROWS = 2**20, 100
 
 
 def is_ours(file: File) -> bool:
@@ -35,11 +37,15 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
         reader = _reader(stream)
         check_columns(reader.metadata.num_columns, file.name)
         schema = reader.schema_arrow
-        names = dict.fromkeys(filter(wanted, schema.names))
-        batches = reader.iter_batches(HEAD_ROWS, columns=list(names), use_threads=False)
-        batch = next(batches, schema.empty_table())
+        names = list(dict.fromkeys(filter(wanted, schema.names)))
+        size = min(HEAD_ROWS, max(_HEAD_CELLS // max(len(names), 1), _FEWEST_HEAD_ROWS))
+        n_rows, arrays = 0, {}
+        for some in _in_groups(names):
+            if batch := next(reader.iter_batches(size, columns=some, use_threads=False), None):
+                n_rows = len(batch)
+                arrays |= dict(zip(batch.schema.names, batch.columns, strict=True))
     columns = [
-        batch[field.name] if field.name in names else pa.nulls(len(batch), field.type)
+        arrays[field.name] if field.name in arrays else pa.nulls(n_rows, field.type)
         for field in schema
     ]
     return Head(pa.table(columns, names=schema.names), saved_indexes(schema))
@@ -60,11 +66,20 @@ def layout(file: File, width: int) -> tuple[pa.Schema, list[Piece]]:
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
     # Each column has a buffer, and on an object store each refill is a request.
-    buffer = 2**18 if piece.file.is_local else min(2**26 // max(len(names), 1), 2**23)
+    buffer = min(2**26 // max(len(names), 1), 2**18 if piece.file.is_local else 2**23)
     with piece.file.open() as stream:
-        yield from _reader(stream, buffer).iter_batches(
-            size, list(piece.place), names, use_threads=False
-        )
+        reader, place = _reader(stream, buffer), list(piece.place)
+        if len(names) <= _GROUP or piece.n_rows * len(names) > _WHOLE_CELLS:
+            yield from reader.iter_batches(size, place, names, use_threads=False)
+            return
+        tables = [reader.read_row_groups(place, x, use_threads=False) for x in _in_groups(names)]
+    columns = [column for table in tables for column in table.columns]
+    yield from pa.table(columns, names=[x for t in tables for x in t.column_names]).to_batches(size)
+
+
+def _in_groups(names: Sequence[str]) -> list[Sequence[str]]:
+    """Columns to decode together. A decoder takes 50 kB, which may be more than its column."""
+    return [names[i : i + _GROUP] for i in range(0, max(len(names), 1), _GROUP)]
 
 
 def _reader(stream: Any, buffer: int = 2**18) -> pq.ParquetFile:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from dask.delayed import delayed
 
+from prefect_kscout.tasks.reading.batches import Batch
 from prefect_kscout.tasks.reading.files import PART_CELLS, Piece
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.memory import Chunk, with_rows
@@ -15,6 +16,7 @@ from prefect_kscout.tasks.reading.spool import spool_for
 from prefect_kscout.validity.core.inputs import constant
 
 _MAX_SLICES = 256  # in one task, which opens its files one after another
+_SLACK = 1.25
 _TEXT_COST = 4  # a cell that must be parsed counts as this many
 _SPOOLED_SLICES = 8  # with fewer, decoding the earlier ones again costs less than a spool
 
@@ -33,6 +35,7 @@ class Part:
     """What one task reads."""
 
     slices: Sequence[Slice] = ()
+    fetched: Sequence[Batch] = ()  # the same rows, where they are few and their files are many
 
     @property
     def n_rows(self) -> int:
@@ -48,7 +51,10 @@ class Part:
 
 
 def _call(function: Callable[..., Any], part: Part, *args: Any) -> Any:
-    return function(*args, part)
+    try:
+        return function(*args, part)
+    finally:  # Arrow would keep what it decoded, for a reuse that may never come
+        pa.default_memory_pool().release_unused()
 
 
 def _with_rows(part: Part, *chunks: Any) -> Part:
@@ -57,18 +63,20 @@ def _with_rows(part: Part, *chunks: Any) -> Part:
 
 
 def into_parts(pieces: Iterable[Piece], width: int) -> list[Part]:
-    """At least one part, each of at most PART_CELLS numbers."""
+    """At least one part, each of about PART_CELLS numbers at most."""
     groups: list[list[Slice]] = [[]]
     n_rows = 0
     for piece in pieces:
         limit = max(PART_CELLS // width, 1)
+        # Each slice decodes its piece again, which a small remainder is not worth.
+        step = max(piece.n_rows, 1) if piece.n_rows <= _SLACK * limit else limit
         cost = 1 if FORMATS[piece.file.format].TYPED else _TEXT_COST
         end = piece.first_row + piece.n_rows
-        starts = range(piece.first_row, end, limit)
+        starts = range(piece.first_row, end, step)
         is_long = len(starts) > 1 and cost * len(starts) >= _SPOOLED_SLICES
         is_long &= not isinstance(piece.file, Chunk)
         for start in starts:
-            stop = min(start + limit, end)
+            stop = min(start + step, end)
             if n_rows and (
                 cost * (n_rows + stop - start) > limit or len(groups[-1]) == _MAX_SLICES
             ):

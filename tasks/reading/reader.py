@@ -10,25 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
+from prefect_kscout.tasks.reading.batches import Batch, joined, to_matrix
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
 from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.parts import Part, read_slice
 from prefect_kscout.validity.core.arrays import Array
-from prefect_kscout.validity.core.cells import mask, plain
+from prefect_kscout.validity.core.cells import mask
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-
-
-class Batch(NamedTuple):
-    file: File
-    rows: Array  # row numbers in the file
-    cells: Mapping[str, pa.Array]
-
-    def where(self, keep: Array) -> "Batch":
-        cells = {name: column.filter(keep) for name, column in self.cells.items()}
-        return Batch(self.file, self.rows[keep], cells)
 
 
 class Values(NamedTuple):
@@ -89,38 +80,38 @@ class Reader:
     def unfiltered(self, part: Part, extra: Iterable[str] = ()) -> Iterator[Batch]:
         """Every row of a part, with the columns that we need and the `extra` ones."""
         names = {*self.names, *extra}
+        if part.fetched and all(names <= {*each.cells.schema.names} for each in part.fetched):
+            return iter(part.fetched)
+        return joined(self._from_files(part, names), batch_rows(self.width))
+
+    def _from_files(self, part: Part, names: set[str]) -> Iterator[Batch]:
         stored = sorted(names - self.folders)
         for rows in part.slices:
             file = rows.piece.file
             row = file.first_row + rows.start
-            for batch in read_slice(rows, stored, batch_rows(self.width)):
-                cells = {name: plain(batch[name]) for name in stored}
-                for name in names & self.folders:
+            for cells in read_slice(rows, stored, batch_rows(self.width)):
+                for name in sorted(names & self.folders):
                     value = pa.scalar(file.partitions.get(name), pa.string())
-                    cells[name] = pa.repeat(value, len(batch))
-                yield Batch(file, np.arange(row, row := row + len(batch)), cells)
+                    cells = cells.append_column(name, pa.repeat(value, len(cells)))
+                if len(cells):
+                    yield Batch.of(cells, file, row)
+                row += len(cells)
 
     def filtered(self, batch: Batch) -> Batch:
-        return batch.where(self.filter.keeps(batch.cells)) if self.filter else batch
+        if self.filter is None:
+            return batch
+        return batch.where(self.filter.keeps({k: batch.cells[k] for k in self.filter.columns}))
 
     def batches(self, part: Part, extra: Iterable[str] = ()) -> Iterator[Batch]:
         """The rows that pass the filter."""
         return map(self.filtered, self.unfiltered(part, extra))
 
-    def numbers(self, batch: Batch) -> Iterator[Array]:
-        """The values of each feature column, (n,) or (n, its width)."""
-        return (column.numbers(batch.cells[column.name]) for column in self.features)
-
     def read(self, batch: Batch, dtype: DTypeLike) -> Values:
-        return self.values(batch, self.numbers(batch), dtype)
+        return self.judge(batch, to_matrix(self.features, batch, dtype)[0])
 
-    def values(self, batch: Batch, numbers: Iterable[Array], dtype: DTypeLike) -> Values:
-        """Join the batch's `numbers` into a new matrix, and judge its rows."""
-        layout, n_rows = self.unscaled, len(batch.rows)
-        # Columns are copied fastest into column-major order, and lists into row-major order.
-        X = np.empty((n_rows, self.width), dtype, "F" if self.width == len(self.features) else "C")
-        for place, values in zip(layout.places.values(), numbers, strict=True):
-            X[:, place.start if values.ndim == 1 else place] = values
+    def judge(self, batch: Batch, X: Array) -> Values:
+        """Mark the missing values in the batch's matrix of features, and judge its rows."""
+        layout = self.unscaled
         n_missing = layout.mark_missing(X)
         whole, weights = layout.has_enough(n_missing), None
         if self.weight:

@@ -43,8 +43,8 @@ def settle_columns(
         codes = {each.name: codes[each.name] for each in features if each.name in codes}
         reader = replace(reader, features=(*features,), missing_codes=codes)
     # -1 and 1 alone are two classes: a clustering with noise counts its clusters from 0.
-    if plan.options.labels and found.labels not in ({"-1", "1"}, {"-1.0", "1.0"}):
-        reader = replace(reader, noise=tuple(sorted(found.labels & _NOISE)))
+    if plan.options.labels and found.rows.labels not in ({"-1", "1"}, {"-1.0", "1.0"}):
+        reader = replace(reader, noise=tuple(sorted(found.rows.labels & _NOISE)))
     for column in reader.numeric:
         if not column.values:
             check_readable(column, found.tallies[column.name])
@@ -79,7 +79,7 @@ def _categories(
 ) -> list[Column]:
     """Those of the text columns that are categories. Their missing rows are added to `gaps`."""
     counted = categories.count_values(plan.reader, parts, texts) if texts else {}
-    gaps |= {name: found.n_rows - counts.total() for name, counts in counted.items()}
+    gaps |= {name: found.rows.n_rows - counts.total() for name, counts in counted.items()}
     return [
         categories.as_category(name, counts, plan.previous.categories if plan.previous else {})
         for name, counts in counted.items()
@@ -99,7 +99,7 @@ def _settled(
     for column in features:
         left_out.pop(column.name, None)
         is_optional = not plan.options.columns or column.name in plan.dispensable
-        if is_optional and gaps[column.name] > found.n_rows / 2:
+        if is_optional and gaps[column.name] > found.rows.n_rows / 2:
             reasons[column.name] = REASONS["missing"]
     if not plan.options.columns and any(column.values for column in features):
         numbers = (column.name for column in features if not column.values)

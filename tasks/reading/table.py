@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
+from prefect_kscout.tasks.reading.batches import Batch
 from prefect_kscout.tasks.reading.described import Described
 from prefect_kscout.tasks.reading.header import distinct_names
 from prefect_kscout.tasks.reading.parts import Part
-from prefect_kscout.tasks.reading.reader import Batch, Reader, Values, label_text
+from prefect_kscout.tasks.reading.reader import Reader, Values, label_text
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.inputs import Rows, constant
@@ -258,5 +259,7 @@ def _ids(batch: Batch, ids: Mapping[str, pa.Field]) -> list[pa.Array]:
 
 
 def _place(batch: Batch) -> dict[str, pa.Array]:
-    file = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int32), [batch.file.name])
+    names = {name: i for i, name in enumerate(dict.fromkeys(file.name for file in batch.files))}
+    at = np.array([names[file.name] for file in batch.files], np.int32)
+    file = pa.DictionaryArray.from_arrays(at[batch.file_at], list(names))
     return {"source_file": file, "row_number": pa.array(batch.rows)}

@@ -3,148 +3,180 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
+from prefect_kscout.tasks.reading.batches import Batch
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.reader import Batch
-from prefect_kscout.validity.core.arrays import Array
-from prefect_kscout.validity.core.cells import kind_of
+from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.cells import is_narrow
 from prefect_kscout.validity.core.preprocessing import is_code
 
 FEW_VALUES = 8
 MANY_VALUES = 32  # distinct values are counted up to here
-_FIRST_VALUES = 2_048
+_FIRST_ROWS = 64  # these settle most questions for most columns
 _NINES = re.compile(r"-?99+(\.9+)?")
-_STEADY_STEPS = 20  # fewer even steps, such as doses of 10, 20, 30, may be measurements
 
 
-@dataclass
-class Tally:
-    """Counts over the rows that pass the filter."""
+class Tally(NamedTuple):
+    """One column's counts, over the rows that pass the filter."""
 
-    n_numbers: int = 0  # cells with a number: for a list, in any element
-    n_missing: int = 0  # cells with a gap: unreadable and infinite ones included
-    n_unreadable: int = 0
-    example: tuple[str, str] | None = None  # the first unreadable cell: where it is, what it holds
-    values: set[float] = field(default_factory=set)
-    narrow: bool = True  # float32 throughout
-    whole: bool = True  # no fractions; like `low` and `high`, it ignores the `nines`
-    low: float = np.inf
-    high: float = -np.inf
-    # How often each value such as -999 occurs. Right for those outside of low to high.
-    nines: Counter[float] = field(default_factory=Counter)
-
-    def add(self, column: Column, batch: Batch, values: Array) -> None:
-        finite = np.isfinite(values)
-        has_some, has_all = (finite, finite) if values.ndim == 1 else (finite.any(1), finite.all(1))
-        n_complete = int(np.count_nonzero(has_all))
-        self.n_numbers += int(np.count_nonzero(has_some))
-        self.n_missing += len(values) - n_complete
-        self.narrow &= values.dtype == np.float32
-        if n_complete < len(values):
-            cells = batch.cells[column.name]
-            unreadable = np.flatnonzero(column.unreadable(cells, values))
-            self.n_unreadable += len(unreadable)
-            if len(unreadable) and not self.example:
-                first = int(unreadable[0])
-                self.example = batch.file.row(int(batch.rows[first])), str(cells[first])[:200]
-            values = values[finite]
-        if finite.ndim == 1 and len(self.values) < MANY_VALUES:
-            self.values.update(np.unique(values)[:MANY_VALUES].tolist())
-        self._add_range(values.ravel())
-
-    def _add_range(self, values: Array) -> None:
-        while len(values):
-            low, high = values.min(), values.max()
-            ends = {end: np.format_float_positional(end, trim="-") for end in (low, high)}
-            nines = {end: float(text) for end, text in ends.items() if _NINES.fullmatch(text)}
-            if not nines:
-                self.low, self.high = min(self.low, float(low)), max(self.high, float(high))
-                self.whole = self.whole and bool((values == np.rint(values)).all())
-                return
-            for end, value in nines.items():
-                self.nines[value] += int(np.count_nonzero(values == end))
-                values = values[values != end]
+    n_numbers: int  # cells with a number: for a list, in any element
+    n_missing: int  # cells with a gap, unreadable and infinite ones included
+    n_unreadable: int
+    example: tuple[str, str] | None  # the first unreadable cell: where it is, what it holds
+    values: set[float]
+    narrow: bool  # float32 throughout
+    whole: bool  # no fractions; like `low` and `high`, it ignores the `nines`
+    low: float
+    high: float
+    nines: Counter[float]  # how often each value such as -999 occurs outside of low to high
 
     def without(self, codes: Sequence[float]) -> "Tally":
         """The same, but for these values among the few that the column has."""
         if not codes or len(self.values) >= MANY_VALUES:
             return self
         values = np.array(list(self.values))
-        return replace(self, values=set(values[~is_code(values, codes)].tolist()))
-
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.n_numbers + other.n_numbers,
-            self.n_missing + other.n_missing,
-            self.n_unreadable + other.n_unreadable,
-            self.example or other.example,
-            set(sorted(self.values | other.values)[:MANY_VALUES]),
-            self.narrow and other.narrow,
-            self.whole and other.whole,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            self.nines + other.nines,
-        )
+        return self._replace(values=set(values[~is_code(values, codes)].tolist()))
 
 
 @dataclass
-class Numbering:
-    """Evidence that a column numbers its rows, taken before the filter makes gaps in it."""
+class Tallies:
+    """The fields of a Tally for each of d columns, as arrays, since there may be thousands."""
 
-    possible: bool = True  # whole numbers, with no repeat in any batch
-    n_rows: int = 0
-    n_steps: int = 0  # rows that are the usual step above the row before
-    low: float = np.inf
-    high: float = -np.inf
-    first: list[float] = field(default_factory=list)
+    n_numbers: Array
+    n_missing: Array
+    n_unreadable: Array
+    values: Floats  # (MANY_VALUES, d): ascending, then NaN
+    narrow: Array
+    whole: Array
+    low: Floats
+    high: Floats
+    examples: dict[int, tuple[str, str]] = field(default_factory=dict)
+    nines: dict[int, Counter[float]] = field(default_factory=dict)
 
-    def add(self, values: Array) -> None:
-        values = values[np.isfinite(values)]
-        self.possible = all(  # a few rows are enough to rule out most columns
-            not (some % 1).any() and len(np.unique(some)) == len(some)
-            for some in (values[:64], values)
+    @classmethod
+    def empty(cls, d: int) -> Self:
+        counts, flags = np.zeros((3, d), np.int64), np.ones((2, d), bool)
+        ends = np.full(d, np.inf), np.full(d, -np.inf)
+        return cls(*counts, np.full((MANY_VALUES, d), np.nan), *flags, *ends)  # type: ignore[call-arg]
+
+    def add(self, columns: Sequence[Column], batch: Batch, X: Array, doubtful: list[int]) -> None:
+        """Count a batch, given what `to_matrix` returned for it."""
+        if not X.size:
+            return
+        widths = np.array([column.width for column in columns])
+        starts = np.cumsum(widths) - widths
+        types = batch.cells.select([column.name for column in columns]).schema.types
+        narrow = np.array(
+            [bool(x.values) or is_narrow(t) for x, t in zip(columns, types, strict=True)]
         )
-        if self.possible and len(values):
-            self.n_rows += len(values)
-            steps = np.diff(values)
-            usual = max(np.median(steps), 1) if len(steps) >= _STEADY_STEPS else 1
-            self.n_steps += int(np.count_nonzero(steps == usual))
-            self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
-            self.first += values[: _FIRST_VALUES - len(self.first)].tolist()
+        self.narrow &= narrow
+        if (finite := np.isfinite(X)).all():
+            self.n_numbers += len(X)
+        else:
+            gaps = self._add_gaps(finite, starts)
+            for j in (j for j in doubtful if gaps[j]):
+                self._add_unreadable(j, columns[j], batch, X[:, starts[j]])
+            X = np.where(finite, X, np.nan)
+        singles = np.array([column.kind not in ("list", "category") for column in columns])
+        for rows in (X[:_FIRST_ROWS], X[_FIRST_ROWS:]):
+            if len(rows) and (few := singles & np.isnan(self.values[-1])).any():
+                self.values[:, few] = _distinct(self.values[:, few], rows[:, starts[few]])
+        self._add_ranges(X, starts, widths, narrow)
 
-    def merge(self, other: "Numbering") -> "Numbering":
-        return Numbering(
-            self.possible and other.possible,
-            self.n_rows + other.n_rows,
-            self.n_steps + other.n_steps,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            (self.first + other.first)[:_FIRST_VALUES],
+    def _add_gaps(self, finite: Array, starts: Array) -> Array:
+        has_some = has_all = finite
+        if len(starts) < finite.shape[1]:
+            has_some = np.logical_or.reduceat(finite, starts, axis=1)
+            has_all = np.logical_and.reduceat(finite, starts, axis=1)
+        self.n_numbers += np.count_nonzero(has_some, axis=0)
+        self.n_missing += (gaps := len(finite) - np.count_nonzero(has_all, axis=0))
+        return np.asarray(gaps)
+
+    def _add_unreadable(self, j: int, column: Column, batch: Batch, values: Array) -> None:
+        cells = batch.cells[column.name]
+        if len(rows := np.flatnonzero(column.unreadable(cells, values))):
+            self.n_unreadable[j] += len(rows)
+            self.examples.setdefault(j, (batch.place(rows[0]), str(cells[int(rows[0])])[:200]))
+
+    def _add_ranges(self, X: Array, starts: Array, widths: Array, narrow: Array) -> None:
+        low, high = (end.reduceat(end.reduce(X, axis=0), starts) for end in (np.fmin, np.fmax))
+        whole = self.whole.copy()
+        for rows in (X[:_FIRST_ROWS], X):
+            at = np.repeat(whole, widths)
+            at[at] = ~(np.abs(rows[:, at] - np.rint(rows[:, at])) > 0).any(axis=0)
+            whole = np.logical_and.reduceat(at, starts)
+        for j in np.flatnonzero(_starts_with_nines(low) | _starts_with_nines(high)):
+            values = X[:, starts[j] : starts[j] + widths[j]].ravel()
+            values = values[~np.isnan(values)].astype(np.float32 if narrow[j] else np.float64)
+            values = _without_nines(values, self.nines.setdefault(int(j), Counter()))
+            low[j], high[j] = values.min(initial=np.inf), values.max(initial=-np.inf)
+            whole[j] = self.whole[j] and (values == np.rint(values)).all()
+        self.low, self.high, self.whole = np.fmin(self.low, low), np.fmax(self.high, high), whole
+
+    def merge(self, other: "Tallies") -> "Tallies":
+        return Tallies(
+            self.n_numbers + other.n_numbers,
+            self.n_missing + other.n_missing,
+            self.n_unreadable + other.n_unreadable,
+            _distinct(self.values, other.values),
+            self.narrow & other.narrow,
+            self.whole & other.whole,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            other.examples | self.examples,
+            {
+                j: self.nines.get(j, Counter()) + other.nines.get(j, Counter())
+                for j in self.nines | other.nines
+            },
         )
 
-    @property
-    def is_counter(self) -> bool:
-        """Whether it fills its range without a repeat, in any order, or counts up in each file.
+    def __getitem__(self, j: int) -> Tally:
+        values = self.values[:, j]
+        return Tally(
+            int(self.n_numbers[j]),
+            int(self.n_missing[j]),
+            int(self.n_unreadable[j]),
+            self.examples.get(j),
+            set(values[~np.isnan(values)].tolist()),
+            bool(self.narrow[j]),
+            bool(self.whole[j]),
+            float(self.low[j]),
+            float(self.high[j]),
+            self.nines.get(j) or Counter(),
+        )
 
-        Measurements that dense would have ties, also when they are sorted.
-        """
-        if not self.possible or self.n_rows < 5:
-            return False
-        span = self.high - self.low + 1
-        dense = self.n_rows == span or 20 <= span / 2 <= self.n_rows < span
-        repeats = len(set(self.first)) < len(self.first)
-        return (dense and not repeats) or self.n_steps >= 0.9 * self.n_rows
+
+def _distinct(known: Floats, rows: Array) -> Floats:
+    """The least MANY_VALUES distinct values in each column of both, ascending, then NaN."""
+    ordered = np.sort(np.hstack([known.T, rows.T]), axis=1)
+    is_new = np.ones(ordered.shape, bool)
+    is_new[:, 1:] = ordered[:, 1:] > ordered[:, :-1]
+    columns, at = np.nonzero(is_new)
+    ranks = np.arange(len(columns)) - np.searchsorted(columns, np.arange(len(ordered)))[columns]
+    kept, found = ranks < MANY_VALUES, np.full(known.shape, np.nan)
+    found[ranks[kept], columns[kept]] = ordered[columns[kept], at[kept]]
+    return found
 
 
-def is_plain_integers(column: pa.Array) -> bool:
-    """Whether text would lose nothing as int64, as 007 would."""
-    if kind_of(column.type) != "text":
-        return False
-    try:
-        return bool(column.cast(pa.int64()).cast(column.type).equals(column))
-    except pa.ArrowInvalid:
-        return False
+def _starts_with_nines(values: Array) -> Array:
+    """A quick test that every value of `_NINES` passes, and few others."""
+    sizes = np.fmax(np.abs(values, dtype=np.float64), 1.0)
+    return np.asarray((sizes >= 99) & (np.log10(sizes) % 1 > np.log10(9.89)))
+
+
+def _without_nines(values: Array, counts: Counter[float]) -> Array:
+    """Take values such as -999 off both ends of the range, and add them to `counts`."""
+    while len(values):
+        ends = {x: np.format_float_positional(x, trim="-") for x in (values.min(), values.max())}
+        if not (
+            nines := {end: float(text) for end, text in ends.items() if _NINES.fullmatch(text)}
+        ):
+            break
+        for end, value in nines.items():
+            counts[value] += int(np.count_nonzero(values == end))
+            values = values[values != end]
+    return values

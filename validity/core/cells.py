@@ -10,6 +10,14 @@ import pyarrow.compute as pc
 
 from prefect_kscout.validity.core.arrays import Array
 
+# Arrow's ids of types, which are far quicker to compare than the types.
+_NARROW_TYPES = frozenset(each.id for each in (pa.float16(), pa.float32()))
+NUMBER_TYPES = _NARROW_TYPES | {
+    pa.from_numpy_dtype(np.dtype(code)).id for code in "d" + np.typecodes["AllInteger"]
+}
+TEXT_TYPES = frozenset(each.id for each in (pa.string(), pa.large_string()))
+PLAIN_TYPES = NUMBER_TYPES | TEXT_TYPES
+
 _MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "nan", "none", "\\n", "-", "?", ".")
 _USUAL_GAPS = ("", "NA", "N/A", "null", "NULL")
 _FLAGS = ("false", "true", "no", "yes")
@@ -73,7 +81,9 @@ def _from_pandas(series: Any) -> Any:
 def plain(column: Any) -> pa.Array:
     """A column in one chunk, without dictionary, view or extension wrapping."""
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.type.id in PLAIN_TYPES:
+        return column
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if pa.types.is_dictionary(column.type):
@@ -83,6 +93,8 @@ def plain(column: Any) -> pa.Array:
 
 def kind_of(dtype: pa.DataType) -> str:
     """One of number, flag, list, text, date or other."""
+    if dtype.id in NUMBER_TYPES:
+        return "number"
     types = pa.types
     if isinstance(dtype, pa.BaseExtensionType):
         return kind_of(dtype.storage_type)
@@ -120,9 +132,21 @@ def only(column: pa.Array, keep: Array) -> pa.Array:
     return column.take(pa.array(np.arange(len(column)), mask=~keep))
 
 
-def decimal_mark(text: pa.Array) -> str | None:
-    """The decimal mark that most of the telling cells show: 1,5 tells and 1,250 does not."""
-    return _likelier(_fits(_rewritten(text)))
+def spellings(texts: Sequence[pa.Array]) -> tuple[list[str | None], Array]:
+    """For columns of text of one length: each one's decimal mark, and whether it is mostly numbers
+    with decimal points. The mark is what most telling cells show: 1,5 tells and 1,250 does not.
+    """
+    if not texts:
+        return [], np.empty(0, bool)
+    joined = pa.concat_arrays([text.cast(pa.large_string()) for text in texts])
+    counts = {k: fit.reshape(len(texts), -1).sum(1) for k, fit in _fits(_rewritten(joined)).items()}
+    marks = [_likelier(points, commas) for points, commas in zip(*counts.values(), strict=True)]
+    return marks, 2 * counts["."] > present(joined).reshape(len(texts), -1).sum(axis=1)
+
+
+def is_narrow(dtype: pa.DataType) -> bool:
+    """Whether the type's numbers, or its lists' elements, fit in float32."""
+    return getattr(dtype, "value_type", dtype).id in _NARROW_TYPES
 
 
 def to_numbers(column: pa.Array, decimal: str = ".") -> Array:
@@ -133,16 +157,13 @@ def to_numbers(column: pa.Array, decimal: str = ".") -> Array:
     """
     kind = kind_of(column.type)
     if kind == "text":
-        try:
-            return to_numbers(_simply_cast(column, decimal))
-        except pa.ArrowInvalid:
-            return _parsed(column, decimal)
+        values = to_plain_numbers(column, decimal)
+        return _parsed(column, decimal) if values is None else values
     if kind not in ("number", "flag"):
         return np.full(len(column), np.nan)
     if pa.types.is_decimal(column.type):  # the direct cast is not correctly rounded
         column = column.cast(pa.string())
-    narrow = column.type in (pa.float32(), pa.float16())
-    column = column.cast(pa.float32() if narrow else pa.float64(), safe=False)
+    column = column.cast(pa.float32() if is_narrow(column.type) else pa.float64(), safe=False)
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
@@ -203,21 +224,24 @@ def to_indicators(column: pa.Array, values: Sequence[str]) -> Array:
     return np.asarray(patterns[at.to_numpy()])
 
 
-def _simply_cast(text: pa.Array, decimal: str) -> pa.Array:
-    """The quick way, which most columns can take."""
+def to_plain_numbers(text: pa.Array, decimal: str) -> Array | None:
+    """The quick way of `to_numbers`, or None unless every cell is a plain number or a usual gap."""
     if decimal.startswith(","):
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
     text = pc.ascii_trim_whitespace(text)
-    return pc.if_else(pc.is_in(text, pa.array(_USUAL_GAPS, text.type)), None, text).cast(
-        pa.float64()
-    )
+    if (gaps := pc.is_in(text, pa.array(_USUAL_GAPS, text.type))).true_count:
+        text = only(text, ~mask(gaps))
+    try:
+        return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _parsed(text: pa.Array, decimal: str) -> Array:
     distinct = text.dictionary_encode(null_encoding="encode")
     cells = _rewritten(distinct.dictionary)
     fits = _fits(cells)
-    decimal = _likelier(fits) or decimal
+    decimal = _likelier(fits["."].sum(), fits[","].sum()) or decimal
     values = np.full(len(cells), np.nan)
     for mark, other in (".,", ",."):
         doubtful = f"[{other}]" if decimal == mark + "?" else "[.,]"
@@ -246,6 +270,6 @@ def _fits(cells: pa.Array) -> dict[str, Array]:
     return {mark: mask(pc.match_substring_regex(cells, form)) for mark, form in _NUMBER.items()}
 
 
-def _likelier(fits: dict[str, Array]) -> str | None:
-    lead = int(fits["."].sum()) - int(fits[","].sum())
-    return "." if lead > 0 else "," if lead < 0 else None
+def _likelier(points: int, commas: int) -> str | None:
+    """The decimal mark under which more cells are numbers."""
+    return "." if points > commas else "," if points < commas else None

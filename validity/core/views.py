@@ -15,6 +15,7 @@ _SKEWED, _RATIO = 1.0, 10
 # A logarithm may turn a long right tail into a left one of this skewness, and no more.
 _OVERSHOOT = -0.75
 _IMPUTER_ROWS = 2_048
+_BLOCK_CELLS = 2**17
 _FEWEST_ANSWERS = 4  # in fewer columns, the combinations of values are the clusters
 _RARE = 0.05  # a value with a smaller share is scaled as if it had this one
 _MOST_ASSOCIATIONS = 64
@@ -58,6 +59,10 @@ def imputing(view: Preprocessing, X: Floats, mass: Floats, seed: int) -> Preproc
 
 def moments(X: Floats, mass: Floats) -> tuple[Floats, Floats]:
     """Weighted means and standard deviations, in units where squares cannot overflow."""
+    if (step := max(_BLOCK_CELLS // len(X), 64)) < X.shape[1]:
+        blocks = [moments(X[:, j : j + step], mass) for j in range(0, X.shape[1], step)]
+        means, spreads = np.hstack(blocks)
+        return means, spreads
     shifted = X - X[0]
     unit = np.abs(shifted).max(axis=0)
     shifted /= np.where(unit > 0, unit, 1.0)

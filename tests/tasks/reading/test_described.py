@@ -20,11 +20,11 @@ def customers():
 
 
 @pytest.mark.usefixtures("small_parts")
-@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
-def test_described_cells_line_up_with_features_ids_and_weights(tmp_path, name):
+@pytest.mark.parametrize(("name", "how"), [("a.csv", {}), ("a.parquet", {"row_group_size": 70})])
+def test_described_cells_line_up_with_features_ids_and_weights(tmp_path, name, how):
     frame = customers()
     options = {"describe": "city,visits,zip,size", "weight": "mass", "filter": "mass < 4"}
-    table = read(saved(frame, tmp_path / name), **options)
+    table = read(saved(frame, tmp_path / name, **how), **options)
     assert list(table.preprocessing.inputs) == ["income", "age", "score"]
     assert table.left_out["visits"] == "only describes"
     parts = dask.compute(*table.clustered_parts())

@@ -5,6 +5,7 @@ import http.server
 import pickle
 import threading
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -193,3 +194,34 @@ def test_http_with_a_token(tmp_path):
         error = refusal(f"http://ann:{'hush'}@{host}/absent.csv?token={'hush'}")
         server.shutdown()
     assert "hush" not in f"{error}{error.private}" and error.__suppress_context__
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_many_small_files_are_read_once_and_keep_their_rows_places(tmp_path, monkeypatch, suffix):
+    frame = measurements(420).assign(n=np.arange(420) % 6)
+    for i in range(70):
+        saved(frame[6 * i : 6 * i + 6], tmp_path / f"day={i % 2}" / f"{i // 2}.{suffix}")
+    table = read(tmp_path, filter="age > 30", id="day")
+    monkeypatch.setattr("prefect_kscout.tasks.reading.reader.read_slice", None)
+    expected = frame.iloc[np.argsort(frame.index // 6 % 2, kind="stable")].query("age > 30")
+    assert np.array_equal(table.originals, expected.iloc[:, :3])
+    found = labels(table)
+    assert list(found.row_number) == list(found.n) == list(expected.n)
+    assert [Path(name).stem for name in found.source_file] == [str(i // 12) for i in expected.index]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_wide_table_tells_its_columns_apart(tmp_path, name):
+    X = np.random.default_rng(0).normal(size=(150, 600)).round(4)
+    X[3, 7] = X[4, 7] = -999
+    X[5, 300] = np.nan
+    frame = pd.DataFrame(X).add_prefix("x").assign(x100=2.5, x200=np.arange(150))
+    frame["x400"] = [f"${value}" for value in frame.x400]
+    table = read(saved(frame, tmp_path / name))
+    assert list(table.left_out) == ["x100", "x200"]
+    expected = np.delete(np.where(X == -999, np.nan, X), [100, 200], axis=1)
+    assert np.array_equal(table.originals, expected, equal_nan=True)
+    frame.loc[140, "x400"] = "withheld"
+    assert "'x400' has a value that is not a number in data row 141" in str(
+        refusal(saved(frame, tmp_path / name))
+    )

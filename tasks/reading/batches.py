@@ -1,0 +1,104 @@
+"""Rows in Arrow's form, each with its place in the source, and their conversion to a matrix."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from prefect_kscout.tasks.reading.columns import Column
+from prefect_kscout.tasks.reading.files import File
+from prefect_kscout.validity.core import cells
+from prefect_kscout.validity.core.arrays import Array
+
+_JOINED_CELLS = 2**14  # short columns of text are parsed together, since a call costs 500 cells
+
+
+class Batch(NamedTuple):
+    """Consecutive rows, of one file or of several small ones."""
+
+    cells: pa.RecordBatch
+    files: Sequence[File]
+    file_at: Array  # each row's position in `files`, as int32
+    rows: Array  # each row's number in its file
+
+    @classmethod
+    def of(cls, rows: pa.RecordBatch, file: File, first_row: int) -> "Batch":
+        if not cells.PLAIN_TYPES.issuperset(dtype.id for dtype in rows.schema.types):
+            rows = pa.record_batch([*map(cells.plain, rows.columns)], names=rows.schema.names)
+        numbers = np.arange(first_row, first_row + len(rows))
+        return cls(rows, [file], np.zeros(len(rows), np.int32), numbers)
+
+    def where(self, keep: Array) -> "Batch":
+        return Batch(self.cells.filter(keep), self.files, self.file_at[keep], self.rows[keep])
+
+    def first(self, count: int) -> "Batch":
+        return Batch(self.cells[:count], self.files, self.file_at[:count], self.rows[:count])
+
+    def place(self, i: int) -> str:
+        """Where its i-th row is, for a message."""
+        return self.files[self.file_at[i]].row(int(self.rows[i]))
+
+
+def joined(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """The same rows, with neighbouring batches of one schema joined while they fit in `size`."""
+    waiting: list[Batch] = []
+    n_rows = 0
+    for batch in batches:
+        if waiting and (
+            n_rows + len(batch.rows) > size or batch.cells.schema != waiting[0].cells.schema
+        ):
+            yield _concatenated(waiting)
+            waiting, n_rows = [], 0
+        waiting.append(batch)
+        n_rows += len(batch.rows)
+        if 2 * n_rows > size:
+            yield _concatenated(waiting)
+            waiting, n_rows = [], 0
+    if waiting:
+        yield _concatenated(waiting)
+
+
+def _concatenated(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    (rows,) = pa.Table.from_batches([each.cells for each in batches]).combine_chunks().to_batches()
+    starts = accumulate((len(each.files) for each in batches), initial=0)
+    return Batch(
+        rows,
+        [file for each in batches for file in each.files],
+        np.concatenate([x.file_at + start for x, start in zip(batches, starts, strict=False)]),
+        np.concatenate([each.rows for each in batches]),
+    )
+
+
+def to_matrix(columns: Sequence[Column], batch: Batch, dtype: DTypeLike) -> tuple[Array, list[int]]:
+    """Return the columns side by side, (rows, their widths), with NaN for what cannot be read.
+
+    Also return the positions in `columns` of those in which a NaN may be more than a missing cell.
+    """
+    arrays = batch.cells.select([column.name for column in columns]).columns
+    starts = list(accumulate((column.width for column in columns), initial=0))
+    # Single columns are copied fastest into column-major order, and lists into row-major order.
+    X = np.empty((len(batch.rows), starts[-1]), dtype, "F" if starts[-1] == len(columns) else "C")
+    step, doubtful = max(_JOINED_CELLS // max(len(X), 1), 1), []
+    forms = ((x.kind, x.decimal, array.type.id) for x, array in zip(columns, arrays, strict=True))
+    for (kind, decimal, type_id), run in groupby(enumerate(forms), lambda item: item[1]):
+        at = [j for j, _ in run]
+        if kind == "number" and type_id in cells.NUMBER_TYPES:
+            for j in at:
+                X[:, starts[j]] = arrays[j].to_numpy(zero_copy_only=False)
+            continue
+        for some in (at[i : i + step] for i in range(0, len(at), step)):
+            if kind == "number" and type_id in cells.TEXT_TYPES and len(some) > 1:
+                text = pa.concat_arrays([arrays[j] for j in some])
+                if (values := cells.to_plain_numbers(text, decimal)) is not None:
+                    X[:, starts[some[0]] : starts[some[-1] + 1]] = values.reshape(len(some), -1).T
+                    continue
+            doubtful += some
+    for j in doubtful:
+        values = columns[j].numbers(arrays[j])
+        X[:, starts[j] : starts[j + 1]] = values.reshape(len(X), columns[j].width)
+    return X, doubtful
