@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
     def place(self, i: int) -> str:
         """Where its i-th row is, for a message."""
-        return self.files[self.file_at[i]].row(int(self.rows[i]))
+        return self.files[int(self.file_at[i])].row(int(self.rows[i]))
 
 
 def joined(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
@@ -72,6 +72,13 @@ def _concatenated(batches: Sequence[Batch]) -> Batch:
         np.concatenate([x.file_at + start for x, start in zip(batches, starts, strict=False)]),
         np.concatenate([each.rows for each in batches]),
     )
+
+
+def are_narrow(columns: Sequence[Column], batch: Batch) -> Array:
+    """Which columns lose nothing as float32."""
+    types = batch.cells.select([column.name for column in columns]).schema.types
+    pairs = zip(columns, types, strict=True)
+    return np.array([bool(column.values) or cells.is_narrow(t) for column, t in pairs], bool)
 
 
 def to_matrix(columns: Sequence[Column], batch: Batch, dtype: DTypeLike) -> tuple[Array, list[int]]:

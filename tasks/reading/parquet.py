@@ -39,7 +39,7 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
         schema = reader.schema_arrow
         names = list(dict.fromkeys(filter(wanted, schema.names)))
         size = min(HEAD_ROWS, max(_HEAD_CELLS // max(len(names), 1), _FEWEST_HEAD_ROWS))
-        n_rows, arrays = 0, {}
+        n_rows, arrays = 0, dict[str, pa.Array]()
         for some in _in_groups(names):
             if batch := next(reader.iter_batches(size, columns=some, use_threads=False), None):
                 n_rows = len(batch)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import dask
 import numpy as np
 
-from prefect_kscout.tasks.reading.batches import Batch, to_matrix
+from prefect_kscout.tasks.reading.batches import Batch, are_narrow, to_matrix
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.numbering import Numbering, is_plain_integers, may_number_rows
 from prefect_kscout.tasks.reading.parts import Part
@@ -128,12 +128,13 @@ def _scan(
     reader: Reader, tallied: Sequence[Column], identifiers: Sequence[str], picks: Array, part: Part
 ) -> _PartScan:
     """The features come first among the `tallied` columns, if there are any."""
-    rows, tallies = RowCounts([0]), Tallies.empty(len(tallied))
+    rows, tallies, columns = RowCounts([0]), Tallies.empty(len(tallied)), tallied or reader.features
     numberings = {j: Numbering() for j, column in enumerate(tallied) if column.kind == "number"}
     integers = {*identifiers, *(tallied[j].name for j in numberings)}
     for whole in reader.unfiltered(part, [*(column.name for column in tallied), *identifiers]):
         batch = reader.filtered(whole)
-        X, doubtful = to_matrix(tallied or reader.features, batch, np.float64)
+        dtype = np.float32 if are_narrow(columns, batch).all() else np.float64
+        X, doubtful = to_matrix(columns, batch, dtype)
         if tallied:
             tallies.add(tallied, batch, X, doubtful)
             numberings = _still_numbering(numberings, tallied, whole)

@@ -8,10 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from prefect_kscout.tasks.reading.batches import Batch
+from prefect_kscout.tasks.reading.batches import Batch, are_narrow
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.cells import is_narrow
 from prefect_kscout.validity.core.preprocessing import is_code
 
 FEW_VALUES = 8
@@ -69,10 +68,7 @@ class Tallies:
             return
         widths = np.array([column.width for column in columns])
         starts = np.cumsum(widths) - widths
-        types = batch.cells.select([column.name for column in columns]).schema.types
-        narrow = np.array(
-            [bool(x.values) or is_narrow(t) for x, t in zip(columns, types, strict=True)]
-        )
+        narrow = are_narrow(columns, batch)
         self.narrow &= narrow
         if (finite := np.isfinite(X)).all():
             self.n_numbers += len(X)

@@ -198,15 +198,15 @@ def test_http_with_a_token(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_many_small_files_are_read_once_and_keep_their_rows_places(tmp_path, monkeypatch, suffix):
-    frame = measurements(420).assign(n=np.arange(420) % 6)
+    frame = measurements(420)
     for i in range(70):
         saved(frame[6 * i : 6 * i + 6], tmp_path / f"day={i % 2}" / f"{i // 2}.{suffix}")
     table = read(tmp_path, filter="age > 30", id="day")
     monkeypatch.setattr("prefect_kscout.tasks.reading.reader.read_slice", None)
     expected = frame.iloc[np.argsort(frame.index // 6 % 2, kind="stable")].query("age > 30")
-    assert np.array_equal(table.originals, expected.iloc[:, :3])
+    assert_array_equal(table.originals.compute(), expected)
     found = labels(table)
-    assert list(found.row_number) == list(found.n) == list(expected.n)
+    assert list(found.row_number) == list(expected.index % 6)
     assert [Path(name).stem for name in found.source_file] == [str(i // 12) for i in expected.index]
 
 
@@ -220,7 +220,7 @@ def test_a_wide_table_tells_its_columns_apart(tmp_path, name):
     table = read(saved(frame, tmp_path / name))
     assert list(table.left_out) == ["x100", "x200"]
     expected = np.delete(np.where(X == -999, np.nan, X), [100, 200], axis=1)
-    assert np.array_equal(table.originals, expected, equal_nan=True)
+    assert_array_equal(table.originals.compute(), expected)
     frame.loc[140, "x400"] = "withheld"
     assert "'x400' has a value that is not a number in data row 141" in str(
         refusal(saved(frame, tmp_path / name))
