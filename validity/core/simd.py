@@ -131,16 +131,6 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @operation
-def plus(_: Any, a: Any, b: Any) -> Any:
-    """a + b."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(*args)
-
-    return a(a, a), emit
-
-
-@operation
 def square_root(_: Any, a: Any) -> Any:
     """The root of each lane."""
 
@@ -169,16 +159,6 @@ def least_lane(_: Any, a: Any) -> Any:
 
 
 @operation
-def subtract(_: Any, a: Any, b: Any) -> Any:
-    """a - b."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fsub(*args)
-
-    return a(a, a), emit
-
-
-@operation
 def at_most(_: Any, a: Any, b: Any) -> Any:
     """A word with a bit set for each lane in which a <= b."""
 
@@ -186,16 +166,6 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
         return emit_bits(builder, builder.fcmp_ordered("<=", *args))
 
     return types.int64(a, b), emit
-
-
-@operation
-def times(_: Any, a: Any, b: Any) -> Any:
-    """The product of two vectors, lane by lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fmul(*args)
-
-    return a(a, b), emit
 
 
 @operation
@@ -207,3 +177,18 @@ def in_order(_: Any, a: Any, b: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(a, 2)(a, b), emit
+
+
+def _lane_by_lane(instruction: str) -> Any:
+    """Declare the function of two vectors that is one of LLVM's instructions."""
+
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args)
+
+        return a(a, a), emit
+
+    return operation(typer)
+
+
+plus, subtract, times = map(_lane_by_lane, ("fadd", "fsub", "fmul"))

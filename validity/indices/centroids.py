@@ -1,6 +1,6 @@
 """The passes that the centroid indices are made of."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 
-_GAPS_AT_ONCE = 2**16
-
 
 def summing(counts: Sequence[int]) -> Pass:
+    """Return the pass whose total is `cluster_sums` of all the rows."""
     return Pass(cluster_sums, add, (cluster_bounds(counts),))
 
 
@@ -27,15 +26,6 @@ def spread(scoring: Scoring) -> Pass:
     args = np.vstack(scoring.centroids), cluster_bounds(scoring.counts)
     shared: Pass = scoring.shared.setdefault("spread", Pass(_spreads, _merge_spreads, args))
     return shared
-
-
-def gaps_by_strip(centroids: Floats) -> Iterator[tuple[slice, Floats]]:
-    """Yield some clusters and the distances from their centroids to all, infinite to themselves."""
-    height = _GAPS_AT_ONCE // len(centroids) + 1
-    for first in range(0, len(centroids), height):
-        gaps = np.empty((min(height, len(centroids) - first), len(centroids)))
-        _gaps(ready(centroids), first, gaps)
-        yield slice(first, first + height), gaps
 
 
 def centroid_index(
@@ -89,15 +79,3 @@ def _sum_distances(
             out[cluster, 0] += weight * distance
             out[cluster, 1] += weight * squared
             out[cluster, 2] = max(out[cluster, 2], distance)
-
-
-@kernel(fast=True)
-def _gaps(centroids: Floats, first: int, gaps: Floats) -> None:
-    for i in range(len(gaps)):
-        own = centroids[first + i]
-        for other in range(len(centroids)):
-            squared = 0.0
-            for j in range(len(own)):
-                squared += (own[j] - centroids[other, j]) ** 2
-            gaps[i, other] = np.sqrt(squared)
-        gaps[i, first + i] = np.inf

@@ -11,8 +11,9 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
-from prefect_kscout.validity.indices.centroids import centroid_index, gaps_by_strip
+from prefect_kscout.validity.indices.centroids import centroid_index
 from prefect_kscout.validity.indices.driver import score_one
+from prefect_kscout.validity.search.pairs.centers import gaps_by_strip
 
 
 def _finalize(masses: Floats, centroids: Floats, spread: Spread) -> Score:

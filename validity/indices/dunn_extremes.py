@@ -21,6 +21,7 @@ from prefect_kscout.validity.search.pairs.budget import (
     is_primary,
     within_budget,
 )
+from prefect_kscout.validity.search.pairs.centers import own_distances
 from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
 from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
 from prefect_kscout.validity.search.pairs.first_guess import Guess, first_guess
@@ -28,7 +29,7 @@ from prefect_kscout.validity.search.pairs.pruning import exact_extremes
 from prefect_kscout.validity.search.pairs.scan import Extremes, scan
 from prefect_kscout.validity.search.pairs.shortlists import Shortlists, shortlisting
 from prefect_kscout.validity.search.pairs.sums import visit_all_pairs
-from prefect_kscout.validity.search.pairs.tiles import Runs, own_distances
+from prefect_kscout.validity.search.pairs.tiles import Runs
 
 # Shortlisting costs rows x clusters of all candidates x (columns + 8). An index that is only
 # reported looks at as many rows as either budget pays for.
@@ -84,7 +85,8 @@ def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bou
 
     n_rows, work = scoring.data.n_rows, sum(scoring.counts) * (scoring.data.n_columns + 8)
     stride = 1 if thorough else min(n_rows * work // _BUDGET, work // _BUDGET_PER_ROW) + 1
-    if thorough or n_rows > stride * len(scoring.sample.X):
+    # Leaving rows out pays only if there remain far more than the guess has seen.
+    if thorough or n_rows > (2 * stride - 1) * len(scoring.sample.X):
         spreads, lists = yield spread(scoring), shortlisting(scoring, guess, stride, thorough)
     else:
         spreads, lists = (yield spread(scoring)), Shortlists({}, {}, {})

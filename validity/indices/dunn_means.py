@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.cluster_sums import Spread, centroid_gaps, cluster_bounds
+from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
+from prefect_kscout.validity.search.pairs.centers import center_gaps
 from prefect_kscout.validity.search.pairs.sampling import (
     MOMENTS,
     Queries,
@@ -71,7 +72,7 @@ def _rivals(centroids: Floats, spread: Spread, masses: Floats) -> Array:
 
     A mean distance lies between the centroids' distance and the root of the mean square.
     """
-    squares, scatters = centroid_gaps(centroids) ** 2, spread.squares / masses
+    squares, scatters = center_gaps(centroids) ** 2, spread.squares / masses
     return np.argwhere(np.triu(squares <= (squares + scatters + scatters[:, None]).min(), 1))
 
 

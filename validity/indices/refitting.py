@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.external import external_fitter
 from prefect_kscout.validity.clustering.kmeans import fit_kmeans
 from prefect_kscout.validity.clustering.pool import Pool
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
@@ -49,7 +50,7 @@ def refitting_index(name: str, trial: Trial, *, higher_is_better: bool) -> Index
 
 
 def refit(scoring: Scoring, X: Floats, rng: np.random.Generator) -> list[Candidate | None]:
-    """Fit each candidate's algorithm and count again, on X."""
+    """Return each candidate's algorithm and count fitted again on X; None where that fails."""
     assert scoring.candidates is not None
     sample = Sample(*distinct(X, np.ones(len(X))), len(X), True)
     settings = replace(scoring.settings, random_state=int(rng.integers(2**32)))
@@ -93,13 +94,13 @@ def _fit(
         # The first labelling at each count is the paper's.
         found = {each.c: each for each in reversed(pool.spectral(counts)) if pool.is_whole(each)}
         return [pool.on_landmarks(each) for each in found.values()]
-    from prefect_kscout.validity.clustering.external import fit_estimators
-
-    return fit_estimators(sample, scoring.data.origin, False, settings, counts)
+    fitter = external_fitter(scoring.data, sample, settings)
+    assert fitter is not None
+    return fitter(counts)
 
 
 def _rows(scoring: Scoring, rng: np.random.Generator) -> Floats:
-    """At most ROWS rows, in which a weight has become so many copies."""
+    """Return at most ROWS of the sampled rows, each repeated in proportion to its weight."""
     assert scoring.sample is not None
     X, weights = distinct(scoring.sample.X, scoring.sample.mass())
     whole = (weights == np.rint(weights)).all()

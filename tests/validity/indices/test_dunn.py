@@ -185,7 +185,7 @@ def test_boundary_rows_find_the_exact_values_in_one_pass(monkeypatch):
 
 
 def test_a_pass_over_some_of_the_rows_proves_nothing(monkeypatch):
-    X, _ = blobs(70_000, 2, 5, 8.0)
+    X, _ = blobs(100_000, 2, 5, 8.0)
     exact, _ = sweep(DUNN, X, range(2, 6), exact=True)
     monkeypatch.setattr(dunn_extremes, "_BUDGET", 1)
     monkeypatch.setattr(dunn_extremes, "_BUDGET_PER_ROW", 100)  # every second row

@@ -31,7 +31,7 @@ class _Box(NamedTuple):
     low: Floats
     high: Floats
     mean: Floats
-    label: int  # that all of them have, or -1
+    label: np.int64  # that all of them have, or -1
 
 
 def closest_foreign(X: Floats, labels: Array, record: float = np.inf) -> float:

@@ -13,8 +13,9 @@ from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.dataset import Block
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors.splits import split
+from prefect_kscout.validity.search.pairs.centers import own_distances
 from prefect_kscout.validity.search.pairs.scan import Extremes, scan
-from prefect_kscout.validity.search.pairs.tiles import Runs, order_by_labels, own_distances
+from prefect_kscout.validity.search.pairs.tiles import Runs, order_by_labels
 
 _WINDOW = 32  # rows that follow a row in the tree's order and are measured against it
 _OUTER_ROWS = 320

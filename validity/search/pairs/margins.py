@@ -1,4 +1,6 @@
-"""Each row's least margin (see `core.bisectors`) towards the other clusters, for many labellings.
+"""Margins: signed distances from a row to the plane midway between two centres.
+
+    margin of a row x of cluster a, towards b = (|x - b|^2 - |x - a|^2) / (2 |a - b|)
 
 Whatever made the labels, two rows of different clusters are at least the sum of their margins
 apart. That still holds if a plane is shifted, so that one side gains what the other loses.
@@ -10,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
-from prefect_kscout.validity.core.bisectors import bisector_scales
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.simd import (
@@ -24,6 +25,7 @@ from prefect_kscout.validity.core.simd import (
     subtract,
     times,
 )
+from prefect_kscout.validity.search.pairs.centers import center_gaps
 from prefect_kscout.validity.search.pairs.tiles import Columns
 
 _MAX_TABLE = 2**21
@@ -41,7 +43,7 @@ class Bisectors(NamedTuple):
 
     centers: Floats  # (slots, columns)
     bounds: Array
-    scales: Floats
+    scales: Floats  # 1 / (2 |a - b|)
     offsets: Floats  # added to the margin; infinite towards the cluster itself and in the padding
 
     @classmethod
@@ -55,7 +57,8 @@ class Bisectors(NamedTuple):
         planes.offsets[:] = np.inf
         tables = zip(planes._split(planes.scales), planes._split(planes.offsets), strict=True)
         for j, (scales, added) in enumerate(tables):
-            scales[:] = bisector_scales(centers[j])
+            gaps = center_gaps(centers[j])
+            np.divide(0.5, gaps, out=scales, where=gaps > 0)  # equal centres have no plane
             added[:] = 0.0 if offsets is None else offsets[j]
             np.fill_diagonal(added, np.inf)
         return planes

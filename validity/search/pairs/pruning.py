@@ -17,10 +17,10 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.search.pairs.centers import center_gaps, own_distances
 from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
 from prefect_kscout.validity.search.pairs.farthest_pair import greatest_diameter
 from prefect_kscout.validity.search.pairs.margins import Bisectors, can_tabulate
-from prefect_kscout.validity.search.pairs.tiles import Columns, own_distances
 
 _VALUES_PER_TASK = 2**21
 _VALUES_AT_ONCE = 2**24
@@ -99,7 +99,8 @@ class _FartherPair(NamedTuple):
         if self.radii is None:
             return np.flatnonzero(reach > self.record)
         # One ball fits a long or lumpy cluster badly; the balls of its parts do better.
-        apart = np.sqrt(Columns(self.cells).squares(self.cells))
+        apart = center_gaps(self.cells)
+        np.fill_diagonal(apart, 0.0)
         spans = np.array([(r[r >= 0, None] + apart[r >= 0]).max(axis=0) + r for r in self.radii])
         ends = spans > self.record
         rows = np.flatnonzero((reach > self.record) & ends[labels, block.labels[self.finest]])

@@ -19,8 +19,9 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.sample import stream
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.search.pairs.budget import check_exact, is_primary
+from prefect_kscout.validity.search.pairs.centers import own_distances
 from prefect_kscout.validity.search.pairs.sums import distance_sums, strips
-from prefect_kscout.validity.search.pairs.tiles import Runs, order_by_labels, own_distances
+from prefect_kscout.validity.search.pairs.tiles import Runs, order_by_labels
 
 T = TypeVar("T")
 

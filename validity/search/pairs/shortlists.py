@@ -16,9 +16,10 @@ from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.dataset import Block, Pass
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.search.pairs.centers import own_distances
 from prefect_kscout.validity.search.pairs.first_guess import Guess
 from prefect_kscout.validity.search.pairs.margins import Bisectors, can_tabulate
-from prefect_kscout.validity.search.pairs.tiles import Columns, own_distances
+from prefect_kscout.validity.search.pairs.tiles import Columns
 
 _PLANE_ROWS = 4096  # of the sample, that show where the planes should stand
 _STRIP_ROWS = 4096

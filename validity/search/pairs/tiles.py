@@ -103,18 +103,6 @@ def order_by_labels(labels: Array) -> Array:
 
 
 @kernel(fast=True)
-def own_distances(X: Floats, labels: Array, centers: Floats) -> Floats:
-    """Return each row's distance to the centre of its cluster."""
-    distances = np.empty(len(X))
-    for i in range(len(X)):
-        total, own = 0.0, np.uint64(labels[i])
-        for k in range(X.shape[1]):
-            total += (X[i, k] - centers[own, k]) * (X[i, k] - centers[own, k])
-        distances[i] = np.sqrt(total)
-    return distances
-
-
-@kernel(fast=True)
 def _add_norms(tile: Floats, centered: Floats, norms: Floats, X: Floats, points: Floats) -> None:
     """Turn -2 x.y into |x - y|^2, by direct differences where the terms nearly cancel."""
     for i in range(tile.shape[0]):
