@@ -47,7 +47,8 @@ GROWN = {"pendigits": 100_000, "mnist": 40_000, "clinc150_k30": 16_000}
 
 def sets(folder):
     """Each set's name, and a function that makes it."""
-    yield "50k x 32, six near Gaussians", near_gaussians
+    for seed in (1, 2):
+        yield f"50k x 32, six near Gaussians, seed {seed}", partial(near_gaussians, seed)
     for shape in SHAPES:
         yield str(shape), lambda shape=shape: shape.make()[0]
     if folder:
@@ -57,8 +58,8 @@ def sets(folder):
             yield f"{name} grown to {n:,}", lambda name=name, n=n: _grow(load(folder, name), n)
 
 
-def near_gaussians():
-    rng = np.random.default_rng(1)
+def near_gaussians(seed):
+    rng = np.random.default_rng(seed)
     return rng.uniform(0, 3, (6, 32))[rng.integers(6, size=50_000)] + rng.normal(size=(50_000, 32))
 
 
