@@ -309,3 +309,12 @@ def test_background_noise_is_not_a_cluster(algorithm):
 def test_a_sparse_cluster_is_not_noise():
     X = np.vstack([blobs(lattice(2, 1, 10), 500)[0], blobs([(100, 0)], 100, spread=8)[0]])
     assert Answer(X).c == 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_thinning_the_graph_keeps_a_small_far_group(seed):
+    centers = np.random.default_rng(seed).uniform(-10, 10, (7, 8))
+    centers[6] = 15
+    X = blobs(centers, [5000] * 6 + [30], seed)[0]
+    answer = Answer(X, random_state=seed, clusters="5:8")
+    assert (answer.c, np.bincount(answer.labels).min()) == (7, 30)

@@ -58,8 +58,8 @@ def _thinned(found: Observations, size: int, fewest: int, rng: np.random.Generat
     """The numbers of about `size` rows, and `fewest` at least, that need no weights."""
     presence = np.minimum(4 * found.mass, 1.0)
     if presence.sum() > size:
-        points = Points(found.X, found.mass, False)
-        cells = points.assign(points.seeds(_ROUGH_CLUSTERS, rng, trials=1)).labels
+        points = Points(found.X, found.mass)
+        cells = points.assign(points.seeds(_ROUGH_CLUSTERS, rng)).labels
         rate = np.maximum(
             size / presence.sum(), _CLUSTER_ROWS / np.bincount(cells, presence)[cells]
         )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from prefect_kscout.validity.clustering.threads import FEW_VALUES
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors import knn
@@ -81,7 +82,8 @@ class Graph:
 def _neighbors(X: Floats) -> Nearest:
     """Each row's neighbours: fewer in small data, and no more than its groups hold if those are
     few and tiny, which shows as a jump in the distances."""
-    found = knn(X, int(np.clip(np.sqrt(len(X)), min(3, len(X) - 1), SHARED_NEIGHBORS)))
+    most = int(np.clip(np.sqrt(len(X)), min(3, len(X) - 1), SHARED_NEIGHBORS))
+    found = knn(X, most, parallel=X.size > FEW_VALUES)
     usual = np.median(found.distances, axis=0)
     for k in range(max(2, len(X) // _FEW_GROUPS), len(usual)):
         if usual[k] > _JUMP * usual[k - 1]:
