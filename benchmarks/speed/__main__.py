@@ -33,6 +33,7 @@ SECTIONS = {
     "exact": on_a_cluster.exact,
     "small": small_jobs.small,
     "lake": sources.lake,
+    "awkward": sources.awkward,
     "query": sources.query,
 }
 

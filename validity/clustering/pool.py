@@ -123,5 +123,5 @@ class Pool:
 
     @cached_property
     def _landmarks(self) -> Floats:
-        X, axes = self.sample.X[self._sources], self.prepared.axes
-        return np.asarray(X if axes is None else X @ axes.T)
+        X, axes = self.sample.X, self.prepared.axes
+        return np.asarray(X if axes is None else X @ axes.T)[self._sources]

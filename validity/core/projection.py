@@ -22,7 +22,8 @@ def principal_axes(X: "Array | csr_array", count: int, steps: int = 7) -> Floats
     X is used as it is: centre and weight its rows first. Past 512 columns they come from `steps` of
     subspace iteration (Halko, Martinsson and Tropp 2011). Each axis' largest element is positive.
     """
-    X = X / (max(X.max(), -X.min()) or 1.0)
+    largest = float(max(X.max(), -X.min())) or 1.0
+    X = X if 1e-6 < largest < 1e6 else X / largest  # or its fourth power might leave the range
     if X.shape[1] <= max(_EXACT_COLUMNS, 2 * count):
         gram = X.T @ X
         axes = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())[1]

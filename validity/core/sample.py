@@ -76,7 +76,7 @@ def distinct(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
         order[slots] = rows[np.argsort(_sort_keys(X[rows]), kind="stable")]
     X = X[order]
     starts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1)))
-    return ready(X[starts]), np.add.reduceat(weights[order], starts)
+    return ready(X if len(starts) == len(X) else X[starts]), np.add.reduceat(weights[order], starts)
 
 
 def _sort_keys(X: Floats) -> Array:

@@ -37,11 +37,13 @@ def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
     """A sample of two distinct rows or more, prepared for up to `finest` clusters at least."""
     rng = stream(seed, "observations")
     found = observations(sample, rng)
-    mean, axes = np.average(found.X, axis=0, weights=found.mass), None
+    mean, axes = found.mass @ found.X / found.mass.sum(), None
     if sample.X.shape[1] > MOST_COLUMNS:
-        centred = found.X - mean
-        axes = principal_axes(centred * np.sqrt(found.mass)[:, None], MOST_COLUMNS)
-        found = found._replace(X=ready(centred @ axes.T))
+        X, roots = found.X, np.sqrt(found.mass)[:, None]  # X is our own copy, and may be large
+        X -= mean
+        X *= roots
+        axes = principal_axes(X, MOST_COLUMNS)
+        found = found._replace(X=ready(X @ axes.T / roots))
     # Neighbours cost more to find in more columns, and thin shapes need more rows.
     size = max(_CLUSTER_ROWS * finest, 10_000 if found.X.shape[1] <= 3 else 5_000)
     rows = _thinned(found, size, max(finest, _ROUGH_CLUSTERS), rng)
