@@ -5,6 +5,7 @@ plainly more structure: a small lead says more about one column's scale than abo
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import delayed
@@ -28,11 +29,12 @@ _CENTRED_COLUMNS, _CENTRED = 8, 0.5  # so many means this near zero, in deviatio
 _TRIAL_ROWS = 1_500
 _MOVED_SPREAD = 3.0  # times wider or narrower than the previous view expects
 _KEPT_VARIANCE = 0.9  # of what new components would hold, for the previous ones to stay
+_BALANCED = "so that no category or flag outweighs another"
 _NAMES = {"none": "raw", "standard": "standardised", "log": "with skew tamed"}
 
 
 def fit_preprocessing(
-    plain: Preprocessing,
+    unscaled: Preprocessing,
     X: Array,
     weights: Array | None,
     scale: str = "auto",
@@ -42,7 +44,7 @@ def fit_preprocessing(
     previous: Preprocessing | None = None,
     compare: bool = True,
 ) -> Preprocessing:
-    """Add scaling, an imputer and PCA to `plain`, from a sample `X` of the originals.
+    """Add scaling, an imputer and PCA to `unscaled`, from a sample `X` of the originals.
 
     `previous` is what the same request chose last time. Its kind of view is tried first, and its
     numbers stay while they suit the rows, so that the previous model still applies. Unless the
@@ -52,60 +54,81 @@ def fit_preprocessing(
     if not mass.all():
         X, mass = X[mass > 0], mass[mass > 0]
     X = np.asarray(X, np.float64, order="C")
+    found, reason = _candidates(unscaled, X, mass, _Request(scale, pca, metric, seed), previous)
+    chosen = found[0]
+    if not reason and len(found) > 1 and compare:
+        chosen, reason = _best(found, X, mass, seed)
+        if previous and chosen is found[0] and chosen.scale == previous.scale:
+            reason = "as in the previous run, since no other view shows plainly more structure"
+    elif not reason and len(found) > 1:
+        reason = "without a trial of other views, which seldom won in the groups that had one"
+    elif not reason and unscaled.categories:
+        reason = "since categories stand beside them"
+    if not chosen.imputer:
+        chosen = views.imputing(chosen, X, mass, seed)
+    is_raw = chosen.scale == "none"
+    is_unexpected = not is_raw if scale == "auto" else is_raw and scale != "none"
+    reason = reason or "since their spreads are alike and none is skewed"
+    return _described(chosen, reason, is_unexpected and reason != _BALANCED)
+
+
+class _Request(NamedTuple):
+    scale: str
+    pca: int | None
+    metric: str
+    seed: int
+
+
+def _candidates(
+    unscaled: Preprocessing,
+    X: Floats,
+    mass: Floats,
+    request: _Request,
+    previous: Preprocessing | None,
+) -> tuple[list[Preprocessing], str]:
+    """The views, with the one to try first in front, and the reason if it needs no trial."""
+    scale, pca, metric, seed = request
     # Scales are fitted to `complete`. Whatever looks at whole rows gets X and an imputer.
     complete = views.resampled(X, stream(seed, "resampled"))
-    reason = _raw_because(plain, complete, mass, scale, metric)
-    if scale == "auto" and metric != "cosine" and views.are_answers(plain, complete):
-        found = [views.balanced(plain, complete, mass)]
+
+    def with_imputer(view: Preprocessing) -> Preprocessing:
+        return view if complete is X or view.imputer else views.imputing(view, X, mass, seed)
+
+    if scale == "auto" and metric != "cosine" and views.are_answers(unscaled, complete):
+        found, reason = [views.balanced(unscaled, complete, mass)], _BALANCED
         pca = pca or views.count_associations(found[0], X)
-        reason = "so that no category or flag outweighs another"
-    elif reason:
-        found = [plain]
+    elif reason := _raw_because(unscaled, complete, mass, scale, metric):
+        found = [unscaled]
     elif scale == "auto":
-        found = _views(plain, complete, mass)
+        found = _views(unscaled, complete, mass)
     else:
-        found = [(views.tamed if scale == "log" else views.standardised)(plain, complete, mass)]
-    if complete is not X:
-        found = [views.imputing(view, X, mass, seed) for view in found]
+        fit = views.tamed if scale == "log" else views.standardised
+        found, reason = [fit(unscaled, complete, mass)], f"as --scale {scale} asks"
+    found = list(map(with_imputer, found))
     if pca:
         found = [views.reduced(view, X, mass, pca, metric == "cosine") for view in found]
     if previous:
-        ordered = _previous_first(found, previous, plain, found[0].filled(X), mass)
-        found = [
-            view if complete is X or view.imputer else views.imputing(view, X, mass, seed)
-            for view in ordered
-        ]
-    if reason or scale != "auto":
-        chosen, warn = found[0], bool(reason) and scale not in ("auto", "none")
-        reason = reason or f"as --scale {scale} asks"
-    elif not compare and len(found) > 1:
-        chosen, warn = found[0], found[0].scale != "none"
-        reason = "without a trial of other views, which seldom won in the groups that had one"
-    else:
-        chosen, reason = _best(found, X, mass, seed)
-        warn = chosen.scale != "none"
-        if previous and chosen is found[0] and chosen.scale == previous.scale and len(found) > 1:
-            reason = "as in the previous run, since no other view shows plainly more structure"
-    if not chosen.imputer:
-        chosen = views.imputing(chosen, X, mass, seed)
-    return _described(chosen, reason, warn)
+        found = _previous_first(found, previous, unscaled, found[0].filled(X), mass)
+    return list(map(with_imputer, found)), reason
 
 
-def _raw_because(plain: Preprocessing, X: Floats, mass: Floats, scale: str, metric: str) -> str:
+def _raw_because(unscaled: Preprocessing, X: Floats, mass: Floats, scale: str, metric: str) -> str:
     """Why no scaling is to be done, or ""."""
     if scale == "none":
         return "since --scale is none"
-    if not views.single_numbers(plain).any():
-        return f"since {'categories' if plain.categories else 'embeddings'} are never standardised"
+    if not views.single_numbers(unscaled).any():
+        return (
+            f"since {'categories' if unscaled.categories else 'embeddings'} are never standardised"
+        )
     if scale == "auto" and metric == "cosine":
         return "since centring would change the angles that the cosine metric compares"
-    if scale == "auto" and _is_embedding(plain, X, mass):
+    if scale == "auto" and _is_embedding(unscaled, X, mass):
         return "since they look like an embedding"
     return ""
 
 
-def _is_embedding(plain: Preprocessing, X: Floats, mass: Floats) -> bool:
-    if plain.width < EMBEDDING_WIDTH or not views.single_numbers(plain).all():
+def _is_embedding(unscaled: Preprocessing, X: Floats, mass: Floats) -> bool:
+    if unscaled.width < EMBEDDING_WIDTH or not views.single_numbers(unscaled).all():
         return False
     spread = views.moments(X, mass)[1]
     spread = spread[spread > 0]
@@ -114,59 +137,59 @@ def _is_embedding(plain: Preprocessing, X: Floats, mass: Floats) -> bool:
     )
 
 
-def _views(plain: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]:
+def _views(unscaled: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessing]:
     """The views that differ from each other, the one to try first in front."""
     mean, spread = views.moments(X, mass)
     if not (varies := spread > 0).any():
-        return [plain]
+        return [unscaled]
     mean, spread, ranges = mean[varies], spread[varies], np.ptp(X[:, varies], axis=0)
-    tamed = views.tamed(plain, X, mass)
-    if plain.categories:  # in its own units, a number would outweigh them or count for nothing
-        return [tamed, views.standardised(plain, X, mass)] if tamed.scale == "log" else [tamed]
+    tamed = views.tamed(unscaled, X, mass)
+    if unscaled.categories:  # in its own units, a number would outweigh them or count for nothing
+        return [tamed, views.standardised(unscaled, X, mass)] if tamed.scale == "log" else [tamed]
     scaled = [tamed] if tamed.scale == "log" else []
     if spread.max() > _SAME_SPREADS * spread.min():
-        scaled.append(views.standardised(plain, X, mass) if scaled else tamed)
+        scaled.append(views.standardised(unscaled, X, mass) if scaled else tamed)
     same_units = ranges.max() <= _SAME_RANGES * np.quantile(ranges, 0.25)
     same_units &= views.amounts(X).mean() < 0.5
     prepared = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
-    return [plain, *scaled] if same_units or prepared else [*scaled, plain]
+    return [unscaled, *scaled] if same_units or prepared else [*scaled, unscaled]
 
 
 def _previous_first(
     found: list[Preprocessing],
     previous: Preprocessing,
-    plain: Preprocessing,
+    unscaled: Preprocessing,
     X: Floats,
     mass: Floats,
 ) -> list[Preprocessing]:
     """The views with the previous kind in front, with the previous numbers if they still suit."""
     ordered = sorted(found, key=lambda view: view.scale != previous.scale)
     if (
-        list(previous.inputs.items()) != list(plain.inputs.items())
-        or previous.categories != plain.categories
+        list(previous.inputs.items()) != list(unscaled.inputs.items())
+        or previous.categories != unscaled.categories
     ):
         return ordered
     kept = replace(
         previous,
-        identifiers=plain.identifiers,
-        drops_zero_rows=plain.drops_zero_rows,
-        missing_codes=plain.missing_codes,
-        keeps_incomplete=plain.keeps_incomplete,
+        identifiers=unscaled.identifiers,
+        drops_zero_rows=unscaled.drops_zero_rows,
+        missing_codes=unscaled.missing_codes,
+        keeps_incomplete=unscaled.keeps_incomplete,
         imputer=None,
     )
-    if _has_moved(kept, plain, X, mass):
+    if _has_moved(kept, unscaled, X, mass):
         return ordered
     return [kept, *(view for view in found if view.scale != kept.scale)]
 
 
-def _has_moved(view: Preprocessing, plain: Preprocessing, X: Floats, mass: Floats) -> bool:
+def _has_moved(view: Preprocessing, unscaled: Preprocessing, X: Floats, mass: Floats) -> bool:
     """Whether the view's scales or components are far from those that these rows would get."""
     scaled = replace(view, components=None)
     rows = scaled.transform(X)
     spread = views.moments(rows, mass)[1]
     if view.spread is not None:
         refit = views.standardised if view.knee is None else views.tamed
-        wanted = views.moments(refit(plain, X, mass).transform(X), mass)[1]
+        wanted = views.moments(refit(unscaled, X, mass).transform(X), mass)[1]
         has_moved = (_MOVED_SPREAD * spread < wanted) | (
             spread > _MOVED_SPREAD * np.maximum(wanted, 1)
         )
@@ -185,9 +208,6 @@ def _best(
     found: list[Preprocessing], X: Floats, mass: Floats, seed: int
 ) -> tuple[Preprocessing, str]:
     """The view to cluster, and the reason."""
-    if len(found) == 1:
-        why = "their spreads are alike and none is skewed"
-        return found[0], f"since {'categories stand beside them' if found[0].categories else why}"
     rows = sample_rows(len(X), _TRIAL_ROWS, stream(seed, "view trial"))
     trials = (constant((ready(view.transform(X[rows])), mass[rows])) for view in found)
     scores = compute_on_sample((delayed(_structure)(each, seed) for each in trials), X[rows].size)

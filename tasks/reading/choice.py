@@ -8,6 +8,7 @@ from prefect_kscout.tasks.reading.scanning import Scan
 from prefect_kscout.tasks.reading.tallies import FEW_VALUES, MANY_VALUES, Tally
 from prefect_kscout.validity.core.cells import is_number
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.text import listing
 
 LONG_LIST = 16
 _SAME_SCALE = 3  # so many few-valued columns with one range are ratings,
@@ -59,9 +60,15 @@ def choose(
         for each in candidates
         if each.name not in kinds
     }
+    return {name: REASONS[kind] for name, kind in (kinds | _by_values(tallies)).items()}
+
+
+def _by_values(tallies: Mapping[Column, Tally]) -> dict[str, str]:
+    """The columns of numbers to leave out beside the others, each with its key in REASONS."""
+    kinds = {}
     # If every column is constant they all stay: identical rows are one cluster.
     if any(len(tally.values) != 1 for tally in tallies.values()):
-        kinds |= {each.name: "constant" for each in tallies if len(tallies[each].values) == 1}
+        kinds = {each.name: "constant" for each in tallies if len(tallies[each].values) == 1}
     continuous = any(_is_continuous(column, tally) for column, tally in tallies.items())
     # A flag splits every cluster in two also beside whole numbers, such as ages.
     varied = continuous or any(len(tally.values) > FEW_VALUES for tally in tallies.values())
@@ -80,12 +87,12 @@ def choose(
             kinds[name] = "few"
         elif embedded:
             kinds[name] = "beside"
-    return {name: REASONS[kind] for name, kind in kinds.items()}
+    return kinds
 
 
-def holds_words(column: Column, tally: Tally) -> bool:
-    """Whether a column is text, and not numbers with a few bad cells."""
-    is_wordy = column.kind == "flag" or tally.n_unreadable >= tally.n_numbers
+def holds_words(column: Column, tally: Tally, is_mixed: bool = False) -> bool:
+    """Whether a column is text, and not numbers with bad cells. If `is_mixed`, any word does."""
+    is_wordy = is_mixed or column.kind == "flag" or tally.n_unreadable >= tally.n_numbers
     return is_wordy and tally.example is not None and not is_number(tally.example[1])
 
 
@@ -131,9 +138,8 @@ def no_features(url: str, left_out: Mapping[str, str]) -> InputError:
     )
 
 
-def listed(names: Collection[str], limit: int = 12) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(repr, list(names)[:limit])) + more
+def listed(names: Collection[str]) -> str:
+    return listing([repr(name) for name in names])
 
 
 def _ratings(tallies: Mapping[str, Tally]) -> set[str]:

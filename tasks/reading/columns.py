@@ -63,8 +63,8 @@ class Column(NamedTuple):
         return np.asarray(cells.present(column) & np.isnan(values))
 
 
-def describe(head: Head) -> dict[str, Column]:
-    """Describe every column of a head."""
+def classify(head: Head) -> dict[str, Column]:
+    """Return the kind of every column, by its type and its first rows."""
     arrays = dict(zip(head.rows.column_names, map(cells.plain, head.rows.columns), strict=True))
     texts = {name: array for name, array in arrays.items() if array.type.id in cells.TEXT_TYPES}
     marks, are_numbers = cells.spellings(list(texts.values()))

@@ -4,7 +4,7 @@ import hashlib
 import os
 import sqlite3
 import weakref
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -169,7 +169,7 @@ def _file_of(url: URL) -> Path:
     return path.resolve()
 
 
-def _sqlite(url: URL, login: Mapping[str, Any]) -> Any:
+def _sqlite(url: URL, login: Mapping[str, Any]) -> sqlite3.Connection:
     return sqlite3.connect(f"{_file_of(url).as_uri()}?mode=ro", uri=True)
 
 
@@ -196,4 +196,9 @@ def _postgresql(url: URL, login: Mapping[str, Any]) -> Any:
     return dbapi.connect(f"postgresql://?{urlencode(options, doseq=True, quote_via=quote)}")
 
 
-_CONNECT = {"sqlite": _sqlite, "duckdb": _duckdb, "postgresql": _postgresql}
+# Each gives a connection of Python's database API, which has no common type.
+_CONNECT: dict[str, Callable[[URL, Mapping[str, Any]], Any]] = {
+    "sqlite": _sqlite,
+    "duckdb": _duckdb,
+    "postgresql": _postgresql,
+}

@@ -68,7 +68,7 @@ def _head(file: File, dialect: Dialect) -> Head:
     rows = _parse(block, dialect, dialect.header.names, file, 0)
     # Semicolons are the separator of those who write decimal commas.
     decimal = {",": ".", ";": ",?"}.get(dialect.separator, ".?")
-    return Head(rows, dialect.header.indexes, dialect.header.notes, decimal)
+    return Head(rows, dialect.header.indexes, dialect.header.warnings, decimal)
 
 
 def _cut(file: File, dialect: Dialect) -> Cut:
@@ -78,12 +78,12 @@ def _cut(file: File, dialect: Dialect) -> Cut:
         for block, is_last in _blocks(stream, text.BLOCK_BYTES, dialect, file):
             _check_quotes(block, dialect, file, row)
             if is_last:
-                block, notes = _without_footer(block, dialect, file)
+                block, warnings = _without_footer(block, dialect, file)
             n_rows = _count_rows(block, dialect, file, row)
             sizes.append((n_rows, len(block)))
             row += n_rows
     pieces = text.as_pieces(file, dialect, dialect.offset, sizes)
-    return Cut({name: {pa.string()} for name in names}, pieces, notes)
+    return Cut({name: {pa.string()} for name in names}, pieces, warnings)
 
 
 def _count_rows(block: bytes, dialect: Dialect, file: File, row: int) -> int:
@@ -163,8 +163,8 @@ def _without_footer(block: bytes, dialect: Dialect, file: File) -> tuple[bytes, 
     # A line by itself may be part of a quoted cell, and then holds an unpaired quote.
     whole = list(takewhile(lambda line: line.count(b'"') % 2 == 0, reversed(lines)))[::-1]
     rows, _ = split_rows([line.decode(errors="replace") for line in whole], dialect.separator)
-    n_lines, notes = find_footer(rows, len(dialect.header.names), file.name)
-    return block[: len(block) - sum(map(len, lines[len(lines) - n_lines :]))], notes
+    n_lines, warnings = find_footer(rows, len(dialect.header.names), file.name)
+    return block[: len(block) - sum(map(len, lines[len(lines) - n_lines :]))], warnings
 
 
 def _parse(block: bytes, dialect: Dialect, names: Sequence[str], file: File, row: int) -> pa.Table:

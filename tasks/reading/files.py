@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.tasks.reading.transient import http_status, is_transient
@@ -44,7 +45,7 @@ class File:
     size: int | None
     version: str
     partitions: Mapping[str, str | None] = field(compare=False)  # from Hive folders: key=value
-    fs: Any = field(repr=False, compare=False)
+    fs: AbstractFileSystem = field(repr=False, compare=False)
     path: str = field(repr=False)
     # What a process caches about a file must not serve a later run.
     listed: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
@@ -60,7 +61,7 @@ class File:
         return isinstance(self.fs, LocalFileSystem)
 
     @contextmanager
-    def open(self, read_ahead: int = 2**16) -> Iterator[Any]:
+    def open(self, read_ahead: int = 2**16) -> Iterator[IO[bytes]]:
         """Open for reading bytes. On leaving, fail if this is no longer the file we listed."""
         # Simple web servers cannot send a part of a file.
         whole = is_web(self.name) and (self.size or 0) <= _WHOLE_DOWNLOAD
@@ -114,7 +115,7 @@ class Source:
     files: tuple[File, ...]
     fingerprint: str
     skipped: Mapping[str, str] = field(default_factory=dict)  # other files, each with its reason
-    notes: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     snapshot: Mapping[str, Any] | None = None  # of a lake table
     cleanup: ExitStack = field(default_factory=ExitStack, repr=False)  # deletes a query's rows
 
@@ -127,7 +128,7 @@ class Source:
 class Store:
     """The file system of a source, and the URL that it was opened from, without secrets."""
 
-    fs: Any = field(repr=False)
+    fs: AbstractFileSystem = field(repr=False)
     url: str
     encoding: str = "utf-8"
 
@@ -178,7 +179,7 @@ class Cut(NamedTuple):
 
     types: Mapping[str, set[pa.DataType]]  # by column: several if they vary within the file
     pieces: list[Piece]
-    notes: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 class Head(NamedTuple):
@@ -186,7 +187,7 @@ class Head(NamedTuple):
 
     rows: pa.Table
     indexes: tuple[str, ...] = ()  # columns that the file itself calls a saved index
-    notes: tuple[Notice, ...] = ()  # warnings about how it was read
+    warnings: tuple[Notice, ...] = ()  # about how it was read
     decimal: str = ".?"  # for `to_numbers`, when no number shows the decimal mark
     partitions: tuple[str, ...] = ()  # the columns by which a lake table is partitioned
 
@@ -232,7 +233,7 @@ def batch_rows(width: int) -> int:
     return max(2**18 // max(width, 4), min(2**21 // max(width, 1), 2_048))
 
 
-def joined(file: File, sizes: Iterable[int], width: int) -> list[Piece]:
+def pieces_of(file: File, sizes: Iterable[int], width: int) -> list[Piece]:
     """Pieces from a file's own chunks, which have these rows. A place is a range of chunks."""
     pieces: list[Piece] = []
     row = 0

@@ -5,9 +5,9 @@ from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.scanning import Scan
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
+from prefect_kscout.validity.core.text import listing
 
 MAX_UNASSIGNED = 0.1  # the share of rows that may lack their weight, label or group
-_MOST_NAMED = 12
 
 
 def missing_counts(reader: Reader, found: Scan) -> dict[str, int]:
@@ -88,8 +88,7 @@ def _where(reader: Reader, found: Scan) -> str:
 def _most(counts: dict[str, int]) -> str:
     """Text such as "'age' (12), 'income' (3)"."""
     names = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__, reverse=True)
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(f"{name!r} ({counts[name]:,})" for name in names[:_MOST_NAMED]) + more
+    return listing([f"{name!r} ({counts[name]:,})" for name in names])
 
 
 def _codes(reader: Reader, found: Scan) -> str:

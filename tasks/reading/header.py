@@ -20,7 +20,7 @@ class Header(NamedTuple):
     names: list[str]
     start: int  # the row at which the data begins
     indexes: tuple[str, ...]
-    notes: tuple[Notice, ...]
+    warnings: tuple[Notice, ...]
 
 
 def find_header(rows: Sequence[Row], file: str) -> Header:
@@ -34,17 +34,20 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     numeric = [j for j in range(width) if _mostly_numbers([row[j] for row in body])]
     first = next((i for i, row in enumerate(rows) if _is_data(row, width, numeric)), len(rows))
     at = _names_row(rows[:first], width, numeric)
-    notes: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     if at is not None and at + 1 < first and _are_names(rows[first - 1], width, numeric):
         at = first - 1
-        notes = (Notice("title_skipped", f"{file} has several rows of names. The last was used."),)
+        warnings = (
+            Notice("title_skipped", f"{file} has several rows of names. The last was used."),
+        )
     if at is None and first < len(rows) and _is_numbered(rows[first], numeric, body):
         at = first
         text = f"the first row of {file} counts up, so it was read as names."
-        notes = (Notice("numbered_header", text),)
+        warnings = (Notice("numbered_header", text),)
     if at is None:
         # Rows above the first numbers are data too, if they are nothing but missing values.
-        start = next((i for i in range(first) if _is_gap(rows[i], width, numeric)), first)
+        gaps = (i for i in range(first) if _is_gap(rows[i], width, numeric) or not numeric)
+        start = next((i for i in gaps if len(rows[i]) == width), first)
         note = Notice("no_header", f"{file} has no header row. Its columns are named x0, x1, ...")
         return Header([f"x{j}" for j in range(width)], start, (), (note,))
     cells = [" ".join(cell.split()) for cell in rows[at]]
@@ -58,7 +61,7 @@ def find_header(rows: Sequence[Row], file: str) -> Header:
     # pandas and R save an index under an empty name. Fractions there are data all the same.
     firsts = [row[0].strip("- ") for row in body]
     is_index = not cells[0] and any(firsts) and (0 not in numeric or all(map(str.isdigit, firsts)))
-    return Header(names, at + 1, (names[0],) if is_index else (), notes)
+    return Header(names, at + 1, (names[0],) if is_index else (), warnings)
 
 
 def find_footer(rows: Sequence[Row], width: int, file: str) -> tuple[int, tuple[Notice, ...]]:
@@ -129,7 +132,8 @@ def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | No
     """Of the rows above the data, the fullest that has words where the data has numbers."""
     if not numeric:  # all its rows are words, so only the first that fills the table stands out
         counts = [sum(bool(cell.strip()) for cell in row) * (len(row) == width) for row in above]
-        return next((i for i, n in enumerate(counts) if 2 * n > width), None)
+        at = next((i for i, n in enumerate(counts) if 2 * n > width), None)
+        return None if at is None or _recurs(above[at], above[at + 1 :]) else at
     ranks = {}
     block = 0  # of equals, the first in the last block: titles come earlier, units later
     for i, row in enumerate(above):
@@ -140,6 +144,12 @@ def _names_row(above: Sequence[Row], width: int, numeric: list[int]) -> int | No
         if len(row) != width or any(is_word(row[j]) for j in numeric):
             ranks[i] = (min(n_filled, width), block, -i)
     return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _recurs(row: Row, later: Sequence[Row]) -> bool:
+    """Whether most of a row's cells stand again below, as values do and names do not."""
+    columns = zip(*(each for each in later if len(each) == len(row) and each != row), strict=True)
+    return 2 * sum(cell in below for cell, below in zip(row, columns, strict=False)) > len(row)
 
 
 def _are_names(row: Row, width: int, numeric: list[int]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from prefect_kscout.tasks.reading.files import (
     File,
     Head,
     Piece,
-    joined,
+    pieces_of,
     saved_indexes,
     types_of,
 )
@@ -33,7 +33,7 @@ def cut(file: File, width: int) -> Cut:
         reader = _reader(file, stream)
         sizes = [len(batch) for batch in _batches(reader)]
     is_stream = isinstance(reader, pa.RecordBatchReader) and any(sizes)
-    pieces = [Piece(file, 0, sum(sizes))] if is_stream else joined(file, sizes, width)
+    pieces = [Piece(file, 0, sum(sizes))] if is_stream else pieces_of(file, sizes, width)
     return Cut(types_of(reader.schema), pieces)
 
 
@@ -43,7 +43,7 @@ def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBat
             yield from pa.table(batch.select(names)).to_batches(size)
 
 
-def _reader(file: File, stream: Any) -> Any:
+def _reader(file: File, stream: IO[bytes]) -> pa.RecordBatchReader | pa.ipc.RecordBatchFileReader:
     opener = pa.ipc.open_file if stream.read(6) == b"ARROW1" else pa.ipc.open_stream
     stream.seek(0)
     if file.is_local:  # mapped, a huge record batch costs no memory
@@ -51,7 +51,9 @@ def _reader(file: File, stream: Any) -> Any:
     return opener(stream, options=pa.ipc.IpcReadOptions(use_threads=False))
 
 
-def _batches(reader: Any, place: range | None = None) -> Iterator[pa.RecordBatch]:
+def _batches(
+    reader: pa.RecordBatchReader | pa.ipc.RecordBatchFileReader, place: range | None = None
+) -> Iterator[pa.RecordBatch]:
     if isinstance(reader, pa.RecordBatchReader):
         yield from reader
     else:

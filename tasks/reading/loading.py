@@ -193,7 +193,7 @@ def _fitted(
 def _file_warnings(plan: TablePlan, cuts: Sequence[Cut]) -> list[Notice]:
     # Of warnings of one kind, the first file's stands for all.
     warnings: dict[str, Notice] = {}
-    for each in (*plan.source.notes, *plan.warnings, *(x for cut in cuts for x in cut.notes)):
+    for each in (*plan.source.warnings, *plan.warnings, *(x for cut in cuts for x in cut.warnings)):
         warnings.setdefault(each.code, each)
     extra = {name for cut in cuts if cut.pieces for name in cut.types} - {*plan.schema.names}
     if not extra or plan.options.columns:

@@ -1,7 +1,7 @@
 """NumPy's .npy, read by byte range. Columns are x0, x1, ...; a wide array is one embedding, x."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from prefect_kscout.tasks.reading.files import (
     types_of,
 )
 from prefect_kscout.tasks.reading.limits import check_columns
+from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.scaling import EMBEDDING_WIDTH
 
@@ -56,7 +57,7 @@ def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBat
             yield from rows.select(names).to_batches(size)
 
 
-def _layout(file: File, stream: Any) -> _Layout:
+def _layout(file: File, stream: IO[bytes]) -> _Layout:
     major, _ = npy_format.read_magic(stream)
     header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     shape, by_column, dtype = header(stream)
@@ -69,8 +70,8 @@ def _layout(file: File, stream: Any) -> _Layout:
     return _Layout(shape[0], (*shape, 1)[1], dtype, by_column, stream.tell())
 
 
-def _rows(stream: Any, layout: _Layout, first: int, n_rows: int) -> pa.Table:
-    def cells(start: int, count: int) -> Any:
+def _rows(stream: IO[bytes], layout: _Layout, first: int, n_rows: int) -> pa.Table:
+    def cells(start: int, count: int) -> Array:
         stream.seek(layout.offset + start * layout.dtype.itemsize)
         values = np.frombuffer(stream.read(count * layout.dtype.itemsize), layout.dtype, count)
         return values.astype(layout.dtype.newbyteorder("="), copy=False)

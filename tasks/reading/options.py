@@ -53,7 +53,7 @@ class TableOptions:
             raise InputError(f"--pca is {self.pca}. Give a number of components, 1 or more.")
         if self.by == "":
             raise InputError("--by is empty. Name the column that holds the groups.")
-        if both := [name for name in self.columns if name in self.reserved]:
+        if both := [name for name in self.reserved if name in self.columns]:
             raise InputError(
                 f"Column {both[0]!r} is both in --columns and {self.reserved[both[0]]}. Choose one."
             )

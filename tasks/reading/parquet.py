@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +13,7 @@ from prefect_kscout.tasks.reading.files import (
     File,
     Head,
     Piece,
-    joined,
+    pieces_of,
     saved_indexes,
     types_of,
 )
@@ -61,7 +61,7 @@ def layout(file: File, width: int) -> tuple[pa.Schema, list[Piece]]:
     with file.open() as stream:
         reader = _reader(stream)
     sizes = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
-    return reader.schema_arrow, joined(file, sizes, width)
+    return reader.schema_arrow, pieces_of(file, sizes, width)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
@@ -82,7 +82,7 @@ def _in_groups(names: Sequence[str]) -> list[Sequence[str]]:
     return [names[i : i + _GROUP] for i in range(0, max(len(names), 1), _GROUP)]
 
 
-def _reader(stream: Any, buffer: int = 2**18) -> pq.ParquetFile:
+def _reader(stream: IO[bytes], buffer: int = 2**18) -> pq.ParquetFile:
     # In nanoseconds, Spark's INT96 times would wrap around after the year 2262.
     return pq.ParquetFile(
         stream, buffer_size=buffer, pre_buffer=False, coerce_int96_timestamp_unit="us"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from prefect_kscout.tasks.reading.batches import Batch
 from prefect_kscout.tasks.reading.files import PART_CELLS, Piece
@@ -41,13 +41,16 @@ class Part:
     def n_rows(self) -> int:
         return sum(each.stop - each.start for each in self.slices)
 
-    def task(self, function: Callable[..., Any], *args: Any) -> Any:
+    def task(self, function: Callable[..., Any], *args: Any) -> Delayed:
         """Return the Delayed `function(*args, part)`, which for a table in memory gets its rows."""
         files = [each.piece.file for each in self.slices]
-        if not (chunks := [file.rows for file in files if isinstance(file, Chunk)]):
-            return delayed(partial(_call, function, self), traverse=False)(*args)
-        bare = _with_rows(self, *[None] * len(chunks))
-        return delayed(function)(*args, delayed(_with_rows)(constant(bare), *chunks))
+        task: Delayed
+        if chunks := [file.rows for file in files if isinstance(file, Chunk)]:
+            bare = _with_rows(self, *[None] * len(chunks))
+            task = delayed(function)(*args, delayed(_with_rows)(constant(bare), *chunks))
+        else:
+            task = delayed(partial(_call, function, self), traverse=False)(*args)
+        return task
 
 
 def _call(function: Callable[..., Any], part: Part, *args: Any) -> Any:

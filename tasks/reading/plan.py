@@ -6,15 +6,15 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.categories import MAX_VALUES
 from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
-from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name, describe
+from prefect_kscout.tasks.reading.columns import NUMERIC, Column, classify
 from prefect_kscout.tasks.reading.files import Cut, File, Head, Source, for_each
 from prefect_kscout.tasks.reading.filters import Filter, parse_filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
+from prefect_kscout.tasks.reading.roles import as_described, as_labels, as_weight, assign_roles
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
@@ -62,10 +62,7 @@ def plan_table(source: Source, options: TableOptions | None = None) -> TablePlan
     """Plan a run, from the source and the options alone."""
     options = options or TableOptions()
     plan = _plan(source, options, _head(source, options.columns, options))
-    may_widen = plan.unsure or any(
-        cells.kind_of(each.type) == "text" for each in plan.schema if each.name in options.columns
-    )
-    if options.pca and options.pca > plan.reader.width and not may_widen:
+    if options.pca and options.pca > plan.reader.width and not _may_widen(plan):
         raise InputError(
             f"--pca is {options.pca}, but there are only {plan.reader.width} feature columns."
         )
@@ -87,13 +84,11 @@ def plan_for(
 def _head(source: Source, features: Collection[str], options: TableOptions) -> Head:
     """The first rows there are, of the columns that may be used."""
 
+    named = {*features, options.weight, options.naming, *options.describe}
+    reserved = options.reserved
+
     def wanted(name: str) -> bool:
-        named = (
-            name in features
-            or name in (options.weight, options.naming, *options.describe)
-            or name in (options.filter or "")
-        )
-        return named or not (features or name in options.reserved)
+        return name in named or name in (options.filter or "") or not (features or name in reserved)
 
     for file in source.files:
         head = FORMATS[file.format].head(file, wanted)
@@ -107,39 +102,9 @@ def _head(source: Source, features: Collection[str], options: TableOptions) -> H
 
 def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     folders = _folder_columns(source, head)
-    columns = describe(head) | {name: Column(name, "partition") for name in folders}
+    columns = classify(head) | {name: Column(name, "partition") for name in folders}
     _check_names([*options.columns, *options.reserved], columns, source)
-    features, unsure, identifiers = (
-        [],
-        [],
-        list(dict.fromkeys(filter(None, (options.by, *options.id)))),
-    )
-    left_out, reserved = {}, options.reserved
-    named = {*options.columns, *reserved, *folders, *head.partitions}
-    for name, column in columns.items():
-        if name not in named:
-            column = by_name(column, head)
-        if name in reserved:
-            left_out[name] = reserved[name]
-        elif name in head.partitions and not options.columns:
-            left_out[name] = "a partition"
-        elif column.kind == "identifier":
-            identifiers.append(name)
-            left_out[name] = REASONS["identifier"]
-        elif options.columns:
-            left_out |= {} if name in options.columns else {name: "not in --columns"}
-        elif column.kind in NUMERIC:
-            features.append(column)
-        elif column.kind == "unsure":
-            unsure.append(column)
-        else:
-            left_out[name] = REASONS[column.kind]
-    features += [_feature(columns[name]) for name in options.columns]
-    if not features:  # categories may take their place
-        texts = (name for name, reason in left_out.items() if reason == REASONS["text"])
-        for name in [name for name in texts if _has_few_values(head.rows[name])]:
-            unsure.append(Column(name, "unsure"))
-            del left_out[name]
+    features, unsure, identifiers, left_out = assign_roles(columns, head, options)
     if not (features or unsure):
         raise no_features(source.url, left_out)
     if empty := [column.name for column in features if not column.width]:
@@ -151,8 +116,8 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
     condition = _filter(options.filter, source, head, columns)
     reader = Reader(
         tuple(features),
-        _weight(columns, options),
-        _labels(columns, options, head),
+        as_weight(columns, options),
+        as_labels(columns, options, head),
         condition,
         frozenset(folders),
         drops_zero_rows=options.metric == "cosine" and options.scale in ("auto", "none"),
@@ -164,9 +129,23 @@ def _plan(source: Source, options: TableOptions, head: Head) -> TablePlan:
         if not (condition and condition.rules_out(_bounds(file, folders)))
     )
     return TablePlan(
-        source, options, files, head.rows.schema, reader, (*unsure,), (*identifiers,), left_out,
-        head.notes, tuple(_described(columns[name], head) for name in options.describe),
-    )  # fmt: skip
+        source=source,
+        options=options,
+        files=files,
+        schema=head.rows.schema,
+        reader=reader,
+        unsure=tuple(unsure),
+        identifiers=tuple(identifiers),
+        left_out=left_out,
+        warnings=head.warnings,
+        described=tuple(as_described(columns[name], head) for name in options.describe),
+    )
+
+
+def _may_widen(plan: TablePlan) -> bool:
+    """Whether more columns may become features, or one of them a category."""
+    named = (each for each in plan.schema if each.name in plan.options.columns)
+    return bool(plan.unsure) or any(cells.kind_of(each.type) == "text" for each in named)
 
 
 def _bounds(file: File, folders: Iterable[str]) -> dict[str, pa.Array]:
@@ -187,56 +166,6 @@ def _check_names(names: Iterable[str], known: Collection[str], source: Source) -
             raise InputError(f"{source.url} has no column {name!r}. {hint}")
 
 
-def _has_few_values(column: pa.ChunkedArray) -> bool:
-    return len(cells.plain(column).unique()) <= MAX_VALUES
-
-
-def _feature(column: Column) -> Column:
-    """A column of --columns. Text is read as numbers, until all its rows show it to be words."""
-    if column.kind == "text":
-        return column._replace(kind="number")
-    return _named(column, "--columns")
-
-
-def _named(column: Column, option: str) -> Column:
-    """A column that the user wants as numbers."""
-    if column.kind in ("unsure", "partition"):
-        return column._replace(kind="number")
-    if column.kind not in NUMERIC:
-        raise InputError(
-            f"Column {column.name!r} holds {REASONS[column.kind]}, not numbers. "
-            f"Take it out of {option}, or encode it first."
-        )
-    return column
-
-
-def _described(column: Column, head: Head) -> Column:
-    """The column as a number, if its first rows allow and it is no code or date; else as text."""
-    is_number = column.kind == "number" and by_name(column, head).kind == "number"
-    return column if is_number else Column(column.name, "text")
-
-
-def _weight(columns: Mapping[str, Column], options: TableOptions) -> Column | None:
-    if options.weight is None:
-        return None
-    return _named(_single(columns[options.weight], "--weight"), "--weight")
-
-
-def _labels(columns: Mapping[str, Column], options: TableOptions, head: Head) -> Column | None:
-    if options.naming is None:
-        return None
-    column = _single(columns[options.naming], "--by" if options.by else "--labels")
-    # Until a number shows, NA and none are labels like any other.
-    shown = column.kind == "number" and cells.present(cells.plain(head.rows[column.name])).any()
-    return column if shown else column._replace(kind="text")
-
-
-def _single(column: Column, option: str) -> Column:
-    if column.kind in ("list", "ragged", "other"):
-        raise InputError(f"{option} needs one value for each row, but {column.name!r} holds more.")
-    return column
-
-
 def _filter(
     text: str | None, source: Source, head: Head, columns: Mapping[str, Column]
 ) -> Filter | None:
@@ -247,7 +176,7 @@ def _filter(
         name: pa.array([file.partitions.get(name) for file in source.files], pa.string())
         for name in _folder_columns(source, head)
     }
-    columns = {**columns, **describe(Head(pa.table(folders)))}
+    columns = {**columns, **classify(Head(pa.table(folders)))}
     typed = stored if FORMATS[source.files[0].format].TYPED else ()
     condition = parse_filter(text, columns, stored | folders, typed)
     blank = pa.nulls(len(head.rows), pa.string())
@@ -257,8 +186,8 @@ def _filter(
 
 def _misfit(preprocessing: Preprocessing, head: Head, source: Source) -> str:
     """Why an earlier run's columns cannot be read from this source, or ""."""
-    columns = describe(head)
-    known = [*columns, *_folder_columns(source, head)]
+    columns = classify(head)
+    known = {*columns, *_folder_columns(source, head)}
     if absent := [name for name in preprocessing.inputs if name not in known]:
         return f"it lacks {listed(absent)}"
     for name, width in preprocessing.inputs.items():

@@ -19,7 +19,9 @@ from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.scanning import Scan
+from prefect_kscout.tasks.reading.tallies import MANY_VALUES
 
+_SLIPS = 0.05
 _NOISE = {"-1", "-1.0"}
 
 
@@ -37,7 +39,7 @@ def settle_columns(
         codes = find_codes({each.name: found.tallies[each.name] for each in numbers})
         gaps = missing_counts(replace(reader, features=(*numbers,), missing_codes=codes), found)
         features = [*numbers, *_categories(plan, parts, texts, found, gaps)]
-        features = _settled(plan, features, found, gaps, left_out)
+        features = _informative(plan, features, found, gaps, left_out)
         places = {name: i for i, name in enumerate(plan.options.columns)} or order
         features.sort(key=lambda each: places[each.name])
         codes = {each.name: codes[each.name] for each in features if each.name in codes}
@@ -53,9 +55,16 @@ def settle_columns(
 
 def _named(plan: TablePlan, found: Scan) -> tuple[list[Column], list[str]]:
     """The columns of --columns that hold numbers, and the names of those that hold words."""
-    named = plan.reader.features
-    texts = [x.name for x in named if x.kind != "list" and holds_words(x, found.tallies[x.name])]
-    return [column for column in named if column.name not in texts], texts
+    numbers, texts = [], []
+    for column in plan.reader.features:
+        tally = found.tallies[column.name]
+        # Answers such as 0, 1, 2 and "3 or more" have too many words to be slips.
+        is_mixed = len(tally.values) < MANY_VALUES and tally.n_unreadable > _SLIPS * tally.n_numbers
+        if column.kind != "list" and holds_words(column, tally, is_mixed):
+            texts.append(column.name)
+        else:
+            numbers.append(column)
+    return numbers, texts
 
 
 def _chosen(
@@ -87,7 +96,7 @@ def _categories(
     ]
 
 
-def _settled(
+def _informative(
     plan: TablePlan,
     features: Sequence[Column],
     found: Scan,
@@ -98,8 +107,8 @@ def _settled(
     reasons = {}
     for column in features:
         left_out.pop(column.name, None)
-        is_optional = not plan.options.columns or column.name in plan.dispensable
-        if is_optional and gaps[column.name] > found.rows.n_rows / 2:
+        is_sparse = gaps[column.name] > found.rows.n_rows / 2
+        if is_sparse and (not plan.options.columns or column.name in plan.dispensable):
             reasons[column.name] = REASONS["missing"]
     if not plan.options.columns and any(column.values for column in features):
         numbers = (column.name for column in features if not column.values)

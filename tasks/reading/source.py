@@ -46,7 +46,9 @@ def open_source(
         return _source(store, *data_files(store, found, root, outputs))
 
 
-def _locate(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
+def _locate(
+    url: str, storage_options: Mapping[str, Any] | None
+) -> tuple[fsspec.AbstractFileSystem, str]:
     url, options = without_login(url, storage_options)
     try:
         protocol, _ = fsspec.core.split_protocol(url.rpartition("::")[2])
@@ -71,5 +73,5 @@ def _source(store: Store, files: list[File], skipped: Mapping[str, str]) -> Sour
         tuple(files),
         hashlib.sha256(repr(marks).encode()).hexdigest(),
         skipped=named,
-        notes=(Notice("files_skipped", text),) if others else (),
+        warnings=(Notice("files_skipped", text),) if others else (),
     )

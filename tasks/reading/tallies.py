@@ -58,9 +58,16 @@ class Tallies:
 
     @classmethod
     def empty(cls, d: int) -> Self:
-        counts, flags = np.zeros((3, d), np.int64), np.ones((2, d), bool)
-        ends = np.full(d, np.inf), np.full(d, -np.inf)
-        return cls(*counts, np.full((MANY_VALUES, d), np.nan), *flags, *ends)  # type: ignore[call-arg]
+        return cls(
+            n_numbers=np.zeros(d, np.int64),
+            n_missing=np.zeros(d, np.int64),
+            n_unreadable=np.zeros(d, np.int64),
+            values=np.full((MANY_VALUES, d), np.nan),
+            narrow=np.ones(d, bool),
+            whole=np.ones(d, bool),
+            low=np.full(d, np.inf),
+            high=np.full(d, -np.inf),
+        )
 
     def add(self, columns: Sequence[Column], batch: Batch, X: Array, doubtful: list[int]) -> None:
         """Count a batch, given what `to_matrix` returned for it."""

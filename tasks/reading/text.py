@@ -5,7 +5,7 @@ import io
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import fsspec.compression
 
@@ -21,7 +21,7 @@ _STEP = 2**18
 
 
 @contextmanager
-def open_text(file: File, offset: int = 0) -> Iterator[Any]:
+def open_text(file: File, offset: int = 0) -> Iterator[IO[bytes]]:
     """Open for reading UTF-8 bytes, from `offset` of those."""
     if _is_plain(file):
         with file.open() as stream:
@@ -41,7 +41,7 @@ def open_text(file: File, offset: int = 0) -> Iterator[Any]:
 
 
 def blocks(
-    stream: Any, size: int, last_row_end: Callable[[bytes], int], name: str
+    stream: IO[bytes], size: int, last_row_end: Callable[[bytes], int], name: str
 ) -> Iterator[tuple[bytes, bool]]:
     """Blocks of about `size` bytes that end where a row does, and whether each is the last."""
     block, step = stream.read(size), size
@@ -94,7 +94,7 @@ def _is_plain(file: File) -> bool:
     return not _codec(file) and file.encoding == "utf-8"
 
 
-def _unpacked(raw: Any, file: File) -> Iterator[bytes]:
+def _unpacked(raw: IO[bytes], file: File) -> Iterator[bytes]:
     if (codec := _codec(file)) == "zip":
         stream = _only_member(zipfile.ZipFile(raw), file)
     else:
@@ -106,7 +106,7 @@ def _unpacked(raw: Any, file: File) -> Iterator[bytes]:
         yield chunk
 
 
-def _only_member(archive: zipfile.ZipFile, file: File) -> Any:
+def _only_member(archive: zipfile.ZipFile, file: File) -> IO[bytes]:
     names = [
         each.filename
         for each in archive.infolist()

@@ -14,7 +14,7 @@ _SQL_STATES = ("08", "40001", "57P", "SQLITE_BUSY")
 
 def is_transient(error: object) -> bool:
     """Whether `error`, or what caused it, is a lost connection, a timeout or a busy store."""
-    return http_status(error) in _STATUSES or any(map(_passes, _causes(error)))
+    return http_status(error) in _STATUSES or any(map(_is_temporary, _causes(error)))
 
 
 def http_status(error: object) -> int | None:
@@ -31,7 +31,7 @@ def _causes(error: object) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _passes(error: BaseException) -> bool:
+def _is_temporary(error: BaseException) -> bool:
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     state = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", "")
     return (

@@ -23,8 +23,8 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
 
 
 def cut(file: File, width: int) -> Cut:
-    rows, _, notes, *_ = _sheet(file)
-    return Cut(types_of(rows.schema), [Piece(file, 0, len(rows))] if len(rows) else [], notes)
+    rows, _, warnings, *_ = _sheet(file)
+    return Cut(types_of(rows.schema), [Piece(file, 0, len(rows))] if len(rows) else [], warnings)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
@@ -52,14 +52,14 @@ def _sheet(file: File) -> Head:
     grid = [[_text(cell) for cell in row] for row in grids[tables[0]]] if tables else []
     header = find_header(grid[:HEAD_ROWS], file.name)
     rows = grid[header.start :]
-    n_footer, footer_notes = find_footer(rows, len(header.names), file.name)
+    n_footer, footer_warnings = find_footer(rows, len(header.names), file.name)
     rows = [row for row in rows[: len(rows) - n_footer] if any(row)]
     columns = [pa.array([row[j] for row in rows], pa.string()) for j in range(len(header.names))]
-    notes = header.notes + footer_notes
+    warnings = header.warnings + footer_warnings
     if len(tables) > 1:
         text = f"read {tables[0]!r} of {file.name}, and not {tables[1:]}."
-        notes += (Notice("several_sheets", text),)
-    return Head(pa.table(columns, names=header.names), header.indexes, notes)
+        warnings += (Notice("several_sheets", text),)
+    return Head(pa.table(columns, names=header.names), header.indexes, warnings)
 
 
 def _holds_numbers(grid: list[list[Any]]) -> bool:

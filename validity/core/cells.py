@@ -78,7 +78,7 @@ def _from_pandas(series: Any) -> Any:
         return pa.array(list(map(str, series)), pa.string(), mask=series.isna().to_numpy())
 
 
-def plain(column: Any) -> pa.Array:
+def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column in one chunk, without dictionary, view or extension wrapping."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -19,12 +19,15 @@ _BLOCK_CELLS = 2**17
 _FEWEST_ANSWERS = 4  # in fewer columns, the combinations of values are the clusters
 _RARE = 0.05  # a value with a smaller share is scaled as if it had this one
 _MOST_ASSOCIATIONS = 64
+_NEAR_COPIES = 0.6  # of the variance that the first component has if all columns agree
 
 
-def single_numbers(plain: Preprocessing) -> Array:
+def single_numbers(unscaled: Preprocessing) -> Array:
     """Which columns belong to no list or category. Only those are ever standardised."""
-    single = [width == 1 and name not in plain.categories for name, width in plain.inputs.items()]
-    return np.repeat(single, [*plain.inputs.values()])
+    single = [
+        width == 1 and name not in unscaled.categories for name, width in unscaled.inputs.items()
+    ]
+    return np.repeat(single, [*unscaled.inputs.values()])
 
 
 def resampled(X: Floats, rng: np.random.Generator) -> Floats:
@@ -90,14 +93,14 @@ def standardised(view: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     )
 
 
-def tamed(plain: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
+def tamed(unscaled: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     """The view in which skewed columns go through a logarithm, and all are then standardised."""
     pivot, knee = np.zeros((2, X.shape[1]))
-    scalar = single_numbers(plain)
+    scalar = single_numbers(unscaled)
     skewed = (np.abs(_skewness(X, mass)) > _SKEWED) | amounts(X)
     for column in np.flatnonzero(scalar & skewed):
         pivot[column], knee[column] = _pivot_and_knee(X[:, column], mass)
-    bent = replace(plain, pivot=pivot, knee=knee) if knee.any() else plain
+    bent = replace(unscaled, pivot=pivot, knee=knee) if knee.any() else unscaled
     view = standardised(bent, X, mass)
     # The deviation of a nearly constant column would put its few other rows far from all the rest.
     low, high = np.quantile(X, [0.1, 0.9], axis=0)
@@ -106,36 +109,40 @@ def tamed(plain: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     return replace(view, spread=np.maximum(view.spread, floor))
 
 
-def are_answers(plain: Preprocessing, X: Floats) -> bool:
+def are_answers(unscaled: Preprocessing, X: Floats) -> bool:
     """Whether the table is several categories or flags, and nothing else."""
-    is_indicator = [name in plain.categories for name in plain.inputs]
-    others = ~np.repeat(is_indicator, [*plain.inputs.values()])
-    if len(plain.inputs) < _FEWEST_ANSWERS or not single_numbers(plain)[others].all():
+    is_indicator = [name in unscaled.categories for name in unscaled.inputs]
+    others = ~np.repeat(is_indicator, [*unscaled.inputs.values()])
+    if len(unscaled.inputs) < _FEWEST_ANSWERS or not single_numbers(unscaled)[others].all():
         return False
     return all(_is_flag(rows[:, others]).all() for rows in (X[:64], X))
 
 
-def balanced(plain: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
+def balanced(unscaled: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     """The view of `are_answers` in which no column alone has a variance over 1 in any direction.
 
     As in correspondence analysis, a value's indicator is divided by the root of its share.
     """
     mean, spread = moments(X, mass)
     least = np.sqrt(_RARE) * np.where(spread > 0, np.ptp(X, axis=0), 1.0)
-    spread = np.where(single_numbers(plain), spread, np.sqrt(np.abs(mean)))
-    return replace(plain, center=mean, spread=np.maximum(spread, least))
+    spread = np.where(single_numbers(unscaled), spread, np.sqrt(np.abs(mean)))
+    return replace(unscaled, center=mean, spread=np.maximum(spread, least))
 
 
-def count_associations(view: Preprocessing, X: Floats) -> int:
-    """The principal components of a `balanced` view that show more than chance; at least 2.
+def count_associations(view: Preprocessing, X: Floats) -> int | None:
+    """How many principal components of a `balanced` view to keep: at least 2, or None for all.
 
     Independent columns reach a variance of (1 + sqrt(d / n))^2 (Marchenko and Pastur 1967). The
-    other components only set each combination of values apart, which would pass for clusters.
+    components below that only set each combination of values apart, which would pass for clusters.
     """
     rows = np.nan_to_num(replace(view, imputer=None).transform(X))
     axes = principal_axes(rows, min(X.shape[1], _MOST_ASSOCIATIONS))
+    variances = (rows @ axes.T).var(axis=0)
+    # Where rows are near copies of a few patterns, a projection would pile up their slips instead.
+    if variances[0] > _NEAR_COPIES * len(view.inputs):
+        return None
     chance = (1 + np.sqrt((X.shape[1] - len(view.categories)) / len(X))) ** 2
-    return max(int(np.count_nonzero((rows @ axes.T).var(axis=0) > chance)), 2)
+    return max(int(np.count_nonzero(variances > chance)), 2)
 
 
 def reduced(
@@ -145,8 +152,8 @@ def reduced(
     if count > X.shape[1]:
         raise InputError(f"--pca is {count}, but there are only {X.shape[1]} feature columns.")
     if not cosine:  # angles are measured at the origin, so there it must stay
-        unscaled = replace(view, center=None, spread=None).transform(X)
-        view = replace(view, center=moments(unscaled, mass)[0])
+        uncentred = replace(view, center=None, spread=None).transform(X)
+        view = replace(view, center=moments(uncentred, mass)[0])
     rows = view.transform(X)
     lengths = np.linalg.norm(rows, axis=1) if cosine else np.ones(len(rows))
     rows = rows * (np.sqrt(mass) / np.where(lengths > 0, lengths, 1.0))[:, None]

@@ -101,3 +101,18 @@ def test_a_new_value_leaves_the_others_in_their_places(tmp_path):
         "Always",
     )
     assert not after.comparison["changed"]
+
+
+def test_rows_that_are_near_copies_give_only_their_groups():
+    frame, groups = survey(5_000, 7, 0.05)
+    assert adjusted_rand_score(groups, select_table(frame).predict(frame)) > 0.99
+
+
+def test_a_first_row_of_answers_is_not_taken_for_names(tmp_path):
+    table = read(saved(survey(100, 3, 0.5)[0], tmp_path / "t.csv", header=False))
+    assert (table.n_rows, list(table.preprocessing.inputs)) == (100, [f"x{j}" for j in range(10)])
+
+
+def test_named_numbers_with_a_worded_answer_are_a_category(tmp_path):
+    path = saved(measurements().assign(pets=["0", "1", "2", "3 or more"] * 30), tmp_path / "t.csv")
+    assert read(path, columns="age,pets").preprocessing.inputs == {"age": 1, "pets": 4}
