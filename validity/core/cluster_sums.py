@@ -22,6 +22,7 @@ class Spread(NamedTuple):
 
 
 def cluster_bounds(counts: Sequence[int]) -> Array:
+    """Return (candidates + 1,): each candidate's first cluster, then the number of all."""
     return np.cumsum([0, *counts])
 
 
@@ -31,23 +32,6 @@ def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
     tallies, sums = np.zeros((bounds[-1], 2)), np.zeros((bounds[-1], block.X.shape[1]))
     _sum_rows(block.X, block.mass(), block.labels, ready(bounds, np.int64), tallies, sums)
     return tallies[:, 0].copy(), tallies[:, 1].copy(), sums
-
-
-def centroid_gaps(centroids: Floats) -> Floats:
-    """Distances between centroids, infinite from one to itself."""
-    gaps = np.full((len(centroids), len(centroids)), np.inf)
-    _gaps(ready(centroids), gaps)
-    return gaps
-
-
-@kernel(fast=True)
-def _gaps(centroids: Floats, gaps: Floats) -> None:
-    for a in range(centroids.shape[0]):
-        for b in range(a):
-            squared = 0.0
-            for j in range(centroids.shape[1]):
-                squared += (centroids[a, j] - centroids[b, j]) ** 2
-            gaps[a, b] = gaps[b, a] = np.sqrt(squared)
 
 
 @kernel

@@ -34,10 +34,11 @@ class Block(NamedTuple):
     labels: Array | None  # (candidates, rows), int32
 
     def mass(self) -> Floats:
-        """The weights, which are ones if none were given."""
+        """Return (rows,): the weights, which are ones if none were given."""
         return np.ones(len(self.X)) if self.weights is None else self.weights
 
     def subset(self, rows: Array | slice) -> "Block":
+        """Return these rows of the block. `start` stays as it is."""
         return Block(
             ready(self.X[rows]),
             None if self.weights is None else ready(self.weights[rows]),
@@ -192,7 +193,9 @@ def join(a: Block, b: Block) -> Block:
     )
 
 
-def _on_block(shared: Any, values: Array, weights: Any, labels: Any, start: int) -> Any:
+def _on_block(
+    shared: tuple[Any, ...], values: Array, weights: Array | None, labels: Array | None, start: int
+) -> Any:
     function, args, origin, metric, labeller = shared
     X = to_working_space(values, origin, metric)
     if labeller is not None:

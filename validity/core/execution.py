@@ -12,15 +12,16 @@ from contextvars import ContextVar
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import dask
 from dask import threaded
+from dask.delayed import Delayed
 from dask.task_spec import Task
 from threadpoolctl import ThreadpoolController
 
 if TYPE_CHECKING:
-    from distributed import Worker
+    from distributed import Client, Worker
 
 # Kernels, partials and transfers need the rest.
 _MEMORY_SHARE = 0.35
@@ -37,17 +38,17 @@ in_task: ContextVar[bool] = ContextVar("kscout_in_task", default=False)
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
 
 
-def active_client() -> Any:
+def active_client() -> "Client | None":
     """The Dask client in use, or None."""
     if "distributed" not in sys.modules:  # slow to import, and no client exists without it
         return None
     try:
-        return sys.modules["distributed"].get_client()
+        return cast("Client", sys.modules["distributed"].get_client())
     except ValueError:
         return None
 
 
-def compute_on_sample(tasks: Iterable[Any], n_values: int) -> tuple[Any, ...]:
+def compute_on_sample(tasks: Iterable[Delayed], n_values: int) -> tuple[Any, ...]:
     """Compute tasks on rows that the caller holds. If those are few, the caller does the work:
     threads would only fight over the GIL, and workers would be waiting on the network."""
     return tuple(dask.compute(*tasks, scheduler=dask.get if n_values <= _FEW_VALUES else None))
@@ -95,15 +96,19 @@ def can_keep(n_bytes: int) -> bool:
 
 def _spill_room(dask_worker: "Worker") -> tuple[tuple[str, int], int, float]:
     """A worker's spill disk, the free bytes there, and the most that it may spill."""
-    import psutil
-
     folder, memory = Path(dask_worker.local_directory).resolve(), dask_worker.memory_manager
-    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
-    mount = max(mounts, key=lambda each: len(each.mountpoint), default=None)
-    in_memory = mount is not None and mount.fstype in ("tmpfs", "ramfs")
-    spills = memory.memory_limit and memory.memory_target_fraction and not in_memory
+    spills = memory.memory_limit and memory.memory_target_fraction and not _is_in_memory(folder)
     most = (memory.max_spill or math.inf) if spills else 0
     return (socket.gethostname(), folder.stat().st_dev), shutil.disk_usage(folder).free, most
+
+
+def _is_in_memory(folder: Path) -> bool:
+    """Whether a folder's files take memory, as those in many containers' /tmp do."""
+    mounts = Path("/proc/mounts")
+    lines = mounts.read_text(errors="replace").splitlines() if mounts.exists() else []
+    kinds = {place: kind for _, place, kind, *_ in map(str.split, lines)}
+    place = max(filter(folder.is_relative_to, kinds), key=len, default="")
+    return kinds.get(place) in ("tmpfs", "ramfs")
 
 
 @contextmanager

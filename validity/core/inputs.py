@@ -159,7 +159,9 @@ def map_rows(rows: Rows, function: Callable[[Array], Array]) -> Any:
         starts = np.arange(0, max(len(rows), 1) + step, step)
         if active_client():
             return np.concatenate(dask.compute(*map(task, rows.cut(starts), starts)))
-        calls = [partial(_call, function, rows.pieces[0][a:b], a) for a, b in pairwise(starts)]
+        calls = [
+            partial(_call, function, rows.pieces[0][a:b], a) for a, b in pairwise(starts.tolist())
+        ]
         return np.concatenate(run_tasks(calls))
     import dask.array as da
 

@@ -32,7 +32,6 @@ class Scoring:
     centroids: list[Floats]  # weighted means, in the working space
     candidates: "Sequence[Candidate] | None" = None  # None for labels made elsewhere
     sample: Block | None = None  # uniform and labelled; all the rows if they are few
-    sample_rows: Array | None = None  # its ascending row numbers
     sample_size: int | None = None  # a score function's request for an estimate
     exact: bool = False  # no estimates at all
     shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
@@ -51,4 +50,5 @@ class Scoring:
         ]
 
     def must_be_exact(self, name: str) -> bool:
+        """Whether the index of this name may not be estimated: none may be, or it decides."""
         return self.exact or self.settings.rule == name

@@ -50,7 +50,6 @@ def prepare(
             centroids=np.split(sums / masses[:, None], bounds[1:-1]),
             candidates=candidates,
             sample=sample,
-            sample_rows=rows,
             sample_size=size,
             exact=settings.exact,
         )

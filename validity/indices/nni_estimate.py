@@ -41,6 +41,7 @@ class _Medians(NamedTuple):
 def as_score(
     log: float, status: Status = "exact", relative_error: float | None = None, reason: str = ""
 ) -> Score:
+    """Return the Score whose value is exp(log), which is infinite if that overflows."""
     with np.errstate(over="ignore"):
         value = float(np.exp(log))
     error = value * relative_error if relative_error else relative_error
@@ -52,7 +53,7 @@ def choosing_rows(scoring: Scoring) -> Pass | None:
     sample = scoring.sample
     if sample is None or len(sample.X) < min(_pilot_rows(scoring), scoring.data.n_rows):
         return None
-    return Design(scoring, sample, scoring.sample_size or affordable_rows(scoring)).surveying()
+    return Design(scoring, sample, scoring.sample_size or affordable_rows(scoring)).choosing()
 
 
 def _pilot_rows(scoring: Scoring) -> int:
@@ -62,14 +63,14 @@ def _pilot_rows(scoring: Scoring) -> int:
 def estimated_scores(scoring: Scoring) -> Plan:
     """One pass chooses the rows, unless the opening has, and one searches for their neighbours."""
     data, k = scoring.data, scoring.settings.n_neighbors
-    choosing, survey = scoring.opened.get("nni") or (choosing_rows(scoring), None)
+    choosing, kept = scoring.opened.get("nni") or (choosing_rows(scoring), None)
     if choosing is None:
         random = stream(scoring.settings.random_state, "nni pilot")
         pilot = yield data.taking(sample_rows(data.n_rows, _pilot_rows(scoring), random))
         choosing = choosing_rows(replace(scoring, sample=pilot))
         assert choosing
     design: Design = choosing.args[0]
-    chosen, complete = design.settle(survey or (yield choosing))
+    chosen, complete = design.rows_to_search(kept or (yield choosing))
     X = ready(chosen.columns.T)
     distances, crossing = yield searching(X, chosen.rows, chosen.labels, design.reach.tight(X), k)
     edges = _Sampled(distances, chosen.chance)

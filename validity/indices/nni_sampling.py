@@ -3,6 +3,9 @@
 Each row is drawn with a known chance, which is higher in a small cluster and near a boundary. For
 a candidate whose boundaries look empty the pass also keeps every row that could have a crossing
 edge. If those are few, searching them finds all its crossing edges, or proves that it has none.
+
+Such a candidate is called separated, and a row is unsafe if its reach exceeds its margin (see
+`nni_margins`). A candidate is thin if a uniform sample would hold few rows at its boundaries.
 """
 
 from functools import partial
@@ -17,11 +20,11 @@ from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.nni_margins import Margins, Reach
 
 _MAX_CENTERS = 256  # margins cost a distance to each
-_SUSPECTS = 4096, 16384  # the least and most that one candidate may have searched
+_UNSAFE_ROWS = 4096, 16384  # the least and most that one candidate may have searched
 _VALUES = 400_000  # of the sampled rows that go to every worker to bound reaches
 _PROBES = 2048  # sampled rows that shape the design
 _ENOUGH = 400  # rows at a boundary in a uniform sample, past which it needs no help
-_FAVOUR = 16  # limits a chance, so that most rows are passed over without their margins
+_MOST_BOOST = 16  # limits a chance, so that most rows are passed over without their margins
 _REFINED = 0.1  # the most of a block whose reach is searched for
 
 
@@ -33,15 +36,15 @@ class Chosen(NamedTuple):
     labels: Array
     chance: Floats  # of being drawn
     drawn: Array
-    excess: Floats  # (quiet candidates, rows): reach less margin
+    excess: Floats  # (separated candidates, rows): reach less margin
 
     def subset(self, kept: Array) -> "Chosen":
         positions = np.flatnonzero(kept)
         return Chosen(*(field[..., positions] for field in self))
 
 
-class Survey(NamedTuple):
-    """The rows kept so far and, for each quiet candidate, what is known of the others."""
+class Kept(NamedTuple):
+    """The rows kept so far and, for each separated candidate, what is known of the others."""
 
     chosen: Chosen
     floor: Floats  # no row that was left out has a greater excess
@@ -58,7 +61,7 @@ class Design:
         finest = sample.labels[np.argmax(scoring.counts)]
         spread = sample.X[_from_each_cluster(finest, max(_VALUES // d, 1024) + k)]
         self.reach = Reach(spread, k)
-        self.suspects = int(np.clip(n // (32 * max(d, 8)), *_SUSPECTS))
+        self.most_unsafe = int(np.clip(n // (32 * max(d, 8)), *_UNSAFE_ROWS))
 
         centers = scoring.centers
         usable = np.flatnonzero([1 < c <= _MAX_CENTERS for c in scoring.counts])
@@ -73,25 +76,27 @@ class Design:
         self.power = min(max(d // 2, 1), 4)
 
         unsafe = (reach - margins >= margins.min(axis=1, keepdims=True)).sum(axis=1)
-        self.quiet = Margins(centers, usable[unsafe <= 2 + 2 * self.suspects * len(reach) / n])
+        self.separated = Margins(
+            centers, usable[unsafe <= 2 + 2 * self.most_unsafe * len(reach) / n]
+        )
         thin = (margins < self.width).mean(axis=1) * size < _ENOUGH
         self.thin = Margins(centers, usable[thin])
         # Half of the rows are drawn evenly, and half for their nearness to the thin boundaries.
         self.base = size / n / (2 if thin.any() else 1)
-        self.pull = self.base / (thin.sum() * (self._nearness(margins[thin]).mean(axis=1) + 1e-6))
-        self.cap = max(_FAVOUR * size / n, 1 / _FAVOUR)
+        self.boost = self.base / (thin.sum() * (self._nearness(margins[thin]).mean(axis=1) + 1e-6))
+        self.cap = max(_MOST_BOOST * size / n, 1 / _MOST_BOOST)
         rates = [size / (4 * len(sizes) * sizes) for sizes in scoring.sizes]
         self.rates = {j: rate for j, rate in enumerate(rates) if rate.max() > self.base}
 
-    def surveying(self) -> Pass:
-        return Pass(_survey, partial(_merge, self.suspects), (self,))
+    def choosing(self) -> Pass:
+        return Pass(_choose, partial(_merge, self.most_unsafe), (self,))
 
-    def settle(self, survey: Survey) -> tuple[Chosen, Array]:
+    def rows_to_search(self, found: Kept) -> tuple[Chosen, Array]:
         """The rows to search, and the candidates all of whose crossing edges start from them."""
-        chosen, proven = survey.chosen, survey.floor < survey.clearance
-        certain = (chosen.excess >= survey.clearance[:, None])[proven].any(axis=0)
+        chosen, proven = found.chosen, found.floor < found.clearance
+        certain = (chosen.excess >= found.clearance[:, None])[proven].any(axis=0)
         complete = np.zeros(self.n_candidates, bool)
-        complete[self.quiet.which[proven]] = True
+        complete[self.separated.which[proven]] = True
         chosen = chosen._replace(chance=np.where(certain, 1.0, chosen.chance))
         return chosen.subset(chosen.drawn | certain), complete
 
@@ -106,17 +111,19 @@ class Design:
         chance = np.zeros(len(block.X))
         for j, rate in self.rates.items():
             np.maximum(chance, rate.take(block.labels[j]), out=chance)
-        luck = stream(self.seed, "nni draws", block.start).random(len(chance))
-        lucky = np.flatnonzero((luck < chance) | (luck < self.cap))
-        pull = self.pull @ self._nearness(self.thin.of(block.X[lucky], block.labels[:, lucky]))
-        chance[lucky] = np.maximum(chance[lucky], np.minimum(self.base + pull, self.cap))
-        return np.minimum(chance, 1.0, out=chance), luck < chance
+        uniform = stream(self.seed, "nni draws", block.start).random(len(chance))
+        eligible = np.flatnonzero((uniform < chance) | (uniform < self.cap))
+        boost = self.boost @ self._nearness(
+            self.thin.of(block.X[eligible], block.labels[:, eligible])
+        )
+        chance[eligible] = np.maximum(chance[eligible], np.minimum(self.base + boost, self.cap))
+        return np.minimum(chance, 1.0, out=chance), uniform < chance
 
 
-def _survey(block: Block, design: Design) -> Survey:
+def _choose(block: Block, design: Design) -> Kept:
     assert block.labels is not None
     chance, drawn = design.chances(block)
-    margins = design.quiet.of(block.X, block.labels)
+    margins = design.separated.of(block.X, block.labels)
     clearance, kept, reach = margins.min(axis=1), drawn, np.zeros(0)
     if len(margins):
         reach, least = design.reach.quick(block.X), margins.min(axis=0)
@@ -136,7 +143,7 @@ def _survey(block: Block, design: Design) -> Survey:
         drawn[rows],
         excess,
     )
-    return _trimmed(Survey(chosen, np.zeros(len(margins)), clearance), design.suspects)
+    return _trimmed(Kept(chosen, np.zeros(len(margins)), clearance), design.most_unsafe)
 
 
 def _from_each_cluster(labels: Array, count: int) -> Array:
@@ -146,18 +153,18 @@ def _from_each_cluster(labels: Array, count: int) -> Array:
     return order[np.argsort(turns, kind="stable")[:count]]
 
 
-def _merge(limit: int, a: Survey, b: Survey) -> Survey:
+def _merge(limit: int, a: Kept, b: Kept) -> Kept:
     chosen = Chosen(*(np.concatenate(pair, -1) for pair in zip(a.chosen, b.chosen, strict=True)))
     floor, clearance = np.maximum(a.floor, b.floor), np.minimum(a.clearance, b.clearance)
-    return _trimmed(Survey(chosen, floor, clearance), limit)
+    return _trimmed(Kept(chosen, floor, clearance), limit)
 
 
-def _trimmed(survey: Survey, limit: int) -> Survey:
-    """Keep the rows drawn, and the `limit` of greatest excess for each candidate still in hope."""
-    chosen = survey.chosen
-    floor = np.maximum(survey.floor, [_cutoff(excess, limit) for excess in chosen.excess])
-    suspect = (chosen.excess > floor[:, None])[floor < survey.clearance].any(axis=0)
-    return Survey(chosen.subset(chosen.drawn | suspect), floor, survey.clearance)
+def _trimmed(found: Kept, limit: int) -> Kept:
+    """Keep the rows drawn, and the `limit` of greatest excess for each provable candidate."""
+    chosen = found.chosen
+    floor = np.maximum(found.floor, [_cutoff(excess, limit) for excess in chosen.excess])
+    unsafe = (chosen.excess > floor[:, None])[floor < found.clearance].any(axis=0)
+    return Kept(chosen.subset(chosen.drawn | unsafe), floor, found.clearance)
 
 
 def _cutoff(values: Floats, count: int) -> float:

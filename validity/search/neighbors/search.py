@@ -108,7 +108,7 @@ def knn(X: Floats, k: int, parallel: bool = False) -> Nearest:
     """
     check_enough_rows(len(X), k)
     X, parallel = ready(X), parallel and X.size > _FEW_VALUES
-    if beats_a_tree(*X.shape, k):
+    if beats_a_tree(len(X), X.shape[1], k):
         distances, ids, unsettled = dense_knn(X, k, parallel)
         if len(unsettled):
             again = Nearest.empty(len(unsettled), k, distances[unsettled, -1])
