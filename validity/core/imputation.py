@@ -14,11 +14,11 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
 
-_ROUNDS = 3
+_ROUNDS, _MEDIAN_ROWS = 2, 63
 _ROWS_EACH, _FEWEST_ROWS = 8, 3  # of a component: on average, and at least, so that none is a row
 _MOST_NUMBERS, _FEWEST_COMPONENTS = 2**14, 8  # a wide table gets fewer components
 _MOST_COMPONENTS = 128
-_WIDENING = 4.0
+_WIDENING = 4.0  # of the variances; with 2, gaps in a single blob still passed for clusters
 _PRIOR_ROWS = 10  # the weight of the pooled variance in a component's own
 _LEAST_VARIANCE = 1e-3  # as a share of the column's
 # Between these shares of missing values in a column, its estimates turn into random draws.
@@ -44,17 +44,25 @@ class Imputer(NamedTuple):
 def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator) -> Imputer:
     """Fit rows X, (n, d) with NaN for missing values, whose distances are measured in `units`."""
     known = np.isfinite(X)
-    first = np.nan_to_num(X[known.argmax(axis=0), np.arange(X.shape[1])])
-    Z = np.where(known, X - first, 0.0) / units
-    unit = np.abs(Z).max() or 1.0  # so that squares cannot overflow
-    Z /= unit
-    Z -= known * (middle := Z.sum(axis=0) / np.maximum(known.sum(axis=0), 1))
+    # The median of a few rows lies among them, whatever the outliers. NaN sorts last.
+    first = np.sort(X[:_MEDIAN_ROWS], axis=0)
+    middle = first[np.isfinite(first).sum(axis=0) // 2, np.arange(X.shape[1])]
+    middle = np.where(np.isnan(middle), np.nan_to_num(np.fmax.reduce(X, axis=0)), middle)
+    Z = np.where(known, X - middle, 0.0) / units
+    Z /= (unit := np.abs(Z).max() or 1.0)  # so that squares cannot overflow
     rows = _Partial(Z, Z * Z, known.astype(np.float64))
 
     most = max(_MOST_NUMBERS // X.shape[1], _FEWEST_COMPONENTS)
-    means = _seeds(
-        rows, min(len(X) // _ROWS_EACH, 2 * math.isqrt(len(X)), _MOST_COMPONENTS, most), rng
-    )
+    count = min(len(X) // _ROWS_EACH, 2 * math.isqrt(len(X)), _MOST_COMPONENTS, most)
+    members = _members(rows, _seeds(rows, count, rng))
+    # An outlier becomes a seed, where no other row has a value beside it. It would spoil the
+    # variances, so it counts as missing.
+    has_company = members.T @ (members @ rows.known > 1)
+    if len(members) > 1:
+        rows = _Partial(*(each * has_company for each in rows))
+    kept = members.any(axis=0)
+    rows, members, mass = _Partial(*(each[kept] for each in rows)), members[:, kept], mass[kept]
+    means, variances = _moments(rows, members)
     for _ in range(_ROUNDS):
         members = _members(rows, means)
         means, variances = _moments(rows, members)
@@ -63,10 +71,10 @@ def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator
     members = _posterior(rows, members.sum(axis=1), means, _WIDENING * variances)
     members = members[members.sum(axis=1) >= min(_FEWEST_ROWS - 0.5, members.sum(axis=1).max())]
     means, variances = _moments(rows, members)
-    missing, varies = 1 - known.mean(axis=0), Z.any(axis=0)
+    missing, varies = 1 - known.mean(axis=0), rows.values.any(axis=0)
     return Imputer(
         members @ mass / mass.sum(),
-        (means + middle) * unit * units + first,
+        means * unit * units + middle,
         np.sqrt(variances) * unit * units,
         np.interp(missing, [_FEW_MISSING, _MANY_MISSING], [0.0, 1.0]) * varies,
     )
@@ -112,7 +120,7 @@ def _moments(rows: _Partial, members: Floats) -> tuple[Floats, Floats]:
     means = sums / np.maximum(counts, 1e-9)
     scatter = np.maximum(members @ rows.squares - sums * means, 0.0)
     freedom = np.maximum(counts - 1, 0)
-    overall = rows.squares.sum(axis=0) / np.maximum(rows.known.sum(axis=0), 1)
+    overall = rows.squares.sum(axis=0) / np.maximum(rows.known.sum(axis=0), 1)  # about the median
     pooled = scatter.sum(axis=0) / np.maximum(freedom.sum(axis=0), 1) + _LEAST_VARIANCE * overall
     variances = (scatter + _PRIOR_ROWS * pooled) / (freedom + _PRIOR_ROWS)
     return _borrowed(means, counts > 0.5), np.where(overall > 0, variances, 1.0)

@@ -91,3 +91,11 @@ def test_labels_are_scored_on_complete_rows_only(tmp_path):
     frame, groups = with_gaps(300, 4, 0.1)
     table = read(saved(frame.assign(group=groups), tmp_path / "t.csv"), labels="group")
     assert_array_equal(table.features, frame.dropna())
+
+
+def test_far_outliers_do_not_spoil_the_estimates(tmp_path):
+    frame, groups = with_gaps(600, 4, 0.15)
+    frame.loc[0], frame.loc[1, "x2"] = 1e9, -1e5
+    table = read(saved(frame := frame.dropna(thresh=2), tmp_path / "t.parquet"))
+    medians = frame.groupby(groups[frame.index]).transform("median")
+    assert_allclose(table.features.compute()[2:], medians[2:], atol=5)
