@@ -3,6 +3,7 @@
 from prefect_kscout.flows import parameters
 from prefect_kscout.flows.base import flow_taking
 from prefect_kscout.tasks import pipelines
+from prefect_kscout.tasks.events import announcing_refusal
 from prefect_kscout.tasks.failures import RunHeld
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.orchestration import as_task
@@ -27,7 +28,8 @@ def select_clusters(job: Job) -> Choice:
     If the input looks broken beside the job's last good run, the run is saved without becoming
     the current one, and fails with `RunHeld`.
     """
-    run, files = pipelines.select(job, as_task)
+    with announcing_refusal(job):
+        run, files = pipelines.select(job, as_task)
     return publish_run(run, files)
 
 

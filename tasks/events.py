@@ -1,11 +1,17 @@
 """The events that an automation can act on. Their payloads hold aggregates only."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from prefect.events import emit_event
 
+from prefect_kscout.tasks.job import Job
+from prefect_kscout.tasks.past import good_run_behind_gate
 from prefect_kscout.tasks.results import Choice, Prediction, Result
+from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.urls import redact
+from prefect_kscout.validity.output.runs import GroupedRun, Run
 
 CHOSEN = "kscout.clusters.chosen"
 CHANGED = "kscout.clusters.changed"
@@ -39,16 +45,43 @@ def announce_choice(choice: Choice, comparison: Mapping[str, Any] | None) -> Non
         _emit(CHANGED, choice, payload)
 
 
+@contextmanager
+def announcing_refusal(job: Job) -> Iterator[None]:
+    """Emit `held` if the block refuses the input of a job that has a good run."""
+    try:
+        yield
+    except InputError as error:
+        with suppress(Exception):  # the refusal is the error to raise
+            if good := good_run_behind_gate(job):
+                _announce_refusal(job, good, redact(str(error)))
+        raise
+
+
+def _announce_refusal(job: Job, good: Run | GroupedRun, reason: str) -> None:
+    nothing_found = dict.fromkeys([*_OF_CHOICE, "n_rows"]) | _NO_COMPARISON
+    payload = nothing_found | {"cluster_ids": [], "sizes": [], "files": {}}
+    payload |= {
+        "job": job.name.shown,
+        "source": repr(job.source),  # without secrets
+        "warning_codes": ["held"],
+        "previous_n_clusters": good.n_clusters,
+        "previous_n_rows": good.result["n_rows"],
+        "held": [reason],
+        "message": f"Nothing was saved, and run {good.id} stays the job's last good one. {reason}",
+    }
+    emit_event(HELD, _resource(job.name.shown), payload=payload)
+
+
 def announce_drift(prediction: Prediction) -> None:
     if prediction.drifted:
         _emit(DRIFTED, prediction, prediction.model_dump(exclude={"warnings", "drifted"}))
 
 
 def _emit(event: str, result: Result, payload: dict[str, Any]) -> None:
-    resource = {
-        "prefect.resource.id": f"kscout.job.{result.job}",
-        "prefect.resource.name": result.job,
-    }
     codes = list(dict.fromkeys(each.code for each in result.notices))
     common = result.model_dump(include={"job", "source", "n_rows"}) | {"warning_codes": codes}
-    emit_event(event, resource, payload=common | payload)
+    emit_event(event, _resource(result.job), payload=common | payload)
+
+
+def _resource(job: str) -> dict[str, str]:
+    return {"prefect.resource.id": f"kscout.job.{job}", "prefect.resource.name": job}

@@ -11,6 +11,7 @@ import numpy as np
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.reading.choice import FEW_VALUED, REASONS, UNUSABLE
 from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.settings import Settings
@@ -125,6 +126,14 @@ def read_past(job: Job) -> Past:
             group_next_ids[name] = max(unused, group_next_ids.get(name, 0))
     competes = _is_same_question(job, good.result["settings"]) and not job.force
     return Past(good, next_id, competes, group_next_ids)
+
+
+def good_run_behind_gate(job: Job) -> Run | GroupedRun | None:
+    """Return the job's last good run; None if it has none, or is forced, or they cannot be read."""
+    try:
+        return None if job.force else read_past(job).good
+    except (InputError, OSError):
+        return None
 
 
 def _is_same_question(job: Job, saved: Mapping[str, Any]) -> bool:

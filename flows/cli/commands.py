@@ -139,7 +139,7 @@ def _serve(options: Options) -> None:
         raise InputError("A schedule needs DATA to run on.")
     from prefect_kscout.flows.cli.preflight import prepare
 
-    prepare({name: value for name, value in options.items() if name not in SERVING})
+    prepare({name: value for name, value in options.items() if name not in SERVING}, runs_now=False)
     from prefect_kscout.flows.serving import serve_selection
 
     serve_selection(**options)

@@ -77,6 +77,28 @@ def test_a_held_run_and_drift_have_their_events(server, tmp_path):
     assert main(["run", source, "--out", str(out), "--job", "gated"]) == 3
 
 
+def test_a_night_that_cannot_be_clustered_has_the_held_event(server, tmp_path, capsys):
+    source, out = tmp_path / "a.csv", str(tmp_path / "out")
+    command = ["run", str(source), "--out", out, "--job", "refused", "--columns", "x,y"]
+    source.write_text("")
+    with pytest.raises(InputError):  # no event yet: there is no good run
+        select_clusters(source, out=out, job="refused")
+    blobs().to_csv(source, index=False)
+    good = tasks.select_table(source, clusters="2:4", out=out, job="refused")
+
+    source.write_text("")
+    with pytest.raises(InputError, match="empty"):
+        select_clusters(source, out=out, job="refused")
+    (event,) = eventually(lambda: server.events("kscout.run.held", "refused"))
+    assert (event["run_id"], event["source"]) == (None, str(source))
+    assert (event["previous_n_rows"], good.id in event["message"]) == (300, True)
+
+    blobs().rename(columns={"y": "z"}).to_csv(source, index=False)
+    assert main(command) == 2
+    assert "'y'" in capsys.readouterr().err
+    eventually(lambda: len(server.events("kscout.run.held", "refused")) == 2)
+
+
 def test_groups_have_one_summary_and_no_name_on_the_server(server, tmp_path):
     frame = blobs().assign(town=["Llanfair", "Zyxville"] * 150)
     state = select_clusters(frame, "2:4", by="town", out=tmp_path, return_state=True)
