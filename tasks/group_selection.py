@@ -1,7 +1,6 @@
 """The work of one task of a run with `--by`: a whole selection for each of a few groups."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,6 @@ from prefect_kscout.validity.output.runs.groups import Outcome, Skipped
 from prefect_kscout.validity.output.runs.model_file import dump_model, parse_run
 from prefect_kscout.validity.scaling import fit_preprocessing
 
-_FEWEST_TRIAL_ROWS = 100
-
 
 class GroupedRows(NamedTuple):
     originals: Array
@@ -35,7 +32,6 @@ class Request(NamedTuple):
     plain: Preprocessing  # the columns, with no scaling
     options: TableOptions
     settings: Settings
-    compares_views: bool = True
 
 
 def select_each(
@@ -52,20 +48,6 @@ def select_each(
             except InputError as error:
                 outcomes[group] = Skipped(len(X), str(error))
     return outcomes
-
-
-def trial_changes_view(
-    request: Request, group: int, past: Past, *pieces: GroupedRows
-) -> bool | None:
-    """Whether comparing views gives a group another than its units suggest; None if unknown."""
-    X, weights = _rows_of(group, _joined(pieces))
-    if len(X) < _FEWEST_TRIAL_ROWS:
-        return None
-    with inline_graphs(), suppress(InputError):
-        requests = (request._replace(compares_views=each) for each in (True, False))
-        tried, suggested = (_view(each, past, X, weights).scale for each in requests)
-        return tried != suggested
-    return None
 
 
 def _joined(pieces: Sequence[GroupedRows]) -> GroupedRows:
@@ -94,7 +76,6 @@ def _view(request: Request, past: Past, X: Array, weights: Array | None) -> Prep
         metric=options.metric,
         seed=options.seed,
         previous=past.view,
-        compare=request.compares_views,
     )
 
 

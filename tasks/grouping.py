@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from dataclasses import asdict
+from functools import partial
 from itertools import count
 from operator import getitem
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import dask
 import numpy as np
@@ -16,12 +17,7 @@ from dask.system import CPU_COUNT
 
 from prefect_kscout.tasks import group_selection
 from prefect_kscout.tasks.describing import add_descriptions
-from prefect_kscout.tasks.group_selection import (
-    GroupedRows,
-    Request,
-    select_each,
-    trial_changes_view,
-)
+from prefect_kscout.tasks.group_selection import GroupedRows, Request, select_each
 from prefect_kscout.tasks.past import Past, hold_broken_groups, hold_if_broken
 from prefect_kscout.tasks.processes import Processes, local_processes
 from prefect_kscout.tasks.resume import StageStore, stage_key
@@ -33,13 +29,8 @@ from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.output.runs import GroupedRun
 from prefect_kscout.validity.output.runs.groups import Outcome, Skipped, build_grouped_run
 
-R = TypeVar("R")
-
 _LEAST_TASKS, _TASKS_PER_CORE, _TASK_BYTES = 64, 4, 2**26
 _GROUPS_PER_PROCESS = 16  # with fewer, starting the process takes longer than the work
-# Comparing views costs more than clustering. Among many groups a few try it first, and the rest
-# do without unless it changed the view of over a quarter of those.
-_MANY_GROUPS, _PILOTS, _CHANGED_SHARE = 32, 8, 0.25
 _STAGE = "clustering the groups"
 
 
@@ -50,10 +41,6 @@ class _Shared(NamedTuple):
     store: StageStore | None
     processes: Processes | None
     on_done: Callable[[], None] | None
-
-    def call(self, function: Callable[..., R], *args: object) -> R:
-        """Small selections hold the GIL, so threads alone would not share them out."""
-        return self.processes.call(function, *args) if self.processes else function(*args)
 
 
 def select_groups(data: Data) -> GroupedRun:
@@ -98,15 +85,9 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     key = _key(data, n_tasks)
     with local_processes(0 if client else min(cores, len(names) // _GROUPS_PER_PROCESS)) as pool:
         shared = constant(_Shared(request, store, pool, None if client else _counter(n_tasks)))
-        pilots = [
-            delayed(_pilot)(shared, i, constant(past.of_group(names[i])), *pieces[i % n_tasks])
-            for i in _pilot_groups(len(names), job.table.scale)
-        ]
-        compares_views = delayed(_are_trials_needed)(*pilots)
         tasks = [
             delayed(_select_or_resume)(
                 shared,
-                compares_views,
                 f"{stage_key(key, task)}.score",
                 constant({i: past.of_group(names[i]) for i in range(task, len(names), n_tasks)}),
                 *pieces[task],
@@ -151,34 +132,17 @@ def _deal(part: ClusteredRows, n_tasks: int) -> list[GroupedRows]:
     ]
 
 
-def _pilot_groups(n_groups: int, scale: str) -> list[int]:
-    if scale != "auto" or n_groups <= _MANY_GROUPS:
-        return []
-    return [i * n_groups // _PILOTS for i in range(_PILOTS)]
-
-
-def _pilot(shared: _Shared, group: int, past: Past, *pieces: GroupedRows) -> bool | None:
-    return shared.call(trial_changes_view, shared.request, group, past, *pieces)
-
-
-def _are_trials_needed(*changed: bool | None) -> bool:
-    known = [each for each in changed if each is not None]
-    return len(known) < _PILOTS / 2 or sum(known) > _CHANGED_SHARE * len(known)
-
-
 def _select_or_resume(
-    shared: _Shared,
-    compares_views: bool,
-    entry: str,
-    pasts: Mapping[int, Past],
-    *pieces: GroupedRows,
+    shared: _Shared, entry: str, pasts: Mapping[int, Past], *pieces: GroupedRows
 ) -> tuple[dict[int, Outcome], bool]:
     """The outcomes of one task's groups, and whether an earlier run had found them."""
-    store, request = shared.store, shared.request._replace(compares_views=compares_views)
+    store = shared.store
     if kept := store and store.get(entry):
         outcomes = group_selection.from_bytes(kept)
     else:
-        outcomes = shared.call(select_each, request, pasts, *pieces)
+        # Small selections hold the GIL, so threads alone would not share them out.
+        select = partial(select_each, shared.request, pasts, *pieces)
+        outcomes = shared.processes.call(select) if shared.processes else select()
         if store:
             store.put(entry, group_selection.to_bytes(outcomes))
     if shared.on_done:

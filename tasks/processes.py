@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from threading import Lock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 R = TypeVar("R")
 
@@ -19,11 +19,11 @@ class Processes:
     def __init__(self, others: Executor) -> None:
         self._others, self._busy = others, Lock()
 
-    def call(self, function: Callable[..., R], *args: Any) -> R:
+    def call(self, function: Callable[[], R]) -> R:
         if not self._busy.acquire(blocking=False):
-            return self._others.submit(function, *args).result()
+            return self._others.submit(function).result()
         try:
-            return function(*args)
+            return function()
         finally:
             self._busy.release()
 

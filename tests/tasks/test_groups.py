@@ -135,20 +135,20 @@ def test_a_rerun_fits_only_the_groups_that_were_not_finished(saved, stages, monk
     assert again.predict(shops()).tolist() == saved[0].predict(shops()).tolist()
 
 
-@pytest.mark.parametrize(("noise", "matters"), [(1.0, False), (25.0, True)])
-def test_many_groups_compare_views_only_if_that_mattered_in_a_few(monkeypatch, noise, matters):
-    def rows(seed):
-        """Two clusters in one column, whose range the others match only if they drown it."""
-        X = np.random.default_rng(seed).uniform(-1, 1, size=(200, 3)) * [1, noise, noise]
-        X[::2, 0] += 20
-        return pd.DataFrame(X, columns=list("abc")).assign(region=seed)
-
-    monkeypatch.setattr(grouping, "_MANY_GROUPS", 2)
-    monkeypatch.setattr(grouping, "_PILOTS", 2)
-    run = select_table(pd.concat(map(rows, range(3))), by="region", resume=False, **QUICK)
-    for each in run.result["groups"].values():
-        assert (each["n_clusters"], each["scaling"]) == (2, "standard")
-        assert ("without a trial" in each["scaling_note"]) != matters
+def test_one_group_among_many_that_needs_another_view_gets_it(monkeypatch):
+    """Its units suggest the raw view, where wide noise hides all but two of its clusters."""
+    monkeypatch.setattr(grouping, "CPU_COUNT", 1)  # spares starting processes
+    rng = np.random.default_rng(0)
+    corners = np.repeat([[0, 0], [0, 9], [30, 0], [30, 9]], 100, axis=0)
+    X = np.c_[corners + rng.normal(0, 0.3, (400, 2)), rng.uniform(-20, 20, (400, 3))]
+    odd = pd.DataFrame(X).add_prefix("x")
+    plain = blobs((0, 1), each=50).to_numpy()[:, [0, 1, 2, 1, 2]]
+    usual = [pd.DataFrame(plain).add_prefix("x").assign(region=f"shop {i}") for i in range(33)]
+    frame = pd.concat([*usual, odd.assign(region="the odd one")])
+    found = select_table(frame, by="region", resume=False, **QUICK).groups["the odd one"]
+    alone = select_table(odd, resume=False, **QUICK)
+    assert (found.n_clusters, found.result["scaling"]) == (4, "standard")
+    assert found.predict(odd).tolist() == alone.predict(odd).tolist()
 
 
 def test_workers_give_the_same_answers(saved, process_client):
