@@ -7,6 +7,7 @@ result is the same to the last bit for any chunking, scheduler or number of work
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import dask
@@ -79,8 +80,8 @@ class Dataset:
     labels: Sequence[Delayed] | None = None
     labeller: Labeller | None = None  # in place of labels that are not kept
     columns: list[str] | None = None
-    # The same blocks, if they are small and in this process: a pass over them then needs no graph.
-    held: Sequence[Block] | None = None
+    # All the rows, if they are few and in this process: a pass over them then needs no graph.
+    whole: Block | None = None
     # Ascending row numbers, and those rows with no labels, which the first read brought along.
     fetched: tuple[Array, Block] | None = None
 
@@ -95,6 +96,14 @@ class Dataset:
     @property
     def weighted(self) -> bool:
         return self.weights is not None
+
+    @cached_property
+    def held(self) -> list[Block] | None:
+        """The blocks of `whole`, if there is one."""
+        if self.whole is None:
+            return None
+        spans = pairwise(self.offsets.tolist())
+        return [self.whole.subset(slice(a, b))._replace(start=a) for a, b in spans]
 
     @cached_property
     def blocks(self) -> list[Delayed]:
@@ -141,6 +150,8 @@ class Dataset:
 
     def take(self, rows: Array) -> Block:
         """Return the rows with these ascending numbers, without a pass if they were fetched."""
+        if self.whole:
+            return _take(self.whole, rows)
         if self.labels is None and self.labeller:
             block = replace(self, labeller=None).take(rows)
             return block._replace(labels=ready(self.labeller(block.X), np.int32))
@@ -156,14 +167,12 @@ class Dataset:
 
         They are computed once if they are `costly` and there is room, and else at every pass.
         """
-        if self.held:
+        if self.whole:
             # A row's label does not depend on its block, so a lone block can use two threads.
-            cuts = 2 if len(self.held) == 1 and self._repays_threads else 1
-            parts = [X for block in self.held for X in np.array_split(block.X, cuts)]
-            found = run_tasks([partial(labeller, X) for X in parts], self._repays_threads)
-            labels = found if cuts == 1 else [np.hstack(found)]
-            pairs = zip(self.held, labels, strict=True)
-            return replace(self, held=[b._replace(labels=ready(x, np.int32)) for b, x in pairs])
+            cuts = max(len(self.values), 1 + self._repays_threads)
+            tasks = [partial(labeller, X) for X in np.array_split(self.whole.X, cuts)]
+            labels = ready(np.hstack(run_tasks(tasks, self._repays_threads)), np.int32)
+            return replace(self, whole=self.whole._replace(labels=labels))
         row_bytes = self.itemsize * self.n_columns + n_candidates
         if not (costly and self.resident and fits_in_memory(self.n_rows * row_bytes)):
             return replace(self, labeller=labeller)

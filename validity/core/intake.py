@@ -22,7 +22,6 @@ from prefect_kscout.validity.core.settings import METRICS, check_choice
 
 # Sums of squared distances must stay within float64.
 _LARGEST, _SMALLEST = 1e140, 1e-140
-_HELD_VALUES = 2**22  # up to which a float64 copy costs less than a graph for every pass
 
 
 class _Checked(NamedTuple):
@@ -58,6 +57,11 @@ def as_dataset(
         if values is not None
     }
     return _build({"X": rows, **given}, metric, block_rows, seed)
+
+
+def is_small(n_rows: int, n_columns: int) -> bool:
+    """Whether one process may hold a float64 copy: it is 32 MiB at most, or just the sample."""
+    return n_rows * max(n_columns, 8) <= 2**22 or n_rows <= sample_size(n_columns)
 
 
 def block_offsets(n_rows: int, n_columns: int, block_rows: int | None = None) -> Array:
@@ -96,7 +100,7 @@ def _build(
     rows = inputs["X"]
     offsets = block_offsets(len(rows), rows.n_columns, block_rows)
     local = not active_client() and not any(each.lazy for each in inputs.values())
-    if local and len(rows) * max(rows.n_columns, 8) <= _HELD_VALUES:
+    if local and is_small(len(rows), rows.n_columns):
         return _held(
             {name: each.pieces[0] for name, each in inputs.items()}, rows, metric, block_rows
         )
@@ -161,12 +165,12 @@ def _held(arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | N
         0,
         None if labels is None else _codes(labels, _names(labels)),
     )
-    blocks = [whole.subset(slice(a, b))._replace(start=int(a)) for a, b in pairwise(offsets)]
+    spans = [slice(*span) for span in pairwise(offsets)]
     return replace(
         data,
-        values=[constant(X[a:b]) for a, b in pairwise(offsets)],
-        weights=None if weights is None else [constant(each.weights) for each in blocks],
-        held=blocks,
+        values=[constant(arrays["X"][span]) for span in spans],
+        weights=None if weights is None else [constant(weights[span]) for span in spans],
+        whole=whole,
     )
 
 

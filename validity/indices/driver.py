@@ -55,6 +55,8 @@ def prepare(
         )
 
     if not candidates or len(rows) == data.n_rows:
+        if data.whole:  # whose rows need no joining
+            return scoring(data.take(rows), *data.reduce(summing(counts))[0])
         totals, sample = data.reduce(summing(counts), data.taking(rows))
         return scoring(sample, *totals)
     sample = data.take(rows)

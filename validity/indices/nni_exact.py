@@ -17,13 +17,13 @@ from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.dataset import Block, Dataset, join, tree_reduce
 from prefect_kscout.validity.core.execution import run_tasks
 from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.intake import is_small
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors.graph import RegionRows, build_graph
 from prefect_kscout.validity.search.neighbors.search import Nearest, knn
 
 _CELLS = 2**15  # in the histograms of all clusters together
 _SORTED_EDGES = 2**19  # up to which sorting them is quicker than rounds of histograms
-_ONE_TASK_VALUES = 2**22
 _FEW_EDGES = 2**19  # times the candidates, which threads would not finish any sooner
 _SAFE_EXPONENT = 600.0  # exp(-this) is a float64 with all its digits
 
@@ -48,10 +48,10 @@ def exact_logs(
     """Return log NNI for each candidate."""
     bounds = ready(cluster_bounds(counts), np.int64)
     # The shape alone decides: the two ways add in different orders.
-    small = data.n_rows * k <= _SORTED_EDGES and data.n_rows * data.n_columns <= _ONE_TASK_VALUES
+    small = data.n_rows * k <= _SORTED_EDGES and is_small(data.n_rows, data.n_columns)
     if small and not region_rows:
-        if data.held:
-            logs = _cluster_logs(bounds, k, True, *data.held)
+        if data.whole:
+            logs = _cluster_logs(bounds, k, True, data.whole)
         else:
             logs = delayed(_cluster_logs)(bounds, k, False, *data.blocks).compute()
     else:

@@ -47,9 +47,7 @@ def test_many_candidates_over_regions_match_brute_force(kind, seed):
         ]
     )
     data = as_dataset(X, block_rows=97)
-    data = replace(
-        data, held=[b._replace(labels=labels[:, b.start :][:, : len(b.X)]) for b in data.held]
-    )
+    data = replace(data, whole=data.whole._replace(labels=labels))
     graph = brute_knn(X, k)
     expected = pytest.approx([log_nni(graph, each) for each in labels], rel=1e-9, abs=1e-9)
     assert exact_logs(data, labels.max(axis=1) + 1, k, region_rows=150) == expected

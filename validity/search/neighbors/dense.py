@@ -21,7 +21,7 @@ from prefect_kscout.validity.search.neighbors.splits import split
 from prefect_kscout.validity.search.neighbors.tree import tolerance
 
 _STRIP = 384  # rows, so that a product stays in the cache
-_SPARE = 3  # places on a shortlist beyond k
+_SPARE = 3  # places on a shortlist beyond k, and more in many columns, which round more
 _UNDERFLOW = 1e-30
 
 
@@ -46,7 +46,7 @@ def beats_a_tree(n_rows: int, n_columns: int, k: int) -> bool:
 def dense_knn(X: Floats, k: int, parallel: bool) -> tuple[Floats, Array, Array]:
     """Return (rows, k) distances and row numbers, and the rows for which these are not certain."""
     n, d = X.shape
-    padded, places = -(-n // LANES) * LANES, k + _SPARE
+    padded, places = -(-n // LANES) * LANES, k + _SPARE + min(d // 256, 64)
     # Near rows share a strip, so that the limits are tight from the first product on.
     order = split(X, _STRIP // 4).order
     lists = _Shortlists(

@@ -5,7 +5,7 @@ and then only in the regions that its rows' k-th distances reach.
 """
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.core.dataset import Dataset, join
+from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.execution import dask_owns_the_cores, run_tasks
 from prefect_kscout.validity.core.inputs import constant, matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
@@ -82,8 +82,8 @@ def nearest_neighbors(
 def collect(data: Dataset, k: int, region_rows: int | None = None) -> Nearest:
     """The whole graph in the caller's memory, by row number."""
     check_enough_rows(data.n_rows, k)
-    if data.held and not region_rows:
-        return knn(reduce(join, data.held).X, k, parallel=True)
+    if data.whole and not region_rows:
+        return knn(data.whole.X, k, parallel=True)
     stretches = build_graph(data, k, region_rows)
     tasks = [delayed(_numbered)(s.nearest, s.regions[0], s.rows) for s in stretches]
     whole = Nearest(np.empty((data.n_rows, k)), np.empty((data.n_rows, k), np.int64))
