@@ -56,7 +56,9 @@ def split(X: Floats, leaf_rows: int) -> Splits:
     count, depth = _divide(X, leaf_rows, order, nodes, cut, scratch)
     start, stop, child, axis, a, b = nodes[:, :count].copy()
     cut = np.where(child > 0, cut[:count], np.inf)
-    normal = X[a] - X[b] if d > _AXIS_COLUMNS else np.zeros((1, d))
+    normal = np.zeros((count if d > _AXIS_COLUMNS else 1, d))
+    for node in np.flatnonzero((axis == _OBLIQUE) & (child > 0)):  # no temporaries of that size
+        np.subtract(X[a[node]], X[b[node]], out=normal[node])
     return Splits(order, start, stop, child, axis, cut, normal, depth)
 
 
