@@ -8,16 +8,19 @@ be exact, every row that could beat it is searched.
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
+from dask.delayed import delayed
 
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
+from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.centroids import spread
 from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
 from prefect_kscout.validity.search.pairs.budget import (
     PRUNABLE_COLUMNS,
-    held_rows,
+    all_rows,
     is_primary,
     within_budget,
 )
@@ -34,6 +37,9 @@ from prefect_kscout.validity.search.pairs.tiles import Runs
 # Shortlisting costs rows x clusters of all candidates x (columns + 8). An index that is only
 # reported looks at as many rows as either budget pays for.
 _BUDGET, _BUDGET_PER_ROW = 2**31, 512
+# Wide rows prune so little that, up to this many budgets, one scan beats a search per candidate.
+_WIDE_BUDGETS = 400
+_SCAN_TASKS = 8
 
 
 class _Bounds(NamedTuple):
@@ -65,13 +71,16 @@ def _from_all_pairs(scoring: Scoring) -> Extremes | None:
     """Return the extremes of one scan for all candidates, unless a search for each is cheaper."""
     if visit := visit_all_pairs(scoring, "dunn"):
         return visit.extremes
-    rows, n_candidates = held_rows(scoring), len(scoring.counts)
-    wide = scoring.data.n_columns > PRUNABLE_COLUMNS and n_candidates > 1
-    if rows is None or not (wide or within_budget(scoring, "dunn")):
+    wide = scoring.data.n_columns > PRUNABLE_COLUMNS and len(scoring.counts) > 1
+    if not within_budget(scoring, "dunn", _WIDE_BUDGETS if wide else 1):
         return None
-    extremes = Extremes.unknown(n_candidates)
-    scan(Runs.grouped(rows, cluster_bounds(scoring.counts)), extremes)
-    return extremes
+    rows = delayed(Runs.grouped)(all_rows(scoring), constant(cluster_bounds(scoring.counts)))
+    scans = (delayed(_scanned)(rows, task) for task in range(_SCAN_TASKS))
+    return Extremes.best_of(dask.compute(*scans))
+
+
+def _scanned(rows: Runs, task: int) -> Extremes:
+    return scan(rows, Extremes.unknown(rows.slots.shape[1]), task, _SCAN_TASKS)
 
 
 def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bounds, list[Spread]]]:

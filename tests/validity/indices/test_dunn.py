@@ -197,6 +197,7 @@ def test_a_pass_over_some_of_the_rows_proves_nothing(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_exact_sweeps_match_brute_force(kind, as_if_large, monkeypatch):
     monkeypatch.setattr(shortlists, "_length", lambda *_: 3)  # so that the search has work left
+    monkeypatch.setattr(dunn_extremes, "_WIDE_BUDGETS", 1)
     monkeypatch.setattr(first_guess, "_OUTER_ROWS", 2)
     X, _ = awkward(kind, 900, seed=2)
     X = X[np.argsort(X[:, 0]) if kind == "tails" else slice(None)]

@@ -12,6 +12,8 @@ from prefect_kscout.validity.core.scoring import Scoring
 WORK_BUDGET = 1.2e10
 # An index that is only reported beside a selection's answer gets this share of the budget.
 _REPORTED_SHARE = 0.25
+# More columns do not count: the rows in the budget are then so few that samples would cost as much.
+_WIDEST = 1300
 # Beyond this many columns, a search for the closest or farthest pair may have to visit them all.
 PRUNABLE_COLUMNS = 16
 _MAX_SECONDS = 3600
@@ -23,10 +25,10 @@ def is_primary(scoring: Scoring, index: str) -> bool:
     return scoring.candidates is None or scoring.must_be_exact(index)
 
 
-def within_budget(scoring: Scoring, index: str) -> bool:
-    """Whether visiting every pair of rows is cheap enough to do for the index unasked."""
-    budget = WORK_BUDGET * (1 if is_primary(scoring, index) else _REPORTED_SHARE)
-    return scoring.data.n_rows**2 * (scoring.data.n_columns + 100) <= budget
+def within_budget(scoring: Scoring, index: str, times: float = 1.0) -> bool:
+    """Whether visiting every pair of rows costs at most so many `times` the index's budget."""
+    budget = times * WORK_BUDGET * (1 if is_primary(scoring, index) else _REPORTED_SHARE)
+    return scoring.data.n_rows**2 * (min(scoring.data.n_columns, _WIDEST) + 100) <= budget
 
 
 def may_estimate(scoring: Scoring, index: str) -> bool:

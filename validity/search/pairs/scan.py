@@ -1,5 +1,6 @@
 """The closest pair of different clusters and the farthest pair of one, by looking at every pair."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +20,23 @@ class Extremes(NamedTuple):
     def unknown(cls, n_labellings: int) -> "Extremes":
         return cls(np.full(n_labellings, np.inf), np.zeros(n_labellings))
 
+    @classmethod
+    def best_of(cls, found: Sequence["Extremes"]) -> "Extremes":
+        near, far = zip(*found, strict=True)
+        return cls(np.min(near, axis=0), np.max(far, axis=0))
+
     def update(self, tile: Floats, rows: Runs, columns: Runs) -> None:
         """Take in a tile of squared distances from `rows` to `columns`."""
         _update(self, tile, rows.slots, rows.last, columns.slots, columns.last)
 
 
-def scan(rows: Runs, extremes: Extremes) -> None:
-    """Improve `extremes` by every pair of the rows."""
-    for start in range(0, len(rows.X), WIDTH):
+def scan(rows: Runs, extremes: Extremes, task: int = 0, tasks: int = 1) -> Extremes:
+    """Improve and return `extremes`, by one task's share of all pairs of the rows."""
+    for start in range(task * WIDTH, len(rows.X), tasks * WIDTH):
         strip = rows.part(start, start + WIDTH)
         for first, tile in Columns(strip.X).tiles(rows.X, start):
             extremes.update(tile, rows.part(first, first + len(tile)), strip)
+    return extremes
 
 
 @kernel

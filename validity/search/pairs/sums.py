@@ -108,8 +108,7 @@ def _visit(rows: Runs, n_slots: int) -> AllPairs:
         for task in range(tasks)
     ]
     sums = reduce(iadd, run_tasks(halves))
-    near, far = np.swapaxes(found, 0, 1)
-    return AllPairs(rows, sums, Extremes(near.min(axis=0), far.max(axis=0)))
+    return AllPairs(rows, sums, Extremes.best_of(found))
 
 
 def _finish_strips(

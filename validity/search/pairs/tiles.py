@@ -48,7 +48,8 @@ class Columns:
         Each tile overwrites the last. Its columns are padded to whole vectors, and a vector may be
         loaded from any place in it.
         """
-        height = max(_TILE_VALUES // max(self._stride, X.shape[1]) // LANES, 1) * LANES
+        least = 1 if X.shape[1] <= _NARROW else 4  # a product repacks the points for every tile
+        height = max(_TILE_VALUES // max(self._stride, X.shape[1]) // LANES, least) * LANES
         memory = aligned((min(len(X), height) + 1, self._stride))
         for start in range(first, len(X), height):
             rows = X[start : start + height]
