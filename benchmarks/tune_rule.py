@@ -31,7 +31,7 @@ from prefect_kscout.validity.rule.constants import WEIGHTS
 from prefect_kscout.validity.rule.counts import judged_counts
 from prefect_kscout.validity.rule.evidence import evidence, terms, thinness
 from prefect_kscout.validity.rule.measuring import adjusted_rand
-from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.table import MeasureTable
 from prefect_kscout.validity.scaling import fit_preprocessing
 from prefect_kscout.validity.search.neighbors import query
 from prefect_kscout.validity.surveying import Sweep
@@ -59,7 +59,7 @@ class Case(NamedTuple):
     family: str
     name: str
     group: str
-    table: Table
+    table: MeasureTable
     is_blob: bool
     allowed: np.ndarray
     ari: np.ndarray

@@ -18,13 +18,24 @@ from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.runs.store import Place
 from prefect_kscout.validity.rule.judging import Carried, Findings
-from prefect_kscout.validity.rule.table import Cells, Measures, Table
+from prefect_kscout.validity.rule.table import KMeansMeasures, Measures, MeasureTable
 from prefect_kscout.validity.scoreboard import Scoreboard, Scored
 
 MAX_ENTRIES = 200
 MAX_BYTES = 1 << 30
 ENTRY = re.compile(r"[0-9a-f]{64}\.(fit|score)")
-_RECORDS = (Fitted, Findings, Carried, Table, Measures, Cells, Candidate, Scoreboard, Scored, Score)
+_RECORDS = (
+    Fitted,
+    Findings,
+    Carried,
+    MeasureTable,
+    Measures,
+    KMeansMeasures,
+    Candidate,
+    Scoreboard,
+    Scored,
+    Score,
+)
 
 log = logging.getLogger(__name__)
 

@@ -38,7 +38,7 @@ MOST_SKIPPED = 100  # files named in a result
 
 # Neither class is a dataclass, since Prefect would search those, file by file, at every task.
 class Plan:
-    """A job that nothing quick can fault, with its file list frozen."""
+    """A job whose input has passed the quick checks, with its list of files fixed."""
 
     def __init__(self, job: Job, table: reading.TablePlan, past: Past) -> None:
         self.job, self.table, self.past = job, table, past
@@ -176,7 +176,13 @@ def score_candidates(data: Data, fitted: Fitted) -> Selection:
     """Compute every index, unless an earlier run did, and choose."""
     settings, store, entry = data.job.settings, data.store, f"{data.resume_key}.score"
     kept = store and store.get_record(entry)
-    if isinstance(kept, Scoreboard) and kept.has(fitted.to_score(settings)):
+    wanted = fitted.to_score(settings)
+    # An estimate depends a little on the other candidates, which must not sway an index's choice.
+    if (
+        isinstance(kept, Scoreboard)
+        and kept.has(wanted)
+        and (settings.rule == "auto" or kept.scored.keys() == wanted.keys())
+    ):
         data.resumed.append("score")
         chosen = conclude(fitted, kept, settings)
     else:

@@ -8,7 +8,7 @@ from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.clustering.pool import Labelling, Pool
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.geometry import to_working_space, unit_rows
+from prefect_kscout.validity.core.geometry import cluster_means, to_working_space, unit_rows
 from prefect_kscout.validity.rule import constants
 
 _VOTING_ROUNDS, _FEWEST_ROWS = 2, 3
@@ -53,9 +53,8 @@ def _is_apart(graph: Graph, group: Array) -> bool:
 
 def _shift(X: Floats, labels: Array, before: Floats, spherical: bool) -> tuple[float, float]:
     """The sum over rows of how far their cluster's mean has moved, squared; and that by chance."""
-    members = labels == np.arange(len(before))[:, None]
-    sizes = members.sum(axis=1)
-    means = members @ X / np.maximum(sizes, 1)[:, None]
+    sizes = np.bincount(labels, minlength=len(before))
+    means = cluster_means(X, labels, len(before))
     variance = np.square(X - means[labels]).sum() / max(len(X), 1)
     moved = np.square((unit_rows(means) if spherical else means) - before).sum(axis=1)
     # Both samples add a variance for each cluster. A few clusters' shifts vary a good deal more.

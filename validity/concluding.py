@@ -1,4 +1,4 @@
-"""The last stage of a selection: from the fit and the scores to the result. It reads no rows."""
+"""From the fit and the scores to the result. It reads no rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ _GRADES: dict[Clarity, float] = {"clear": 0.25, "moderate": 0.05, "weak": 0.0}
 def conclude(fitted: Fitted, board: Scoreboard, settings: Settings) -> Selection:
     """Return the result for `settings`. `board` has the candidates that the rule wants for them."""
     ruling, indices = judge(fitted.findings, settings), indices_of(settings)
-    scored = [board.scored[row] for row in ruling.evidence]
+    scored = [board.scored[entry] for entry in ruling.evidence]
     if not scored and settings.clusters and 1 not in settings.clusters:
         raise InputError(_nothing_fits(fitted, settings))
     chosen = board.whole if ruling.winner is None else board.scored[ruling.winner]
@@ -40,7 +40,7 @@ def conclude(fitted: Fitted, board: Scoreboard, settings: Settings) -> Selection
         deciding = next(index for index in indices if index.name == settings.rule)
         chosen, verdict = _by_index(deciding, scored, ruling)
     notes = _notes(fitted, board, ruling.counts, estimated, settings)
-    return Selection(
+    answer = Selection(
         **vars(replace(verdict, warnings=[*verdict.warnings, *notes])),
         rule=settings.rule,
         chosen=chosen,
@@ -52,6 +52,7 @@ def conclude(fitted: Fitted, board: Scoreboard, settings: Settings) -> Selection
         sample_rows=fitted.sample_rows,
         timings={"fit": fitted.seconds, "score": board.seconds},
     )
+    return answer.noting_bonuses()
 
 
 def _best(index: Index, scored: Sequence[Scored]) -> Scored | None:
@@ -110,9 +111,11 @@ def _rows(
 ) -> Iterator[ScoreRow]:
     """A row for every count, fitted or not, of the asked algorithm and any other that has one."""
     made = {}
-    for row, evidence in ruling.evidence.items():
-        each = board.scored[row].candidate
-        made[each.algorithm, each.c] = ScoreRow(each.algorithm, each.c, board.scored[row], evidence)
+    for entry, evidence in ruling.evidence.items():
+        each = board.scored[entry].candidate
+        made[each.algorithm, each.c] = ScoreRow(
+            each.algorithm, each.c, board.scored[entry], evidence
+        )
     for name in dict.fromkeys([settings.algorithm_name, *(name for name, _ in made)]):
         for c in sorted(set(ruling.counts) - {1}):
             why = _why_infeasible(c, fitted, settings)
@@ -136,7 +139,7 @@ def _nothing_fits(fitted: Fitted, settings: Settings) -> str:
             f"{fitted.distinct_rows:,} distinct rows. Lower the range."
         )
     if settings.algorithm in ("auto", "kmeans"):
-        remedy = "Equal rows cannot be parted, so lower the range or the share."
+        remedy = "Whole or equal rows cannot be divided so evenly: lower the range or the share."
     else:
         remedy = 'Lower the range or the share, or use algorithm="auto", which evens clusters out.'
     return (
@@ -154,7 +157,7 @@ def _notes(
 ) -> Iterator[Notice]:
     """What was cut to fit, left out or estimated."""
     n, most = int(board.whole.sizes[0]), max(counts, default=1)
-    if settings.clusters is None and most < USUAL_COUNT:
+    if settings.clusters is None and most < USUAL_COUNT and not settings.min_share:
         yield Notice("range_cut", f"the data allows counts up to {most} only.")
     if beyond := [c for c in counts if c > fitted.distinct_rows]:
         yield Notice(
@@ -168,7 +171,8 @@ def _notes(
         )
     if board.weighted:
         yield Notice(
-            "weights_ignored", "NNI counts each row once, since a neighbour is a row, not a weight."
+            "weights_ignored",
+            "NNI counts each row once, since a neighbour is a row, not a weight.",
         )
     if estimated:
         yield Notice(

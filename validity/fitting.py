@@ -1,4 +1,4 @@
-"""The first stage of a selection: fit a candidate for every count, and measure them on a sample."""
+"""Fit a candidate for every count, and measure them on a sample."""
 
 import time
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ class Fitted:
     """All that scoring needs from the fit, and so all that a resumed run needs."""
 
     findings: Findings | None  # None if all rows are equal
-    candidates: dict[int, Candidate]  # by row of the findings' table
+    candidates: dict[int, Candidate]  # by entry of the findings' table
     sample_rows: int
     distinct_rows: int
     seconds: float
@@ -38,8 +38,8 @@ class Fitted:
         return judge(self.findings, settings).evidence.keys() <= self.candidates.keys()
 
     def to_score(self, settings: Settings) -> dict[int, Candidate]:
-        """Return those candidates, by row of the table."""
-        return {row: self.candidates[row] for row in judge(self.findings, settings).evidence}
+        """Return those candidates, by entry of the table."""
+        return {entry: self.candidates[entry] for entry in judge(self.findings, settings).evidence}
 
 
 def counts_that_shape_the_fit(settings: Settings, n_rows: int) -> tuple[int, ...] | None:
@@ -51,7 +51,7 @@ def counts_that_shape_the_fit(settings: Settings, n_rows: int) -> tuple[int, ...
 
 @dask_owns_the_cores()
 def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fitted:
-    """Seek candidates on a sample, then refine the K-means ones on every row.
+    """Return candidates that were sought on a sample, K-means' refined on every row.
 
     The clusters of a `previous` model of the same features stay unless a rival is plainly better.
     """
@@ -78,40 +78,35 @@ def _refined(
     data: Dataset, sample: Sample, found: Search, seed: int
 ) -> tuple[Search, Sample | None]:
     """The K-means candidates on every row, and a fuller sample if this one missed a rare group."""
-    if not found.movable:
+    if found.fine_centers is None or not found.movable:
         return found, None
-    starts = [found.candidates[row].prototypes for row in found.movable]
-    rare = RareRows(sample, max(starts, key=len), seed)
+    starts = [found.candidates[entry].prototypes for entry in found.movable]
+    rare = RareRows(sample, found.fine_centers, seed)
     centers, (drawn,) = refine(data, sample, starts, rare.drawing)
     moved = {
-        row: replace(found.candidates[row], prototypes=each)
-        for row, each in zip(found.movable, centers, strict=True)
+        entry: replace(found.candidates[entry], prototypes=each)
+        for entry, each in zip(found.movable, centers, strict=True)
     }
     return replace(found, candidates=found.candidates | moved), rare.added_to_sample(drawn)
 
 
 def _with_shares_on_all_rows(data: Dataset, found: Search, share: float) -> Search:
     """The search with K-means' candidates corrected until all the rows meet `share`."""
-    if not (found.findings and found.least_share):
+    if not (found.findings and found.min_share):
         return found
-    unsure = {row: each for row, each in found.candidates.items() if each.algorithm == "kmeans"}
-    sure = {row: each for row, each in found.candidates.items() if row not in unsure}
+    unsure = {entry: each for entry, each in found.candidates.items() if each.algorithm == "kmeans"}
+    sure = {entry: each for entry, each in found.candidates.items() if entry not in unsure}
     for _ in range(_CORRECTIONS):
         if not unsure:
             break
         (masses,) = data.reduce(Pass(_masses, add, (list(unsure.values()),)))
         checked, unsure = zip(unsure.items(), masses, strict=True), {}
-        for (row, candidate), mass in checked:
+        for (entry, candidate), mass in checked:
             if is_enough(mass, share):
-                sure[row] = candidate
-            elif corrected := found.least_share.corrected(candidate, mass):
-                unsure[row] = corrected
-    findings = replace(
-        found.findings,
-        usable=list(sure),
-        forced=[row for row, each in sure.items() if found.least_share.is_forced(each)],
-    )
-    return replace(found, findings=findings, candidates=sure)
+                sure[entry] = candidate
+            elif corrected := found.min_share.corrected(candidate, mass):
+                unsure[entry] = corrected
+    return replace(found, findings=replace(found.findings, usable=list(sure)), candidates=sure)
 
 
 def _masses(block: Block, candidates: list[Candidate]) -> list[Floats]:

@@ -16,6 +16,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import Rows, map_rows, named_columns
 from prefect_kscout.validity.core.sparse import Reduction
 from prefect_kscout.validity.rule.verdict import Verdict
+from prefect_kscout.validity.rule.wording import BOUNDARIES_MOVED
 from prefect_kscout.validity.scoreboard import Scoreboard, Scored, ScoreRow
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Selection(Verdict):
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
     reduction: Reduction | None = None  # of a sparse matrix
     labels: Any = None  # (rows,): lazy for Dask input
+    answer: "Selection | None" = None  # the rule's own, if this is another count
     source: Rows | None = None  # the features that were clustered, for `at`; never pickled
 
     @property
@@ -115,6 +117,8 @@ class Selection(Verdict):
 
         Its `labels` come from the X that was clustered. After pickling they are None.
         """
+        if self.answer:
+            return self.answer.at(c)
         chosen = self._best_at(c)
         if chosen is self.chosen:
             return self
@@ -122,6 +126,7 @@ class Selection(Verdict):
         is_level = c in self.levels
         other = replace(
             self,
+            answer=self,
             chosen=chosen,
             explanation=f"{c} was asked for; the {self.rule} rule chose {self.n_clusters}.",
             clarity="weak",
@@ -131,12 +136,19 @@ class Selection(Verdict):
             natural=self.natural and is_level and c > 1,
             previous=None,
             labels=None,
-        )
+        ).noting_bonuses()
         if self.source is None:
             return other
         if not other._has_labels_of(self.source):
             self._check_source(self.source)
         return other.with_labels_of(self.source)
+
+    def noting_bonuses(self) -> "Selection":
+        """Return the result with a warning if, and only if, its boundaries were moved."""
+        warnings = [each for each in self.warnings if each != BOUNDARIES_MOVED]
+        if self.chosen.candidate.has_bonuses:
+            return replace(self, natural=False, warnings=[*warnings, BOUNDARIES_MOVED])
+        return replace(self, warnings=warnings)
 
     def with_labels_of(self, source: Rows) -> "Selection":
         """Return the result with the labels of `source`, the features that were clustered."""

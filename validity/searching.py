@@ -9,18 +9,18 @@ import numpy as np
 from prefect_kscout.validity.carrying import carry
 from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.clustering.external import Fitter
-from prefect_kscout.validity.clustering.min_share import MOST_IGNORED, LeastShare
+from prefect_kscout.validity.clustering.min_share import MOST_IGNORED, MinShare
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.sample import Sample
-from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.rule.choosing import Choice, choose, contenders
+from prefect_kscout.validity.core.settings import SHARE_ROUNDING, Settings
+from prefect_kscout.validity.rule.choosing import Ranking, best_per_count, choose
 from prefect_kscout.validity.rule.constants import STAY_FACTOR
 from prefect_kscout.validity.rule.counts import judged_counts, shown_counts
 from prefect_kscout.validity.rule.evidence import evidence
 from prefect_kscout.validity.rule.judging import Carried, Findings, judge
 from prefect_kscout.validity.surveying import Sweep
 
-_RIVALS = 6  # the best contenders, among whose clusters a newly arrived group is sought
+_RIVALS = 6  # the best labellings, among whose clusters a newly arrived group is sought
 
 
 class Previous(NamedTuple):
@@ -32,18 +32,25 @@ class Previous(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """What the rule judges by, and the candidates for the rows of its table that may win."""
+    """What the rule judges by, and the candidates for the entries of its table that may win."""
 
     findings: Findings | None = None  # None if all rows are equal
     candidates: dict[int, Candidate] = field(default_factory=dict)
-    movable: tuple[int, ...] = ()  # the rows whose centres may be refined on all the data
-    least_share: LeastShare | None = None
+    movable: tuple[int, ...] = ()  # the entries whose centres may be refined on all the data
+    min_share: MinShare | None = None
+    fine_centers: Floats | None = None  # of K-means at a count that the request has no say in
 
 
 def search(
-    sample: Sample, settings: Settings, fit: Fitter | None = None, previous: Previous | None = None
+    sample: Sample,
+    settings: Settings,
+    fit_external: Fitter | None = None,
+    previous: Previous | None = None,
 ) -> Search:
-    """Fit and measure every count. `fit(counts)` stands in for kscout's own algorithms."""
+    """Return the measures of every count's labellings, and candidates for those that may win.
+
+    `fit_external(counts)` stands in for kscout's own algorithms.
+    """
     if len(sample.X) == 1:
         return Search()
     sweep, counted = _sweep_without_small_groups(sample, settings)
@@ -55,30 +62,37 @@ def search(
         n_outliers=sweep.pool.prepared.n_outliers,
         small_share=float(sample.weights[~counted].sum() / sample.weights.sum()),
     )
+    fine_centers = _fine_centers(sweep, found.judged)
     if previous:  # near the threshold, the last verdict stands
         factor = STAY_FACTOR if previous.model.candidate.c > 1 else 1 / STAY_FACTOR
         found = replace(found, structure=found.structure * factor)
     names = _algorithms(settings, found.structure)
-    usable = _add_external(sweep, fit, found, settings) if fit else _own_rows(sweep, names)
-    found, least = replace(found, table=sweep.table, usable=usable), None
+    usable = (
+        _add_external(sweep, fit_external, found, settings)
+        if fit_external
+        else _own_entries(sweep, names)
+    )
+    found, min_share = replace(found, table=sweep.table, usable=usable), None
     if settings.min_share:
         axes, seed = sweep.pool.prepared.axes, settings.random_state
-        least = LeastShare(sample, counted, axes, settings.min_share, seed)
-        found = _with_least_share(sweep, found, least, settings)
+        min_share = MinShare(sample, counted, axes, settings.min_share, seed)
+        found = _with_min_share(sweep, found, min_share, settings)
     if previous:
         found = _with_previous(sweep, found, previous, settings)
-        new = [row for row in _own_rows(sweep, names) if row >= len(found.table.counts)]
-        new = least.holding(sweep.candidates_at(new)) if least else new
+        new = [entry for entry in _own_entries(sweep, names) if entry >= len(found.table.counts)]
+        new = min_share.meeting(sweep.candidates_at(new)) if min_share else new
         found = replace(found, table=sweep.table, usable=[*found.usable, *new])
 
     # Spectral candidates cost nothing to keep, and a request for another count may want one.
     table = found.table
-    spare = contenders(table, evidence(table), found.may_win & ~table.is_kmeans).tolist()
-    rows = found.usable if least else sorted({*judge(found, settings).evidence, *spare})
-    candidates = sweep.candidates_at(rows)
+    spare = best_per_count(table, evidence(table), found.may_win & ~table.is_kmeans).tolist()
+    entries = found.usable if min_share else sorted({*judge(found, settings).evidence, *spare})
+    candidates = sweep.candidates_at(entries)
     # Small groups would drag centres away on all the rows.
-    movable = () if found.small_share else tuple(row for row in rows if row in sweep.movable)
-    return Search(found, candidates, movable, least)
+    movable = (
+        () if found.small_share else tuple(entry for entry in entries if entry in sweep.movable)
+    )
+    return Search(found, candidates, movable, min_share, fine_centers)
 
 
 def _algorithms(settings: Settings, structure: float) -> tuple[str, ...]:
@@ -88,17 +102,26 @@ def _algorithms(settings: Settings, structure: float) -> tuple[str, ...]:
     return (settings.algorithm,) if settings.algorithm in ("kmeans", "spectral") else ()
 
 
-def _own_rows(sweep: Sweep, algorithms: Sequence[str]) -> list[int]:
-    """The rows of these algorithms' labellings that can become candidates."""
+def _own_entries(sweep: Sweep, algorithms: Sequence[str]) -> list[int]:
+    """The entries of these algorithms' labellings that can become candidates."""
     labellings = enumerate(sweep.labellings)
     return [
         i for i, each in labellings if each.algorithm in algorithms and sweep.pool.is_whole(each)
     ]
 
 
-def _best(sweep: Sweep, judged: Sequence[int]) -> Choice:
+def _best(sweep: Sweep, judged: Sequence[int]) -> Ranking:
     """The choice among all labellings, whatever was asked."""
     return choose(sweep.table, evidence(sweep.table), np.isin(sweep.table.counts, judged))
+
+
+def _fine_centers(sweep: Sweep, judged: Sequence[int]) -> Floats:
+    """K-means' centres at the finest count that a search with no range would show."""
+    table = sweep.table
+    c = max(shown_counts(table, _best(sweep, judged), judged))
+    kmeans = sweep.labellings[table.kmeans_entries[table.counts == c][0]].fit
+    assert kmeans
+    return sweep.pool.prepared.restore(kmeans.centers)
 
 
 def _with_previous(
@@ -113,24 +136,26 @@ def _with_previous(
         if len(np.unique(before * c + now)) == len(np.unique(before)) == c:
             return replace(found, carried=Carried(c, winner, grew=False))
     rivals = (
-        *_best(sweep, found.judged).rows[:_RIVALS],
+        *_best(sweep, found.judged).entries[:_RIVALS],
         *np.flatnonzero(sweep.table.counts == c + 2),
     )
-    labelling, grew = carry(*previous, sweep.pool, [sweep.labellings[row] for row in rivals])
+    labelling, grew = carry(*previous, sweep.pool, [sweep.labellings[entry] for entry in rivals])
     if labelling.c == 1:
         return replace(found, carried=Carried(c, None, grew))
-    (row,) = sweep.add([labelling])
+    (entry,) = sweep.add([labelling])
     return replace(
-        found, carried=Carried(c, row, grew), judged=sorted({*found.judged, labelling.c})
+        found, carried=Carried(c, entry, grew), judged=sorted({*found.judged, labelling.c})
     )
 
 
-def _add_external(sweep: Sweep, fit: Fitter, found: Findings, settings: Settings) -> list[int]:
-    """Fit another library's candidates at the counts that ours would have. Returns their rows."""
+def _add_external(
+    sweep: Sweep, fit_external: Fitter, found: Findings, settings: Settings
+) -> list[int]:
+    """Fit external candidates at the counts that ours would have, and return their entries."""
     table, judged = found.table, found.judged
     wanted = settings.clusters or shown_counts(table, _best(sweep, judged), judged)
     feasible = [c for c in wanted if c in table.counts and c <= len(sweep.pool.sample.X)]
-    return list(sweep.adopt(fit(feasible))) if feasible else []
+    return list(sweep.adopt(fit_external(feasible))) if feasible else []
 
 
 def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Sweep, Array]:
@@ -150,19 +175,20 @@ def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Swe
     return Sweep(rest, settings), counted
 
 
-def _with_least_share(
-    sweep: Sweep, found: Findings, least: LeastShare, settings: Settings
+def _with_min_share(
+    sweep: Sweep, found: Findings, min_share: MinShare, settings: Settings
 ) -> Findings:
-    """The findings in which only candidates that meet `min_share` may win. K-means' are mended."""
+    """The findings in which only candidates that meet `min_share` may win. K-means' are made to."""
     table = found.table
     wanted = found.may_win & np.isin(table.counts, [*found.judged, *(settings.clusters or ())])
-    wanted &= table.counts * settings.min_share <= 1 + 1e-12
-    is_latest = table.kmeans_rows == np.arange(len(wanted))
+    wanted &= table.counts * settings.min_share * SHARE_ROUNDING <= 1
+    is_latest = table.kmeans_entries == np.arange(len(wanted))
     kmeans = sweep.candidates_at(np.flatnonzero(wanted & is_latest).tolist())
-    usable = least.holding(sweep.candidates_at(np.flatnonzero(wanted & ~table.is_kmeans).tolist()))
-    mended = {row: least.mended(each) for row, each in kmeans.items()}
-    usable += [row for row in kmeans if mended[row] is kmeans[row]]
-    if changed := [each for row, each in mended.items() if each and row not in usable]:
+    usable = min_share.meeting(
+        sweep.candidates_at(np.flatnonzero(wanted & ~table.is_kmeans).tolist())
+    )
+    constrained = {entry: min_share.constrained(each) for entry, each in kmeans.items()}
+    usable += [entry for entry in kmeans if constrained[entry] is kmeans[entry]]
+    if changed := [each for entry, each in constrained.items() if each and entry not in usable]:
         usable += sweep.adopt(changed)
-    forced = [row for row in usable if least.is_forced(sweep.candidates[row])]
-    return replace(found, table=sweep.table, usable=usable, forced=forced)
+    return replace(found, table=sweep.table, usable=usable)

@@ -1,6 +1,5 @@
 """Choosing the number of clusters: fit the candidates, score them, apply the rule."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -100,12 +99,6 @@ def check_request(n_rows: int, n_columns: int, settings: Settings) -> None:
         raise InputError(
             f"Too few rows: {n_rows:,} cannot make {settings.clusters[0]:,} clusters. "
             "Lower the range."
-        )
-    fewest = math.ceil(settings.min_share * n_rows - 1e-9)
-    if settings.clusters and settings.clusters[0] * fewest > n_rows:
-        raise InputError(
-            f"{n_rows:,} rows cannot make {settings.clusters[0]} clusters of {fewest:,} rows each, "
-            f"as a least share of {settings.min_share:g} asks. Lower the range or the share."
         )
     for index in indices_of(settings):
         if index.check:

@@ -20,9 +20,9 @@ from prefect_kscout.validity.rule import blob, constants
 from prefect_kscout.validity.rule.blob import Signs
 from prefect_kscout.validity.rule.counts import first_counts, further_counts
 from prefect_kscout.validity.rule.evidence import evidence
-from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand, cells_by_count
+from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand, kmeans_measures
 from prefect_kscout.validity.rule.reference import draw_blobs
-from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.table import MeasureTable
 from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 _MOST_ROUNDS = 8
@@ -33,14 +33,14 @@ class Sweep:
 
     Attributes:
         pool: What made the labellings, and turns them into candidates.
-        measurer: Holds the labellings, in the order of the table's rows.
+        measurer: Holds the labellings, in the order of the table's entries.
         table: Their measures.
         structure: Above 1 if the sample is more than a single blob.
-        candidates: Those made so far, by row of the table.
-        movable: The rows whose centres may be refined on all the data.
+        candidates: Those made so far, by entry of the table.
+        movable: The entries whose centres may be refined on all the data.
     """
 
-    table: Table
+    table: MeasureTable
 
     def __init__(self, sample: Sample, settings: Settings) -> None:
         self.pool = pool = Pool(sample, settings)
@@ -62,38 +62,38 @@ class Sweep:
 
     @property
     def labellings(self) -> list[Labelling]:
-        """One for each row of the table."""
+        """One for each entry of the table."""
         return self.measurer.labellings
 
     def add(self, labellings: Sequence[Labelling]) -> range:
         """Measure labellings that were made elsewhere, and our own at any count that they need.
 
-        Returns the rows of the table that the former have.
+        Returns the entries of the table that the former have.
         """
         wanted = first_counts([each.c for each in labellings], len(self.pool.prepared.X))
-        if counts := [c for c in wanted if c not in self.table.cells]:
+        if counts := [c for c in wanted if c not in self.table.kmeans]:
             self._fit(counts, self.pool.quick_kmeans)
         self.table = self.measurer.add(labellings)
         return range(len(self.labellings) - len(labellings), len(self.labellings))
 
     def adopt(self, candidates: Sequence[Candidate]) -> range:
-        """Measure candidates that were fitted elsewhere, and return their rows of the table."""
-        rows = self.add(self.pool.labelled_by(candidates))
-        self.candidates.update(zip(rows, candidates, strict=True))
-        return rows
+        """Measure candidates that were fitted elsewhere, and return their entries of the table."""
+        entries = self.add(self.pool.labelled_by(candidates))
+        self.candidates.update(zip(entries, candidates, strict=True))
+        return entries
 
-    def candidates_at(self, rows: Collection[int]) -> dict[int, Candidate]:
-        """Return the candidate for each of these rows of the table."""
-        new = {row: self.labellings[row] for row in rows if row not in self.candidates}
-        kmeans = {row: each for row, each in new.items() if each.fit}
-        for row in new.keys() - kmeans.keys():
-            self.candidates[row] = self.pool.on_landmarks(new[row])
-        for row, settled in zip(kmeans, self.pool.settled(list(kmeans.values())), strict=True):
+    def candidates_at(self, entries: Collection[int]) -> dict[int, Candidate]:
+        """Return the candidate for each of these entries of the table."""
+        new = {entry: self.labellings[entry] for entry in entries if entry not in self.candidates}
+        kmeans = {entry: each for entry, each in new.items() if each.fit}
+        for entry in new.keys() - kmeans.keys():
+            self.candidates[entry] = self.pool.on_landmarks(new[entry])
+        for entry, settled in zip(kmeans, self.pool.settled(list(kmeans.values())), strict=True):
             # Outliers, left out on purpose, would drag these centres away on all the rows too.
-            judged = self.pool.without_outliers(kmeans[row], settled)
-            self.candidates[row] = judged or settled
-            self.movable |= set() if judged else {row}
-        return {row: self.candidates[row] for row in rows}
+            judged = self.pool.without_outliers(kmeans[entry], settled)
+            self.candidates[entry] = judged or settled
+            self.movable |= set() if judged else {entry}
+        return {entry: self.candidates[entry] for entry in entries}
 
     def _fit(self, counts: list[int], kmeans: Callable[[list[int]], list[Labelling]]) -> None:
         ways, size = [kmeans, self.pool.spectral], self.pool.prepared.graph.shared.size
@@ -122,7 +122,7 @@ def measure_kmeans(prepared: Prepared, seed: int) -> Signs:
         max(retention(ends, each.labels, each.c) for each in labellings)
         for ends in walk_ends(prepared.graph, constants.WALK_LENGTHS, stream(seed, "blob walks"))
     ]
-    valleys = blob.deepest_valleys(cells_by_count(prepared, labellings), len(prepared.X))
+    valleys = blob.deepest_valleys(kmeans_measures(prepared, labellings), len(prepared.X))
     return Signs(np.array(walks), valleys, len(prepared.graph))
 
 

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics.cluster import contingency_matrix
 from support.rule import blobs
 
+from prefect_kscout.tasks import select_table
 from prefect_kscout.validity import InputError, load_run, select
 
 X, _ = blobs([[0, 0], [8, 0], [100, 0], [108, 0], [104, 7]], 120)
@@ -28,7 +29,7 @@ def test_another_count_is_what_asking_for_it_gives(result, c):
 
 
 def test_the_answer_and_one_cluster_are_counts_too(result):
-    assert result.at(result.n_clusters) is result
+    assert result.at(result.n_clusters) is result.at(3).at(result.n_clusters) is result
     np.testing.assert_allclose(result.at(1).centers, [X.mean(axis=0)])
     assert not result.at(1).labels.any()
 
@@ -62,3 +63,16 @@ def test_a_count_that_was_not_fitted_or_changed_rows_are_refused():
     rows[:] = rows[::-1]
     with pytest.raises(InputError, match="changed"):
         result.at(3)
+
+
+def test_a_rerun_with_other_counts_reuses_the_stages_and_gives_a_fresh_runs_clusters(tmp_path):
+    path = tmp_path / "rows.npy"
+    np.save(path, X)
+    select_table(path, cache=tmp_path / "cache")
+    same_winner = select_table(path, clusters="4:6", cache=tmp_path / "cache").result
+    assert same_winner["resumed"] == ["fit", "score"]
+    again = select_table(path, clusters="3:4", cache=tmp_path / "cache").result
+    fresh = select_table(path, clusters="3:4", resume=False).result
+    assert "fit" in again["resumed"]
+    for key in ("centers", "sizes", "explanation", "warnings", "margin"):
+        assert again[key] == fresh[key]

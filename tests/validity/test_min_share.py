@@ -88,10 +88,33 @@ def test_shapes_are_kept():
     [
         (np.eye(30), {"min_share": 3}, "such as 0.03"),
         (np.eye(30), {"min_share": 0.3, "clusters": "4:8"}, "cannot each hold"),
-        (np.eye(10), {"min_share": 0.25, "clusters": "4"}, "of 3 rows each"),
-        ([[0]] * 90 + [[i] for i in range(1, 11)], {"min_share": 0.2, "clusters": "2"}, "Equal"),
+        (np.eye(10), {"min_share": 0.25, "clusters": "4"}, "divided so evenly"),
+        (
+            [[0]] * 90 + [[i] for i in range(1, 11)],
+            {"min_share": 0.2, "clusters": "2"},
+            "equal rows",
+        ),
     ],
 )
 def test_the_impossible_is_refused(X, options, cause):
     with pytest.raises(InputError, match=cause):
         select(X, **options)
+
+
+@pytest.mark.parametrize(("columns", "c", "share"), [(1, 20, 0.048), (3, 8, 0.125), (2, 10, 0.1)])
+def test_any_share_that_whole_rows_allow_is_met(columns, c, share):
+    X = np.random.default_rng(columns).lognormal(size=(800, columns))
+    assert least_share(select(X, [c], min_share=share, indices=[])) >= share
+
+
+def test_weights_may_make_a_share_possible():
+    weights = [10, 10, 10, 5, 5]
+    result = select([[0], [9], [20], [30], [31]], [4], min_share=0.21, sample_weight=weights)
+    assert least_share(result, weights) == 0.25
+
+
+def test_the_warning_follows_the_clusters_that_are_returned():
+    X, _ = blobs(lattice(4, 1, 12), [500, 200, 60, 40])
+    result = select(X, "2:8", min_share=0.1, rule="calinski_harabasz")
+    moved = {c: "boundaries_moved" in codes(result.at(c)) for c in (2, 8)}
+    assert moved == {2: False, 8: True}

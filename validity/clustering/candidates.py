@@ -8,7 +8,7 @@ import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.errors import check_width
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import Rows, map_rows, matrix_rows
 from prefect_kscout.validity.core.intake import check_values
@@ -28,6 +28,11 @@ class Candidate:
     @property
     def has_centers(self) -> bool:
         return len(self.prototypes) == self.c and self.axes is None
+
+    @property
+    def has_bonuses(self) -> bool:
+        """Whether its boundaries were moved to meet a least share: see `min_share.py`."""
+        return self.axes is not None and not self.axes[-1].any()
 
     @classmethod
     def from_centers(cls, algorithm: str, centers: Floats) -> "Candidate":
@@ -77,16 +82,10 @@ class Model:
     metric: str
     reduction: Reduction | None = None  # from a sparse matrix to the columns of `origin`
 
-    def check_width(self, n_columns: int) -> None:
-        if n_columns != len(self.origin):
-            raise InputError(
-                f"X has {n_columns} columns, but the clusters were found in {len(self.origin)}."
-            )
-
     def features(self, X: Any) -> Rows:
         """Return any input that `select` takes in the columns that were clustered."""
         rows = matrix_rows(self.reduction.transform(X) if self.reduction else X)
-        self.check_width(rows.n_columns)
+        check_width(rows.n_columns, len(self.origin))
         return rows
 
     def label(self, X: Any) -> Any:
@@ -95,7 +94,7 @@ class Model:
 
     def predict(self, X: Array) -> Array:
         """Return the cluster of each row of an array of features."""
-        self.check_width(X.shape[1])
+        check_width(X.shape[1], len(self.origin))
         if not len(X):
             return np.empty(0, np.int32)
         check_values(X, self.metric)

@@ -10,29 +10,30 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from prefect_kscout.validity.clustering.balancing import bid, settle
 from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
 from prefect_kscout.validity.clustering.kmeans.local import Points
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.core.geometry import squared_distances
+from prefect_kscout.validity.core.geometry import cluster_means, squared_distances
 from prefect_kscout.validity.core.sample import Sample, stream
+from prefect_kscout.validity.core.settings import SHARE_ROUNDING
 
 # A cluster under this part of the least share is tiny. At most so many rows lose their say.
 _TINY, MOST_IGNORED = 0.5, 0.15
-_TRIMMINGS, _BALANCING_STEPS, _RAISES_PER_CLUSTER = 12, 8, 200
+_TRIMMINGS, _BALANCING_STEPS = 12, 8
 _TOLERANCE = 1e-4
 _SPARE_ROWS = 8  # of the sample, by which a correction overshoots
 # A share that is checked on a sample alone must clear the limit by so many standard errors.
 _SURE = 6.0
-_ROUNDING = 1 - 1e-12
 
 
 def is_enough(masses: Floats, share: float) -> bool:
     """Whether every cluster has this share of the total mass."""
-    return bool(masses.min() >= share * masses.sum() * _ROUNDING)
+    return bool(masses.min() >= share * masses.sum() * SHARE_ROUNDING)
 
 
-class LeastShare:
-    """Checks candidates against `share` on a sample, and mends those of K-means.
+class MinShare:
+    """Checks candidates against `share` on a sample, and makes those of K-means meet it.
 
     Rows that are not `counted` are labelled but move no centre. `axes` project wide rows.
     """
@@ -45,14 +46,14 @@ class LeastShare:
         self._X = ready(sample.X if axes is None else sample.X @ axes.T)
         self._points, self._seed = Points(self._X, self._mass), seed
 
-    def holding(self, candidates: Mapping[int, Candidate]) -> list[int]:
+    def meeting(self, candidates: Mapping[int, Candidate]) -> list[int]:
         """Return the keys of the candidates that are sure to meet the share on all the rows."""
         error = np.sqrt(self._share / self._sample.n_rows) * (not self._sample.complete)
         shares = zip(candidates, self._shares(list(candidates.values())), strict=True)
         return [key for key, each in shares if is_enough(each, self._share + _SURE * error)]
 
-    def mended(self, candidate: Candidate) -> Candidate | None:
-        """K-means' candidate itself if it meets the share on the sample, else one that does.
+    def constrained(self, candidate: Candidate) -> Candidate | None:
+        """Return K-means' candidate if it meets the share on the sample, else one that does.
 
         Returns None if equal or heavy rows leave no way.
         """
@@ -65,23 +66,26 @@ class LeastShare:
         if is_enough(self._masses(self._points.assign(centers).labels, len(centers)), self._share):
             return Candidate("kmeans", len(centers), centers, candidate.cluster_of, self._axes)
         floors, bonus = np.full(len(centers), self._share), np.zeros(len(centers))
-        best = None
+        rounds = []
         for _ in range(_BALANCING_STEPS):
             bonus *= 0.5  # a cluster whose centre has moved may need less
-            labels = self._balance(squared_distances(centers, self._X), floors, bonus)
-            if labels is not None:
-                best = self._lifted(centers, bonus)
-            elif best:
-                break
-            else:
-                labels = self._points.assign(centers).labels
-            members = (labels == np.arange(len(centers))[:, None]) * self._mass * counted
-            totals = members.sum(axis=1, keepdims=True)
-            centers = np.divide(members @ self._X, totals, out=centers.copy(), where=totals > 0)
-        return best if best and is_enough(self._shares([best])[0], self._share) else None
+            labels = bid(squared_distances(centers, self._X), self._mass, floors, bonus)
+            rounds.append((centers, labels))
+            weights = self._mass * np.where(counted, 1.0, 1e-9)
+            has_rows = np.isin(np.arange(len(centers)), labels)[:, None]
+            centers = np.where(
+                has_rows, cluster_means(self._X, labels, len(centers), weights), centers
+            )
+        # Heavy rows may fit under one round's centres and not under another's.
+        for centers, labels in reversed(rounds):
+            found = self._with_bonuses(centers, floors, labels)
+            if found and is_enough(self._shares([found])[0], self._share):
+                return found
+        return None
 
     def corrected(self, candidate: Candidate, masses: Floats) -> Candidate | None:
-        """K-means' candidate with bonuses that make up for what its `masses`, on all rows, lack."""
+        """Return K-means' candidate with bonuses that make up for what its `masses`, on all the
+        rows, lack; or None if the sample shows no way."""
         width = self._X.shape[1]
         centers = candidate.prototypes
         if candidate.axes is None and self._axes is not None:
@@ -89,12 +93,8 @@ class LeastShare:
         centers, bonus = centers[:, :width], -np.square(centers[:, width:]).sum(axis=1)
         spare = min(_SPARE_ROWS / self._sample.n_rows, (1 / candidate.c - self._share) / 2)
         floors = self._share + spare + self._shares([candidate])[0] - masses / masses.sum()
-        labels = self._balance(squared_distances(centers, self._X), floors, bonus)
-        return None if labels is None else self._lifted(centers, bonus)
-
-    def is_forced(self, candidate: Candidate) -> bool:
-        """Whether bonuses have moved its boundaries."""
-        return candidate.axes is not None and len(candidate.axes) > self._X.shape[1]
+        labels = bid(squared_distances(centers, self._X), self._mass, floors, bonus)
+        return self._with_bonuses(centers, floors, labels)
 
     def _without_tiny(self, centers: Floats) -> tuple[Floats, Array]:
         """Centres that serve no tiny cluster, if possible, and the rows that kept their say."""
@@ -113,30 +113,10 @@ class LeastShare:
             centers = points.lloyd(centers, _TOLERANCE).centers
         return centers, counted
 
-    def _balance(self, squared: Floats, floors: Floats, bonus: Floats) -> Array | None:
-        """Raise `bonus` until every cluster has its floor. Returns the labels, or None."""
-        labels: Array = np.argmin(squared - bonus[:, None], axis=0)
-        spare = max(1 - floors.sum(), 0) / len(floors)
-        # Taking a little more than is needed saves many rounds of taking rows back.
-        aims = floors + min(spare / 4, 0.02 * self._share)
-        for _ in range(_RAISES_PER_CLUSTER * len(floors)):
-            masses = self._masses(labels, len(floors))
-            poorest = int(np.argmin(masses - floors))
-            if masses[poorest] >= floors[poorest] * _ROUNDING:
-                return labels
-            gaps = _gaps(squared, bonus, labels, poorest)
-            order = np.argsort(gaps)[: np.count_nonzero(labels != poorest)]
-            needed = (aims[poorest] - masses[poorest]) * _ROUNDING
-            last = gaps[
-                order[min(np.searchsorted(np.cumsum(self._mass[order]), needed), len(order) - 1)]
-            ]
-            if not np.isfinite(following := gaps[gaps > last].min(initial=np.inf)):
-                return None
-            bonus[poorest] += (last + following) / 2
-            labels[gaps <= last] = poorest
-        return None
-
-    def _lifted(self, centers: Floats, bonus: Floats) -> Candidate:
+    def _with_bonuses(self, centers: Floats, floors: Floats, labels: Array) -> Candidate | None:
+        bonus = settle(squared_distances(centers, self._X), self._mass, floors, labels)
+        if bonus is None:
+            return None
         axes = np.eye(self._X.shape[1]) if self._axes is None else self._axes
         prototypes = np.column_stack([centers, np.sqrt(bonus.max() - bonus)])
         lifted = np.vstack([axes, np.zeros(axes.shape[1])])
@@ -150,9 +130,3 @@ class LeastShare:
 
     def _masses(self, labels: Array, c: int) -> Floats:
         return np.asarray(np.bincount(labels, self._mass, c), float)
-
-
-def _gaps(squared: Floats, bonus: Floats, labels: Array, cluster: int) -> Floats:
-    """How much more bonus `cluster` needs to win each row; infinite for its own rows."""
-    own = squared[labels, np.arange(len(labels))] - bonus[labels]
-    return np.where(labels == cluster, np.inf, squared[cluster] - bonus[cluster] - own)

@@ -12,6 +12,7 @@ from prefect_kscout.validity.clustering.kmeans.descent import Descent
 from prefect_kscout.validity.clustering.kmeans.local import Fit, Points
 from prefect_kscout.validity.clustering.preparing import Prepared, prepare
 from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.geometry import cluster_means
 from prefect_kscout.validity.core.sample import Sample, stream
 from prefect_kscout.validity.core.settings import Settings
 
@@ -23,6 +24,8 @@ _MOST_SPECTRAL = 200
 
 
 class Labelling(NamedTuple):
+    """One algorithm's clusters for the rows of the neighbour graph."""
+
     algorithm: str
     c: int
     labels: Array  # of the graph's rows
@@ -57,8 +60,7 @@ class Pool:
     def kmeans_from(self, labelling: Labelling) -> Labelling:
         """K-means, started from the means of another labelling."""
         rows = self.prepared
-        members = labelling.labels == np.arange(labelling.c)[:, None]
-        start = members @ rows.X[rows.rows] / np.maximum(members.sum(axis=1, keepdims=True), 1)
+        start = cluster_means(rows.X[rows.rows], labelling.labels, labelling.c)
         return _of_fits(rows, [Points(rows.X, rows.mass).lloyd(start, 1e-5)])[0]
 
     def spectral(self, counts: Iterable[int]) -> list[Labelling]:
@@ -124,4 +126,4 @@ class Pool:
     @cached_property
     def _landmarks(self) -> Floats:
         X, axes = self.sample.X, self.prepared.axes
-        return np.asarray(X if axes is None else X @ axes.T)[self._sources]
+        return np.take(X if axes is None else X @ axes.T, self._sources, axis=0)

@@ -18,6 +18,9 @@ FEW_VALUES = 2**13
 def map_on_sample(function: Callable[[T], R], items: Sequence[T], n_values: int) -> list[R]:
     """Return `function` of each item, in order. `n_values` is the size of the rows worked on."""
     n_tasks = min(len(items), 2 * CPU_COUNT) if n_values > FEW_VALUES else 1
-    tasks = [partial(list, map(function, items[task::n_tasks])) for task in range(n_tasks)]
-    shares: list[list[R]] = run_tasks(tasks)
+
+    def share(task: int) -> list[R]:
+        return [function(item) for item in items[task::n_tasks]]
+
+    shares = run_tasks([partial(share, task) for task in range(n_tasks)])
     return [shares[i % n_tasks][i // n_tasks] for i in range(len(items))]

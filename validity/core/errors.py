@@ -11,3 +11,9 @@ class InputError(ValueError):
     def __init__(self, message: str, private: str = "") -> None:
         super().__init__(message)
         self.private = private
+
+
+def check_width(n_columns: int, expected: int) -> None:
+    """Refuse rows of another width than a model was fitted on."""
+    if n_columns != expected:
+        raise InputError(f"X has {n_columns} columns, but the clusters were found in {expected}.")

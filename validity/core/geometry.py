@@ -38,3 +38,10 @@ def squared_distances(A: Floats, B: Floats) -> Floats:
     out = np.empty((len(A), len(tiles) * LANES))
     tile_squared_distances(tiles, ready(A), out)
     return ready(out[:, : len(B)])
+
+
+def cluster_means(X: Floats, labels: Array, c: int, weights: Floats | float = 1.0) -> Floats:
+    """Return each cluster's weighted mean, as (c, columns); zeros for one with no weight."""
+    members = (labels == np.arange(c)[:, None]) * weights
+    means: Floats = members @ X / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
+    return means

@@ -44,10 +44,12 @@ def fitting_rows(n_rows: int, size: int, seed: int) -> Array:
 
 
 def sample_size(n_columns: int) -> int:
+    """Return how many rows of this width a sample has."""
     return int(np.clip(2**19 // n_columns, 10_000, 32_768))
 
 
 def draw_sample(data: Dataset, seed: int) -> Sample:
+    """Return the sample for fitting: every row if they are few, or if few are distinct."""
     size = sample_size(data.n_columns)
     complete = data.n_rows <= size
     if data.weighted and not complete:

@@ -20,11 +20,13 @@ LINKAGES = ("single", "complete", "average", "centroid", "average_centroid")
 DIAMETERS = ("complete", "average", "centroid")
 METRICS = ("euclidean", "cosine")
 DEFAULT_INDICES = ("nni", "dunn", "silhouette", "calinski_harabasz", "davies_bouldin", "xie_beni")
-REFITTING_INDICES = ("gap", "stability", "resampling")
+OPTIONAL_INDICES = ("gap", "stability", "resampling")
 
 MAX_CANDIDATES = 256
 MAX_CLUSTERS = 2048
 MAX_NEIGHBORS = 1024
+# A share that falls short by no more than rounding is met.
+SHARE_ROUNDING = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Settings:
 def _check_min_share(share: float, clusters: tuple[int, ...] | None) -> None:
     if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= share < 1):
         raise InputError(f"min_share is {share!r}: give a share from 0 to 1, such as 0.03 for 3%.")
-    if clusters and clusters[0] * share > 1 + 1e-12:
+    if clusters and clusters[0] * share * SHARE_ROUNDING > 1:
         raise InputError(
             f"{clusters[0]} clusters cannot each hold {share:g} of the rows. "
             "Lower the range or the share."
@@ -141,7 +143,7 @@ def _indices(indices: Any, rule: str) -> tuple[Any, ...]:
         indices = [name.strip() for name in indices.split(",") if name.strip()]
     elif not isinstance(indices, Iterable):
         indices = DEFAULT_INDICES if indices is None else [indices]
-    built_in, by_name = DEFAULT_INDICES + REFITTING_INDICES, {}
+    built_in, by_name = DEFAULT_INDICES + OPTIONAL_INDICES, {}
     for index in ("nni", *indices):
         if not hasattr(index, "name"):  # else it is defined outside the package
             check_choice("An index", index, built_in)

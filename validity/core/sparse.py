@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.core.errors import InputError, check_width
 from prefect_kscout.validity.core.geometry import unit_rows
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.projection import principal_axes
@@ -34,16 +34,14 @@ class Reduction(NamedTuple):
     def transform(self, X: object) -> Floats:
         """Return the features of sparse or dense rows."""
         rows = as_csr(X)
-        if rows.shape[1] != self.n_columns:
-            raise InputError(
-                f"X has {rows.shape[1]} columns, but the clusters were found in {self.n_columns}."
-            )
+        check_width(rows.shape[1], self.n_columns)
         features: Floats = _narrowed(rows, self.columns) @ self.axes.T.astype(np.float64, order="C")
         if not self.unit_length:
             return features
         # A row of unknown columns alone points along the first axis, as the average row does.
-        features[~features.any(axis=1) & (np.diff(rows.indptr) > 0), 0] = 1.0
-        return unit_rows(features)
+        largest = np.abs(features).max(axis=1, keepdims=True)
+        features[(largest[:, 0] == 0) & (np.diff(rows.indptr) > 0), 0] = 1.0
+        return unit_rows(features / np.where(largest > 0, largest, 1.0))
 
     def restore(self, features: Floats) -> Floats:
         """Return points of the reduced space in the columns of X."""
@@ -64,7 +62,7 @@ class Reduction(NamedTuple):
 def needs_reduction(X: object) -> bool:
     """Whether X is a SciPy sparse matrix that is too wide or large to use as it is."""
     sparse = sys.modules.get("scipy.sparse")  # slow to import, and X cannot be one without it
-    shape = getattr(X, "shape", ()) if sparse and sparse.issparse(X) else ()
+    shape: tuple[int, ...] = getattr(X, "shape", ()) if sparse and sparse.issparse(X) else ()
     return len(shape) == 2 and (shape[1] > _NARROW or shape[0] * shape[1] > _SMALL)
 
 
@@ -74,7 +72,8 @@ def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
     n_columns = rows.shape[1]
     if rows.shape[0] > _FITTED_ROWS:
         rows = rows[sample_rows(rows.shape[0], _FITTED_ROWS, stream(seed, "sparse reduction"))]
-    lengths = np.sqrt(rows.power(2, np.float64).sum(axis=1))
+    largest = float(np.abs(rows.data).max(initial=0)) or 1.0
+    lengths = np.sqrt((rows / largest).power(2, np.float64).sum(axis=1)) * largest
     unit_length = cosine or bool(np.allclose(lengths[lengths > 0], 1, atol=1e-3))
     scales = np.repeat(lengths, np.diff(rows.indptr)) if cosine else lengths.max()
     values = (rows.data / np.maximum(scales, 1e-300)).astype(np.float32)
@@ -113,4 +112,8 @@ def as_csr(X: object) -> "csr_array":
             f"X is NaN or infinite at row {row:,}, column {rows.indices[first]}. "
             "Drop or replace such values."
         )
-    return rows if rows.dtype.kind == "f" else rows.astype(np.float64)
+    if rows.dtype.kind != "f" or not rows.has_canonical_format or not rows.data.all():
+        rows = rows.astype(np.float64, copy=True)  # SciPy would tidy the caller's own arrays
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+    return rows

@@ -12,7 +12,7 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule import constants
 from prefect_kscout.validity.rule.evidence import elbows
-from prefect_kscout.validity.rule.table import Cells, Table
+from prefect_kscout.validity.rule.table import KMeansMeasures, MeasureTable
 from prefect_kscout.validity.rule.verdict import Clarity
 
 
@@ -24,10 +24,10 @@ class Signs(NamedTuple):
     n_rows: int
 
     @classmethod
-    def of(cls, table: Table) -> "Signs":
-        rows = table.is_kmeans & np.isin(table.counts, constants.BLOB_COUNTS)
-        walks = np.array([table.column(name)[rows].max() for name in ("short_walk", "walk")])
-        return cls(walks, deepest_valleys(table.cells, table.n_observations), table.n_rows)
+    def of(cls, table: MeasureTable) -> "Signs":
+        entries = table.is_kmeans & np.isin(table.counts, constants.BLOB_COUNTS)
+        walks = np.array([table.column(name)[entries].max() for name in ("short_walk", "walk")])
+        return cls(walks, deepest_valleys(table.kmeans, table.n_observations), table.n_rows)
 
 
 def references_needed(signs: Signs, spherical: bool) -> int:
@@ -65,7 +65,7 @@ def grade(found: float, n_rows: int) -> tuple[float, Clarity]:
     return margin, next((name for name, (a, b) in grades if margin >= a and n_rows >= b), "weak")
 
 
-def deepest_valleys(cells: Mapping[int, Cells], n_observations: int) -> Floats:
+def deepest_valleys(cells: Mapping[int, KMeansMeasures], n_observations: int) -> Floats:
     """Return the greatest depth that all of one count's valleys reach, and that any valley does.
 
     A few rows cannot show a deep valley, so an elbow at the same count adds to the first.

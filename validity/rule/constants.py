@@ -72,7 +72,7 @@ VIEW_VALLEYS, VIEW_LEAD = 0.1, 0.1
 # --- The counts
 
 # Counts to the usual one are always fitted, and a few more for those to be judged against.
-USUAL_COUNT, GUARDS = 20, 2
+USUAL_COUNT, EXTRA_COUNTS = 20, 2
 # Larger ones grow by STEP, to one reach and then the next.
 REACHES, STEP = (64, 170), 1.13
 # There may be more clusters while counts from this share of the reach do well.
@@ -82,7 +82,7 @@ FEW_DENSE, EXPLAINED = 0.3, 0.8
 
 # --- A job's previous clusters
 
-# They stay unless a rival leads by this much evidence, or by CLOSE with this much confidence.
+# They stay unless a rival leads by this much evidence, or by CLOSE with this much support.
 STAY, SURE = 14.0, 0.98
 # The test for one blob must be passed, or failed, by this factor to overturn its last verdict.
 STAY_FACTOR = 1.3

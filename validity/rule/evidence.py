@@ -7,25 +7,25 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.rule import constants
-from prefect_kscout.validity.rule.table import Cells, Table
+from prefect_kscout.validity.rule.table import KMeansMeasures, MeasureTable
 
 Weights = Mapping[str, tuple[float, float]]
 
-_known: WeakKeyDictionary[Table, tuple[Floats, Floats]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[MeasureTable, tuple[Floats, Floats]] = WeakKeyDictionary()
 
 
-def evidence(table: Table, weights: Weights | None = None) -> Floats:
+def evidence(table: MeasureTable, weights: Weights | None = None) -> Floats:
     """Return a value for each labelling; higher is better, and only differences have a meaning."""
     return (_weighed(table, weights) if weights else _weighed_as_usual(table))[0]
 
 
-def confidence(table: Table) -> Floats:
+def support(table: MeasureTable) -> Floats:
     """Return each labelling's expected adjusted Rand index with the best, going by the terms."""
     return _weighed_as_usual(table)[1]
 
 
-def evidence_of_one_algorithm(table: Table) -> Floats:
-    """The evidence for an algorithm that may not follow the clusters' shapes.
+def evidence_of_one_algorithm(table: MeasureTable) -> Floats:
+    """Return the evidence for an algorithm that may not follow the clusters' shapes.
 
     The count is what is asked, so part of it is that of the best labelling at the same count.
     """
@@ -35,12 +35,12 @@ def evidence_of_one_algorithm(table: Table) -> Floats:
     return mixed
 
 
-def thinness(table: Table) -> float:
+def thinness(table: MeasureTable) -> float:
     """From 1 for rows on lines or sheets, to 0 for rows that spread in many directions."""
     return 1 / (1 + (table.dimension / constants.THIN_DIMENSION) ** 4)
 
 
-def terms(table: Table) -> dict[str, Floats]:
+def terms(table: MeasureTable) -> dict[str, Floats]:
     """Each term's value for each labelling. docs/choosing.md has the formulas."""
     counts, agreement = table.counts, np.maximum(table.agreement, 0)
     finer = counts > counts[:, None]
@@ -51,10 +51,10 @@ def terms(table: Table) -> dict[str, Floats]:
         return np.where(finer.any(axis=1), least - values, 0.0)
 
     clean = constants.LEAK_FLOOR if table.n_columns > 1 else constants.LINE_LEAK_FLOOR
-    silhouette, by_count = table.column("silhouette"), elbows(table.cells, table.n_observations)
+    silhouette, by_count = table.column("silhouette"), elbows(table.kmeans, table.n_observations)
     elbow = np.minimum([by_count.get(c, 0.0) for c in counts], constants.SHARP_ELBOW)
-    valleys = np.log1p([table.cells[c].valleys.min() for c in counts])
-    like_kmeans = agreement[np.arange(len(counts)), table.kmeans_rows]
+    valleys = np.log1p([table.kmeans[c].valleys.min() for c in counts])
+    like_kmeans = agreement[np.arange(len(counts)), table.kmeans_entries]
     # A cut through a small or sparse cluster severs little of all the flow, but much of its own.
     leaks = table.column("leak")
     cut, leak = (
@@ -82,12 +82,12 @@ def terms(table: Table) -> dict[str, Floats]:
     }
 
 
-def has_valleys(table: Table, c: int) -> bool:
+def has_valleys(table: MeasureTable, c: int) -> bool:
     """Whether every boundary of K-means at c runs through a real dip in the density."""
-    return bool(table.cells[c].valleys.min() >= constants.REAL_VALLEY)
+    return bool(table.kmeans[c].valleys.min() >= constants.REAL_VALLEY)
 
 
-def elbows(cells: Mapping[int, Cells], n_observations: int) -> dict[int, float]:
+def elbows(cells: Mapping[int, KMeansMeasures], n_observations: int) -> dict[int, float]:
     """By count: the logarithm of what its last centres saved, over what the next ones save."""
     counts = np.array(list(cells))
     logs = np.log([each.inertia + 1e-300 for each in cells.values()])
@@ -105,13 +105,13 @@ def elbows(cells: Mapping[int, Cells], n_observations: int) -> dict[int, float]:
     return dict(zip(inner, np.log(saved / next_saved), strict=True))
 
 
-def _weighed_as_usual(table: Table) -> tuple[Floats, Floats]:
+def _weighed_as_usual(table: MeasureTable) -> tuple[Floats, Floats]:
     if table not in _known:
         _known[table] = _weighed(table, constants.WEIGHTS)
     return _known[table]
 
 
-def _weighed(table: Table, weights: Weights) -> tuple[Floats, Floats]:
+def _weighed(table: MeasureTable, weights: Weights) -> tuple[Floats, Floats]:
     """Each labelling's evidence, and its expected agreement with the best."""
     thin, values = thinness(table), terms(table)
     parts = [(thin * a + (1 - thin) * b) * values[name] for name, (a, b) in weights.items()]
@@ -123,12 +123,12 @@ def _weighed(table: Table, weights: Weights) -> tuple[Floats, Floats]:
     return _shared_with_kmeans(table, np.round(sums + constants.SUPPORT * support, 4)), support
 
 
-def _shared_with_kmeans(table: Table, values: Floats) -> Floats:
+def _shared_with_kmeans(table: MeasureTable, values: Floats) -> Floats:
     """K-means takes the evidence of any labelling that is the same clustering as its own."""
-    rows = table.kmeans_rows
-    real = [c for c in table.cells if c > 1 and has_valleys(table, c)]
+    entries = table.kmeans_entries
+    real = [c for c in table.kmeans if c > 1 and has_valleys(table, c)]
     alike = np.where(np.isin(table.counts, real), constants.SIMILAR, constants.SAME)
-    same = table.agreement[np.arange(len(rows)), rows] >= alike
+    same = table.agreement[np.arange(len(entries)), entries] >= alike
     shared = values.copy()
-    np.maximum.at(shared, rows[same], values[same])
+    np.maximum.at(shared, entries[same], values[same])
     return shared

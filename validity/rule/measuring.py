@@ -13,8 +13,8 @@ from prefect_kscout.validity.core.sample import stream
 from prefect_kscout.validity.core.simd import LANES
 from prefect_kscout.validity.rule import kernels
 from prefect_kscout.validity.rule.constants import WALK_LENGTHS
-from prefect_kscout.validity.rule.table import Cells, Measures, Table
-from prefect_kscout.validity.rule.valleys import measure_cells
+from prefect_kscout.validity.rule.table import KMeansMeasures, Measures, MeasureTable
+from prefect_kscout.validity.rule.valleys import measure_centers
 from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 # Silhouettes and agreements are taken on so many of the graph's rows.
@@ -34,26 +34,26 @@ class Measurer:
         self._measures: list[Measures] = []
         self._agreement = np.empty((0, 0))
         self._dimension = prepared.graph.dimension()
-        self._cells = cells_by_count(prepared, [])
+        self._kmeans = kmeans_measures(prepared, [])
 
-    def add(self, labellings: Sequence[Labelling]) -> Table:
+    def add(self, labellings: Sequence[Labelling]) -> MeasureTable:
         """Measure more labellings, and return the table of all so far."""
         rows = self._prepared
         self.labellings += labellings
         batches = [labellings[i : i + _BATCH] for i in range(0, len(labellings), _BATCH)]
         for measures in map_on_sample(self.measure, batches, rows.graph.shared.size):
             self._measures += measures
-        for c, cells in cells_by_count(rows, labellings).items():
-            least = min(cells.inertia, self._cells.get(c, cells).inertia)
-            self._cells[c] = cells._replace(inertia=least)  # a second fit does not raise it
+        for c, cells in kmeans_measures(rows, labellings).items():
+            least = min(cells.inertia, self._kmeans.get(c, cells).inertia)
+            self._kmeans[c] = cells._replace(inertia=least)  # a second fit does not raise it
         compared = [each.labels[self._compared] for each in self.labellings]
         self._agreement = adjusted_rand(compared, self._agreement)
-        return Table(
+        return MeasureTable(
             algorithms=np.array([each.algorithm for each in self.labellings]),
             counts=np.array([each.c for each in self.labellings]),
             measures=list(self._measures),
             agreement=self._agreement,
-            cells=dict(sorted(self._cells.items())),
+            kmeans=dict(sorted(self._kmeans.items())),
             n_observations=len(rows.X),
             n_rows=len(rows.graph),
             n_columns=rows.X.shape[1],
@@ -84,13 +84,17 @@ class Measurer:
         return found
 
 
-def cells_by_count(prepared: Prepared, labellings: Sequence[Labelling]) -> dict[int, Cells]:
+def kmeans_measures(
+    prepared: Prepared, labellings: Sequence[Labelling]
+) -> dict[int, KMeansMeasures]:
     """Return the cells of the K-means labellings among these, and those of a single cluster."""
     X, mass = prepared.X, prepared.mass
     fits = [each.fit for each in labellings if each.fit]
-    found = map_on_sample(lambda fit: measure_cells(X, mass, fit.centers, fit.labels), fits, X.size)
+    found = map_on_sample(
+        lambda fit: measure_centers(X, mass, fit.centers, fit.labels), fits, X.size
+    )
     offsets = X - mass @ X / mass.sum()
-    one = Cells(float(mass @ np.einsum("ij,ij->i", offsets, offsets)), np.empty(0))
+    one = KMeansMeasures(float(mass @ np.einsum("ij,ij->i", offsets, offsets)), np.empty(0))
     return {1: one} | {len(fit.centers): cells for fit, cells in zip(fits, found, strict=True)}
 
 

@@ -22,7 +22,7 @@ class Measures(NamedTuple):
     link: float  # the greatest shared-neighbour weight between two clusters, over chance
 
 
-class Cells(NamedTuple):
+class KMeansMeasures(NamedTuple):
     """K-means at one count, on all of the prepared rows."""
 
     inertia: float
@@ -30,14 +30,14 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """A row for each labelling. K-means has one at every count that any algorithm has."""
+class MeasureTable:
+    """An entry for each labelling. K-means has one at every count that any algorithm has."""
 
     algorithms: Array
     counts: Array
     measures: Sequence[Measures]
     agreement: Floats  # (labellings, labellings): adjusted Rand indices
-    cells: dict[int, Cells]  # by count, ascending from 1
+    kmeans: dict[int, KMeansMeasures]  # by count, ascending from 1
     n_observations: int
     n_rows: int  # in the graph
     n_columns: int
@@ -51,7 +51,9 @@ class Table:
         return np.asarray(self.algorithms == "kmeans")
 
     @property
-    def kmeans_rows(self) -> Array:
-        """For each labelling, the row of K-means at the same count."""
-        row_of = dict(zip(self.counts[self.is_kmeans], np.flatnonzero(self.is_kmeans), strict=True))
-        return np.array([row_of[c] for c in self.counts])
+    def kmeans_entries(self) -> Array:
+        """For each labelling, the entry of K-means at the same count."""
+        entry_of = dict(
+            zip(self.counts[self.is_kmeans], np.flatnonzero(self.is_kmeans), strict=True)
+        )
+        return np.array([entry_of[c] for c in self.counts])

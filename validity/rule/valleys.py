@@ -12,7 +12,7 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.geometry import squared_distances
 from prefect_kscout.validity.core.jit import kernel
-from prefect_kscout.validity.rule.table import Cells
+from prefect_kscout.validity.rule.table import KMeansMeasures
 
 # The centres sit at 0 and 1, and the bins cover -0.5 to 1.5.
 _BINS = 32
@@ -42,7 +42,7 @@ class _Sides(NamedTuple):
     pull: Floats  # (c,): by what share its own rows' squared distances to a centre are too short
 
 
-def measure_cells(X: Floats, mass: Floats, centers: Floats, labels: Array) -> Cells:
+def measure_centers(X: Floats, mass: Floats, centers: Floats, labels: Array) -> KMeansMeasures:
     """Return the inertia and the valleys of these centres. `labels` are the rows' nearest."""
     apart = squared_distances(centers, centers)
     a, b = _neighbouring(apart)
@@ -68,7 +68,7 @@ def measure_cells(X: Floats, mass: Floats, centers: Floats, labels: Array) -> Ce
     depths = np.maximum(_dips(profiles, X.shape[1]), empty * _gaps(moments.reshape(2, -1, 4)))
     # A boundary that few of its clusters' rows face is a corner, and says little.
     facing = moments[:, 3].reshape(2, -1).sum(axis=0) / (sizes[a] + sizes[b] + 1e-9)
-    return Cells(inertia, depths[facing >= min(0.3, facing.max())])
+    return KMeansMeasures(inertia, depths[facing >= min(0.3, facing.max())])
 
 
 def _neighbouring(apart: Floats) -> tuple[Array, Array]:

@@ -4,47 +4,48 @@ from collections.abc import Collection, Iterator
 
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.rule import constants
-from prefect_kscout.validity.rule.choosing import Choice
+from prefect_kscout.validity.rule.choosing import Ranking
 from prefect_kscout.validity.rule.evidence import evidence, has_valleys
-from prefect_kscout.validity.rule.table import Table
+from prefect_kscout.validity.rule.table import MeasureTable
 
 ONE_ROW = "All rows are equal, so they are one cluster."
 ONE_LEFT = "No other count that was asked for can be fitted, so the answer is one cluster."
+NO_SHARE = "No two clusters could each be given the least share, so the answer is one cluster."
 NO_STRUCTURE = Notice(
     "no_structure",
     "the data is a single blob, so the clusters are cuts through it and not natural groups.",
 )
-FORCED = Notice(
+BOUNDARIES_MOVED = Notice(
     "boundaries_moved",
     "boundaries were moved to give every cluster the least share, so some are cuts through "
     "natural groups.",
 )
 
 
-def explain(table: Table, choice: Choice) -> str:
+def explain(table: MeasureTable, ranking: Ranking) -> str:
     """Why the winner won, and what else came close."""
-    c = table.counts[choice.winner]
-    if table.is_kmeans[choice.winner] and has_valleys(table, c):
+    c = table.counts[ranking.winner]
+    if table.is_kmeans[ranking.winner] and has_valleys(table, c):
         sentences = [f"The density dips between all neighbouring clusters at {c}."]
     else:
-        inside = int(100 * (1 - table.measures[choice.winner].cut))
+        inside = int(100 * (1 - table.measures[ranking.winner].cut))
         sentences = [
             f"With {c} clusters, {inside}% of the links between neighbouring rows stay inside one."
         ]
-    if choice.margin < 0:
+    if ranking.margin < 0:
         sentences.append(
-            f"They continue the previous run's: {choice.runner_up} clusters have more evidence, "
+            f"They continue the previous run's: {ranking.runner_up} clusters have more evidence, "
             "but no more than sampling noise gives."
         )
-    elif choice.runner_up:
-        gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}[choice.clarity]
-        if choice._replace(confidence=1.0).clarity == choice.clarity:
-            sentences.append(f"The runner-up, {choice.runner_up}, is {gap}.")
+    elif ranking.runner_up:
+        gap = {"clear": "far behind", "moderate": "behind", "weak": "close behind"}[ranking.clarity]
+        if ranking._replace(support=1.0).clarity == ranking.clarity:
+            sentences.append(f"The runner-up, {ranking.runner_up}, is {gap}.")
         else:
             sentences.append(
-                f"The runner-up is {choice.runner_up}, and other clusterings fit well too."
+                f"The runner-up is {ranking.runner_up}, and other clusterings fit well too."
             )
-    if others := [str(level) for level in choice.levels if level != c]:
+    if others := [str(level) for level in ranking.levels if level != c]:
         listed = " or ".join(filter(None, [", ".join(others[:-1]), others[-1]]))
         sentences.append(f"The data also supports {listed} clusters.")
     return " ".join(sentences)
@@ -80,10 +81,10 @@ def range_notes(best: int, asked: Collection[int], is_ruled_out: bool) -> Iterat
         )
 
 
-def boundary_notes(table: Table, choice: Choice) -> Iterator[Notice]:
+def boundary_notes(table: MeasureTable, ranking: Ranking) -> Iterator[Notice]:
     """A warning if a spectral labelling is far better than K-means' choice, and unlike it."""
     values = evidence(table)
-    best, chosen = int(values.argmax()), choice.winner
+    best, chosen = int(values.argmax()), ranking.winner
     lead = values[best] - values[chosen]
     unlike = table.agreement[best, chosen] < constants.SIMILAR
     if table.algorithms[best] == "spectral" and unlike and lead > constants.CLOSE:

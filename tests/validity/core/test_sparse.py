@@ -61,3 +61,11 @@ def test_bad_values_and_widths_are_named():
         select(broken)
     with pytest.raises(InputError, match="found in 4000"):
         select(X[:100]).predict(X[:, :64])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1.0])
+def test_an_untidy_matrix_is_left_as_it_is(scale):
+    backwards = X[:300][:, ::-1]
+    untidy = sparse.csr_array((backwards.data * scale, 3999 - backwards.indices, backwards.indptr))
+    untidy.data.flags.writeable = untidy.indices.flags.writeable = False
+    assert adjusted_rand_score(TRUTH[:300], select(untidy, metric="cosine").labels) > 0.9

@@ -2,5 +2,6 @@
 
     fit(sample: Sample, counts: Sequence[int], settings: Settings, data: Dataset) -> list[Candidate]
 
-It may leave out a count that it cannot make. No cluster may be empty on the sample.
+Each candidate's `algorithm` is that name, and none of its clusters is empty on the sample. A count
+that cannot be made is left out.
 """

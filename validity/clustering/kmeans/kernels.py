@@ -204,9 +204,14 @@ def _label(
 
 @kernel(fast=True)
 def step(
-    centers: Floats, sums: Floats, masses: Floats, means: Floats, spherical: bool, bold: bool
+    centers: Floats,
+    sums: Floats,
+    masses: Floats,
+    means: Floats,
+    spherical: bool,
+    with_momentum: bool,
 ) -> float:
-    """Move centres to their means, or if `bold` past them while the means keep their direction.
+    """Move centres to their means, or `with_momentum` past them while they keep going.
 
     `means` holds the last step's. Returns the inertia that moving to the means saves.
     """
@@ -226,7 +231,7 @@ def step(
             shift = mean - centers[center, j]
             agreement += shift * (mean - means[center, j])
             gain += masses[center] * shift * shift
-        push = _MOMENTUM if bold and agreement > 0.0 else 0.0
+        push = _MOMENTUM if with_momentum and agreement > 0.0 else 0.0
         for j in range(centers.shape[1]):
             mean = sums[center, j] / norm
             centers[center, j] = mean + push * (mean - means[center, j])
@@ -255,7 +260,7 @@ def _reassign(rows: TiledRows, clusters: Clusters, scratch: Scratch) -> int:
             i = np.uint64(t * LANES + lane)
             old, new = np.int64(labels[i]), np.int64(nearest[lane])
             if unsure >> lane & 1:
-                new = _nearest_exactly(X, t * LANES + lane, centers, 0, len(centers))
+                new = np.int64(_nearest_exactly(X, t * LANES + lane, centers, 0, len(centers)))
             if old == new:
                 continue
             moved += 1
@@ -326,6 +331,6 @@ def lloyd(
             least_gain = tolerance * _inertia(rows, clusters)
         # The last step is a plain one, so that centres end on their means.
         is_last = is_near or moved == 0 or taken >= max_steps
-        is_bold = taken > 1 and not is_last
-        is_near = step(centers, sums, masses, means, rows.spherical, is_bold) <= least_gain
+        with_momentum = taken > 1 and not is_last
+        is_near = step(centers, sums, masses, means, rows.spherical, with_momentum) <= least_gain
     return _inertia(rows, clusters)

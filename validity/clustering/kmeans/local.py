@@ -14,6 +14,8 @@ _KEEPING_COLUMNS, _MOST_KEPT = 16, 2**22
 
 
 class Fit(NamedTuple):
+    """K-means at one count."""
+
     centers: Floats
     labels: Array
     inertia: float
@@ -48,12 +50,6 @@ class Points:
         """Return the fit of these centres. One that gets no row moves to the worst served."""
         return self.lloyd(centers, 0.0, max_steps=-1)
 
-    def means(self, fit: Fit) -> Floats:
-        """Return the means of these rows under labels that were found in another view of them."""
-        members = (fit.labels == np.arange(len(fit.centers))[:, None]) * self.weights
-        means: Floats = members @ self.X / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
-        return means
-
     def seeds(self, count: int, rng: np.random.Generator, trials: int = 4) -> Floats:
         """Return rows by greedy k-means++. The first c seed c clusters, so one run serves all."""
         draws, chosen = np.sort(rng.random((count, trials))), np.empty(count, np.int64)
@@ -74,7 +70,7 @@ class Points:
     def merge(self, fit: Fit, count: int) -> Floats:
         """Return fewer centres, down to `count`, from joining the pairs that cost least."""
         centers = fit.centers.copy()
-        masses = np.bincount(fit.labels, self.weights, len(centers)) + 1e-300
+        masses = np.bincount(fit.labels, self.weights, len(centers)).astype(np.float64) + 1e-300
         moves.merge(centers, masses, count)
         return centers[masses > 0]
 

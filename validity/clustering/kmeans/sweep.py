@@ -14,6 +14,7 @@ from prefect_kscout.validity.clustering.kmeans.local import Fit, Points, first_l
 from prefect_kscout.validity.clustering.kmeans.moves import TIE
 from prefect_kscout.validity.clustering.threads import map_on_sample
 from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.geometry import cluster_means
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.core.sample import stream
 
@@ -38,10 +39,10 @@ def fit_kmeans(
     if not wanted:
         return {}
     points = Points(X, np.ones(len(X)) if weights is None else weights, spherical)
-    view = _projected(points, wanted[-1])
+    projected = _projected(points, wanted[-1])
     streams = [stream(seed, "k-means search", i) for i in range(_RESTARTS)]
-    searches = map_on_sample(partial(_search, view, wanted), streams, view.X.size)
-    fits = map_on_sample(partial(_polished, points, view, searches), wanted, X.size)
+    searches = map_on_sample(partial(_search, projected, wanted), streams, projected.X.size)
+    fits = map_on_sample(partial(_polished, points, projected, searches), wanted, X.size)
     return dict(zip(wanted, fits, strict=True))
 
 
@@ -113,12 +114,16 @@ def _coreset(points: Points, size: int, count: int, rng: np.random.Generator) ->
     return Points(X[kept], weights[kept] / chances[kept], points.spherical)
 
 
-def _polished(points: Points, view: Points, searches: Sequence[dict[int, Floats]], c: int) -> Fit:
-    """The best of the searches' centres for c, which are in the `view`, settled on all rows."""
-    starts = [view.assign(search[c]) for search in searches]
+def _polished(
+    points: Points, projected: Points, searches: Sequence[dict[int, Floats]], c: int
+) -> Fit:
+    """The best of the searches' centres for c, which are `projected`, settled on all rows."""
+    starts = [projected.assign(search[c]) for search in searches]
     start = starts[first_least(np.array([each.inertia for each in starts]))].centers
-    if view is not points:
-        start = points.means(view.lloyd(start, _SEARCH_TOLERANCE))
+    if projected is not points:
+        start = cluster_means(
+            points.X, projected.lloyd(start, _SEARCH_TOLERANCE).labels, c, points.weights
+        )
     return _settled(points, start)
 
 
