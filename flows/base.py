@@ -111,7 +111,7 @@ class KscoutFlow(Flow[P, R]):
         return changed
 
 
-def _state_of(result: Result) -> State[Any]:
+def _state_of(result: Result) -> State[object]:
     try:
         result.raise_if_held()
     except RunHeld as held:
@@ -119,7 +119,7 @@ def _state_of(result: Result) -> State[Any]:
     return Completed(data=result)
 
 
-def _wrapped(source: Any) -> Any:
+def _wrapped(source: object) -> object:
     """A table, wrapped: Prefect would send its rows to the server, and hangs on Dask's."""
     value = source.unwrap() if isinstance(source, BaseAnnotation) else source
     if isinstance(value, PrefectFuture | State):  # of an upstream task

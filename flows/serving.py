@@ -33,11 +33,8 @@ def serve_selection(
 ) -> None:
     """Run `select_clusters` with these parameters whenever it is due, until interrupted."""
     schedules = [_schedule(cron, timezone)] if cron is not None else []
-    triggers: list[Any] = []
-    if on_event:
-        triggers = [
-            DeploymentEventTrigger(expect={on_event}, parameters={"source": SOURCE_OF_EVENT})
-        ]
+    from_event = {"source": SOURCE_OF_EVENT}
+    trigger = on_event and DeploymentEventTrigger(expect={on_event}, parameters=from_event)
     shown = without_secrets(parameters)
     whole = {shown[key]: url for key, url in parameters.items() if shown[key] is not url}
     os.environ[SECRET_URLS] = json.dumps(whole)  # inherited by the process of each run
@@ -45,7 +42,6 @@ def serve_selection(
     selectors = [shown[key] for key in ("filter", "query", "by", "job") if shown.get(key)]
     job = repr([os.getcwd(), shown.get("source"), shown.get("out"), on_event, *selectors])
     usual = f"{short_name(shown.get('source') or str(on_event))}-{crc32(job.encode()):08x}"
-
     name = short_name(name) if name else usual
 
     check_server()
@@ -54,7 +50,7 @@ def serve_selection(
         deployment: Any = select_clusters.to_deployment(
             name,
             schedules=schedules,
-            triggers=triggers,
+            triggers=[trigger] if trigger else [],
             parameters=shown,
             paused=False,  # an earlier `serve` of this name paused it on leaving
             concurrency_limit=1,  # each run compares itself with the one before

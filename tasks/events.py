@@ -58,9 +58,12 @@ def announcing_refusal(job: Job) -> Iterator[None]:
 
 
 def _announce_refusal(job: Job, good: Run | GroupedRun, reason: str) -> None:
-    nothing_found = dict.fromkeys([*_OF_CHOICE, "n_rows"]) | _NO_COMPARISON
-    payload = nothing_found | {"cluster_ids": [], "sizes": [], "files": {}}
-    payload |= {
+    payload: dict[str, object] = {
+        **dict.fromkeys([*_OF_CHOICE, "n_rows"]),
+        **_NO_COMPARISON,
+        "cluster_ids": [],
+        "sizes": [],
+        "files": {},
         "job": job.name.shown,
         "source": repr(job.source),  # without secrets
         "warning_codes": ["held"],

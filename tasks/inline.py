@@ -1,7 +1,7 @@
 """Run one thread's Dask graphs in that thread, so that a task can do a whole selection."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -37,7 +37,7 @@ def inline_graphs() -> Iterator[None]:
                     _restore.close()
 
 
-def _get(usual: Any, *args: Any, **kwargs: Any) -> Any:
+def _get(usual: str | Callable[..., object] | None, *args: Any, **kwargs: Any) -> object:
     if threading.get_ident() in _threads:
         return dask.get(*args, **kwargs)
     if usual:

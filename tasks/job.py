@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -113,8 +114,9 @@ def build_job(
     if scheduler is not None and cluster is not None:
         raise InputError("Both a scheduler and a cluster block are given. Choose one.")
     for_settings, for_table = _fields_of(Settings, options), _fields_of(TableOptions, options)
-    if unknown := options.keys() - for_settings.keys() - for_table.keys():
+    if unknown := options.keys() - for_settings.keys() - (for_table.keys() - {"seed"}):
         raise InputError(f"There is no parameter called {min(unknown)!r}.")
+    _check_types(options | {"query": query, "force": force, "resume": resume})
     settings = Settings(**for_settings)
     for_table["seed"] = settings.random_state
 
@@ -165,6 +167,16 @@ def without_secrets(parameters: dict[str, Any]) -> dict[str, Any]:
     return parameters | {name: text for name, text in shown.items() if text != urls[name]}
 
 
+def _check_types(options: Mapping[str, object]) -> None:
+    """For calls that no flow has checked, where "no" would count as true."""
+    for name in ("by", "weight", "filter", "query"):
+        if not isinstance(value := options.get(name), str | None):
+            raise InputError(f"{name} is of the type {type(value).__name__}, but it must be text.")
+    for name in ("force", "resume"):
+        if options[name] not in (True, False):
+            raise InputError(f"{name} must be True or False.")
+
+
 def _check_query(source: Url | InMemory, query: str | None) -> None:
     is_for_query = isinstance(source, str) and is_database(source)
     if is_for_query and not (query or "").strip():
@@ -178,7 +190,7 @@ def _check_query(source: Url | InMemory, query: str | None) -> None:
         )
 
 
-def _check_credentials(credentials: dict[str, Any], urls: list[Any]) -> None:
+def _check_credentials(credentials: Mapping[str, object], urls: list[object]) -> None:
     """Refuse a block that no remote address would get, since others would be used in its place."""
     links = (link for url in urls if isinstance(url, str) for link in url.split("::"))
     stores = set(map(store_of, links)) - {"", "file", "local", "sqlite", "duckdb"}
@@ -189,7 +201,7 @@ def _check_credentials(credentials: dict[str, Any], urls: list[Any]) -> None:
         )
 
 
-def _fields_of(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
+def _fields_of(kind: type[Settings | TableOptions], options: dict[str, Any]) -> dict[str, Any]:
     return {each.name: options[each.name] for each in fields(kind) if each.name in options}
 
 

@@ -51,6 +51,8 @@ def select_table(source: object, **options: Any) -> Run | GroupedRun:
     the parameters of `select_clusters`, except those that name blocks. A run that was held
     back is returned too, with the reasons in its `held`.
     """
+    if of_other_flows := options.keys() & {"labels", "run"}:
+        raise InputError(f"There is no parameter called {min(of_other_flows)!r}.")
     run, files = select(job_without_blocks(source, **options))
     run.result["files"] = files
     return run

@@ -94,7 +94,7 @@ def _add_parameters(parser: Parser, flow: Callable[..., None], nargs: str | None
             add(flag, dest=name, metavar=metavar, required=required, help=meaning, **reading)
 
 
-def _reading(annotation: Any) -> dict[str, Any]:
+def _reading(annotation: object) -> dict[str, Any]:
     """How argparse is to read an option of this type."""
     kinds = get_args(annotation) or (annotation,)
     if list[str] in kinds:

@@ -137,6 +137,14 @@ def test_a_job_is_named_by_its_rows_unless_a_name_is_given(night, tmp_path, monk
         build_job("a.csv", job="../up")
 
 
+@pytest.mark.parametrize(
+    "wrong", [{"force": "no"}, {"by": ["a"]}, {"filter": 3}, {"seed": 1}, {"labels": "a"}]
+)
+def test_a_call_without_a_flow_names_a_wrong_argument(wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        select_table(blobs(), **wrong)
+
+
 def test_an_id_is_never_used_again(night, tmp_path):
     first = night(blobs((0, 1, 2, 3)))
     (retired,) = first.predict(CENTERS[3:4])
