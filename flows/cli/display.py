@@ -15,8 +15,15 @@ from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import groups, scores
-from prefect_kscout.validity.output.report.content import Answer, Context, Json
+from prefect_kscout.validity.output.report.content import (
+    Answer,
+    Context,
+    GroupedAnswer,
+    HistoryRow,
+    Json,
+)
 from prefect_kscout.validity.output.report.context import alerts, notes
+from prefect_kscout.validity.output.runs.history import CURRENT, HELD
 
 
 class _Notices(logging.Handler):
@@ -63,8 +70,9 @@ def show(command: str, result: Json) -> None:
 
 def _choice(result: Json) -> Iterator[doc.Block]:
     if "groups" in result:
-        yield from groups.outline(result, public=False)
-        yield from notes(Context.of(result))
+        answer = GroupedAnswer.of(result)
+        yield from groups.outline(answer, public=False)
+        yield from notes(answer)
     else:
         yield from _answer(Answer.of(result))
         yield from _past(result)
@@ -126,23 +134,24 @@ def _prediction(result: Json) -> Iterator[doc.Block]:
 
 
 def _history(result: Json) -> Iterator[doc.Block]:
-    rows = [
+    runs = [HistoryRow.of(each) for each in result["runs"]]
+    rows: list[doc.Row] = [
         [
-            run["run_id"],
-            run["job"] or "",
-            str(run["n_clusters"]),
-            f"{run['n_rows']:,}",
-            run["clarity"],
-            "" if run["agreement"] is None else share(run["agreement"]),
-            doc.Cell(run["status"], strong=run["status"] == "current"),
+            run.run_id,
+            run.job or "",
+            str(run.n_clusters),
+            f"{run.n_rows:,}",
+            run.clarity,
+            "" if run.agreement is None else share(run.agreement),
+            doc.Cell(run.status, strong=run.status == CURRENT),
         ]
-        for run in result["runs"]
+        for run in runs
     ]
     header = ["Run", "Job", "Clusters", "Rows", "Clarity", "Agreement", "Status"]
     yield doc.Table(header, rows, "llrrlrl")
-    for run in result["runs"]:
-        if run["status"] == "held":
-            yield doc.Paragraph(f"{run['run_id']} was held: {'; '.join(run['held'])}.")
+    for run in runs:
+        if run.status == HELD:
+            yield doc.Paragraph(f"{run.run_id} was held: {'; '.join(run.held)}.")
 
 
 def _rendered(block: doc.Block) -> Iterable[Text | Table]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from prefect_kscout.flows.cli.commands import main
 from prefect_kscout.tasks import select_table
 from prefect_kscout.validity import load_run
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.runs import describing
+from prefect_kscout.validity.output.runs import describing, use_run
 
 TOPICS = ["quokka", "narwhal", "axolotl"]
 PLANS = ["Zyxbasic", "Zyxplus", "<b>Zyxpro</b>"]
@@ -153,3 +154,14 @@ def test_no_id_category_or_word_reaches_the_server(server, tmp_path):
     stored = server.everything(run_id) + choice.model_dump_json().encode()
     for value in (*TOPICS, "Zyxbasic", "Zyxplus", "Zyxpro", "Qident00", "Qident01", "Qident02"):
         assert value.encode() not in stored
+
+
+def test_an_accepted_run_loses_its_held_warning_and_nothing_else(tmp_path):
+    options = QUICK | {"columns": "x,y", "job": "nightly", "out": tmp_path}
+    select_table(tickets(), **options)
+    held = select_table(tickets(60), **options)
+    kept = Path(held.result["files"]["report"])
+    before = kept.read_text().splitlines()
+    use_run(tmp_path, held.id)
+    for page in (kept, tmp_path / "report.html"):
+        assert page.read_text().splitlines() == [x for x in before if "Held: " not in x] != before

@@ -6,7 +6,9 @@ from support.outputs import blobs, run_of
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs import save_run
+from prefect_kscout.validity.output.runs.names import name_clusters
 from prefect_kscout.validity.output.runs.profile import Moments
+from prefect_kscout.validity.output.runs.summaries import Shares
 from prefect_kscout.validity.output.runs.typical import Nearest
 
 
@@ -39,7 +41,41 @@ def test_a_name_is_kept_while_it_is_true(tmp_path):
 
     older = run_on(shoppers(2, age=(25, 25, 95)), previous=first)
     assert older.names[:2] == first.names[:2]
-    assert "high age (95)" in older.names[2]
+    assert older.names[2] == first.names[2].replace("(65)", "(95)")
+
+
+@pytest.mark.parametrize(("before", "after"), [(80e3, 92e3), (80e3, 70e3)])
+def test_a_kept_name_corrects_a_figure_that_has_moved(before, after):
+    first = run_on(shoppers(income=(20e3, before, 80e3)))
+    second = run_on(shoppers(income=(20e3, after, 80e3)), previous=first)
+    assert second.names[1] == first.names[1].replace(f"{before:,.0f}", f"{after:,.0f}")
+    assert second.names[1] != first.names[1]
+
+
+def names_of(*summaries, previous=()):
+    return name_clusters(summaries, [0, 1], dict(enumerate(previous)), complete=True)
+
+
+def answers(column, first, second=0.0):
+    """Two clusters of one size, with these shares of "yes"."""
+    shares = np.array([[first], [second]])
+    return Shares(column, ["yes"], shares, shares.mean(axis=0))
+
+
+def test_a_category_of_a_minority_is_named_with_its_share():
+    most = names_of(answers("member", 0.9))
+    assert most[0].text == names_of(answers("member", 0.7), previous=most)[0].text == "member: yes"
+    for previous in ((), most):
+        assert names_of(answers("member", 0.4), previous=previous)[0].text == "member: yes (40%)"
+
+
+def test_long_questions_are_named_by_the_words_that_differ():
+    question = "Would you say that our {} is good value for the money?".format
+    names = names_of(answers(question("delivery"), 1), answers(question("support"), 0, 1))
+    assert [name.text for name in names] == [
+        "\u2026delivery\u2026: yes",
+        "\u2026support\u2026: yes",
+    ]
 
 
 def test_a_skewed_column_names_its_low_cluster():

@@ -223,3 +223,15 @@ def test_scores_of_other_labels():
 )
 def test_numbers_keep_the_digits_that_tell_clusters_apart(value, unit, text):
     assert number(value, unit=unit) == text
+
+
+def test_the_label_of_a_cut_lies_away_from_its_border():
+    X = np.random.default_rng(0).normal(size=(4_000, 2))
+    density = estimate_density(X, (X[:, 0] > 0).astype(int))
+    for cluster, (x, y) in density.peaks.items():
+        assert (density.owners[y, x - 15 : x + 15] == cluster).all()
+
+
+def test_indices_that_had_one_count_to_pick_are_not_said_to_agree(selection):
+    assert "Indices that agree" in report.selection_html(selection)
+    assert "Indices that agree" not in report.to_markdown(run_of(blobs(), 3))

@@ -7,6 +7,7 @@ from prefect_kscout.validity.output.report.views import (
     selection_html,
     to_html,
     to_markdown,
+    without_held_warning,
 )
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "selection_html",
     "to_html",
     "to_markdown",
+    "without_held_warning",
 ]

@@ -19,16 +19,9 @@ class CandidateScores(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
-    """What any command says about its input, and its warnings."""
+class _Parsed:
+    """Takes each field from the JSON key of its name."""
 
-    source: str | None = None
-    created: str | None = None
-    n_rows: int = 0
-    sample_rows: int | None = None
-    columns: Sequence[str] | None = None
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    scaling_note: str = ""
     warnings: Sequence[Notice] = ()
 
     @classmethod
@@ -39,6 +32,19 @@ class Context:
     def _values(cls, result: Json) -> dict[str, Any]:
         values = {each.name: result[each.name] for each in fields(cls) if each.name in result}
         return values | {"warnings": [Notice.parse(each) for each in result.get("warnings", ())]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context(_Parsed):
+    """What any command says about its input, and its warnings."""
+
+    source: str | None = None
+    created: str | None = None
+    n_rows: int = 0
+    sample_rows: int | None = None
+    columns: Sequence[str] | None = None
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    scaling_note: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +82,55 @@ class Answer(Context):
 
     def is_winner(self, candidate: CandidateScores) -> bool:
         return (candidate.algorithm, candidate.c) == (self.algorithm, self.n_clusters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group(_Parsed):
+    """One group of a run with `by`. If it has an `error`, only its rows are known."""
+
+    n_rows: int
+    n_clusters: int | None
+    error: str = ""
+    clarity: str = ""
+    algorithm: str = ""
+    agreement: float | None = None
+    cluster_ids: Sequence[int] = ()
+    names: Sequence[str] = ()
+
+    @classmethod
+    def _values(cls, result: Json) -> dict[str, Any]:
+        agreement = (result.get("comparison") or {}).get("agreement")
+        return super()._values(result) | {"agreement": agreement}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupedAnswer(Context):
+    by: str
+    explanation: str
+    groups: Mapping[str, Group]
+    changes: Mapping[str, int]  # the changed, new and gone groups; empty with no previous run
+
+    @classmethod
+    def _values(cls, result: Json) -> dict[str, Any]:
+        change = result["comparison"]
+        return super()._values(result) | {
+            "groups": {name: Group.of(each) for name, each in result["groups"].items()},
+            "changes": {x: change[f"n_{x}_groups"] for x in ("changed", "new", "gone") if change},
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryRow(_Parsed):
+    """A run that an output folder keeps."""
+
+    run_id: str
+    job: str | None
+    n_clusters: int
+    n_rows: int
+    clarity: str
+    agreement: float | None
+    status: str
+    held: Sequence[str]
 
 
 def read_score(value: float | None, status: str, error: float | None, log: float | None) -> Score:

@@ -9,6 +9,7 @@ from prefect_kscout.validity.output.formatting import counted
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.content import Context
 from prefect_kscout.validity.output.report.wording import code_title, when
+from prefect_kscout.validity.output.runs.history import HELD
 
 _MOST_COLUMNS = 50
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.
@@ -29,9 +30,11 @@ def subtitle(context: Context) -> str:
 
 
 def alerts(context: Context) -> Iterator[doc.Block]:
-    """The warnings that bear on the answer."""
-    if sentences := [_sentence(each) for each in context.warnings if each.code not in _ROUTINE]:
-        yield doc.Bullets(sentences, alert=True)
+    """The warnings that bear on the answer. That of a held run stands alone, to be removable."""
+    if held := [_sentence(each) for each in context.warnings if each.code == HELD]:
+        yield doc.Bullets(held, alert=True, anchor=HELD)
+    if others := [_sentence(x) for x in context.warnings if x.code not in (HELD, *_ROUTINE)]:
+        yield doc.Bullets(others, alert=True)
 
 
 def notes(context: Context) -> Iterator[doc.Block]:

@@ -34,6 +34,7 @@ class Facts:
 class Bullets:
     items: Sequence[str]
     alert: bool = False
+    anchor: str = ""  # its id in HTML
 
 
 @dataclass(frozen=True)

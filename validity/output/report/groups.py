@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from prefect_kscout.validity.output.formatting import counted, share
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report.content import Context, Json
+from prefect_kscout.validity.output.report.content import Group, GroupedAnswer
 from prefect_kscout.validity.output.report.context import alerts, subtitle
 from prefect_kscout.validity.output.report.profiles import details, overview
 from prefect_kscout.validity.output.report.wording import algorithm_title, cluster_cell, code_title
@@ -14,28 +14,26 @@ from prefect_kscout.validity.output.runs.groups import GroupedRun
 _MOST_GROUPS, _MOST_PROFILED, _MOST_NAMES = 1_000, 12, 20
 
 
-def headline(result: Json) -> str:
-    return f"{counted(result['n_groups'], 'group')} by {result['by']}"
+def headline(answer: GroupedAnswer) -> str:
+    return f"{counted(len(answer.groups), 'group')} by {answer.by}"
 
 
-def outline(result: Json, public: bool) -> Iterator[doc.Block]:
+def outline(answer: GroupedAnswer, public: bool) -> Iterator[doc.Block]:
     """In a `public` report, groups go by their place in result.json: a name is a cell value."""
-    groups = list(result["groups"].items())
-    context = Context.of(result)
-    yield doc.Title(headline(result), subtitle(context))
-    yield doc.Paragraph(result["explanation"])
-    yield from alerts(context)
-    if change := result["comparison"]:
-        facts = {kind: change[f"n_{kind}_groups"] for kind in ("changed", "new", "gone")}
-        yield doc.Facts({f"{kind.capitalize()} groups": f"{n:,}" for kind, n in facts.items()})
-    counts = Counter(each["n_clusters"] for _, each in groups if each["n_clusters"])
+    groups = list(answer.groups.items())
+    yield doc.Title(headline(answer), subtitle(answer))
+    yield doc.Paragraph(answer.explanation)
+    yield from alerts(answer)
+    if answer.changes:
+        yield doc.Facts({f"{x.capitalize()} groups": f"{n:,}" for x, n in answer.changes.items()})
+    counts = Counter(each.n_clusters for _, each in groups if each.n_clusters)
     yield doc.Table(
         ["Clusters", "Groups"], [[str(c), f"{counts[c]:,}"] for c in sorted(counts)], "rr"
     )
     rows: list[doc.Row] = [
         [
             doc.Cell(str(place) if public else name, strong=True),
-            f"{each['n_rows']:,}",
+            f"{each.n_rows:,}",
             *_answer(each),
             doc.Cell("", lines=[] if public else _names(each)),
         ]
@@ -66,21 +64,20 @@ def profiles(run: GroupedRun) -> Iterator[doc.Block]:
         )
 
 
-def _names(group: Json) -> list[doc.Cell]:
-    named = zip(group.get("cluster_ids", ()), group.get("names", ()), strict=False)
+def _names(group: Group) -> list[doc.Cell]:
+    named = zip(group.cluster_ids, group.names, strict=False)
     cells = [cluster_cell(cluster, name, strong=False) for cluster, name in named]
     more = len(cells) - _MOST_NAMES
     return cells if more <= 0 else [*cells[:_MOST_NAMES], doc.Cell(f"and {more} more")]
 
 
-def _answer(group: Json) -> list[str]:
-    if "error" in group:
-        return ["", "", "", "", group["error"]]
-    agreement = (group["comparison"] or {}).get("agreement")
+def _answer(group: Group) -> list[str]:
+    if group.error:
+        return ["", "", "", "", group.error]
     return [
-        str(group["n_clusters"]),
-        group["clarity"],
-        algorithm_title(group["algorithm"]),
-        "" if agreement is None else share(agreement),
-        ", ".join(code_title(each.code).lower() for each in Context.of(group).warnings),
+        str(group.n_clusters),
+        group.clarity,
+        algorithm_title(group.algorithm),
+        "" if group.agreement is None else share(group.agreement),
+        ", ".join(code_title(each.code).lower() for each in group.warnings),
     ]

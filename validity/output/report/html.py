@@ -1,5 +1,6 @@
 """Render a document as HTML that needs no other file and runs no script."""
 
+import re
 from collections.abc import Iterable
 from html import escape
 
@@ -78,6 +79,11 @@ def fragment(blocks: Iterable[doc.Block]) -> str:
     return f'<div class="{classes}">\n<style>{_STYLE}</style>\n{body}\n</div>\n'
 
 
+def without_bullets(markup: str, anchor: str) -> str:
+    """Return a rendered page without the list that has this anchor."""
+    return re.sub(f'<ul id="{anchor}".*?</ul>\n', "", markup, count=1, flags=re.DOTALL)
+
+
 def _block(block: doc.Block) -> str:
     match block:
         case doc.Title(text, subtitle):
@@ -91,9 +97,10 @@ def _block(block: doc.Block) -> str:
                 f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in items.items()
             )
             return f"<dl>{''.join(facts)}</dl>"
-        case doc.Bullets(items, alert):
+        case doc.Bullets(items, alert, anchor):
             bullets = "".join(f"<li>{escape(item)}</li>" for item in items)
-            return f'<ul class="{"alert" if alert else ""}">{bullets}</ul>'
+            start = f'<ul id="{anchor}"' if anchor else "<ul"
+            return f'{start} class="{"alert" if alert else ""}">{bullets}</ul>'
         case doc.Picture(drawing, description):
             return _picture(drawing, description)
         case doc.Table():

@@ -37,6 +37,8 @@ def opening(answer: Answer) -> Iterator[doc.Block]:
     }
     if answer.n_clusters == 1:  # no index can answer 1
         del facts["Kind"], facts["Indices that agree"]
+    elif len({each.c for each in answer.candidates}) == 1:  # the indices had no choice
+        del facts["Runner-up"], facts["Indices that agree"]
     yield doc.Title(headline(answer.n_clusters), subtitle(answer))
     yield doc.Paragraph(answer.explanation)
     yield doc.Facts({name: value for name, value in facts.items() if value})

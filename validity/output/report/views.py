@@ -14,9 +14,10 @@ from prefect_kscout.validity.output.report import (
     scores,
 )
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report.content import Answer, Context, Json
+from prefect_kscout.validity.output.report.content import Answer, Context, GroupedAnswer, Json
 from prefect_kscout.validity.output.report.context import alerts, notes
 from prefect_kscout.validity.output.runs.groups import GroupedRun
+from prefect_kscout.validity.output.runs.history import HELD
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.result import Selection
 
@@ -30,17 +31,22 @@ def to_html(run: Run | GroupedRun) -> str:
     """The report as one self-contained page."""
     if isinstance(run, Run):
         return html.page(f"kscout: {scores.headline(run.n_clusters)}", _outline(run, public=False))
-    blocks = *groups.outline(run.result, public=False), *groups.profiles(run)
-    title = f"kscout: {groups.headline(run.result)}"
-    return html.page(title, [*blocks, *notes(Context.of(run.result))])
+    answer = GroupedAnswer.of(run.result)
+    blocks = *groups.outline(answer, public=False), *groups.profiles(run), *notes(answer)
+    return html.page(f"kscout: {groups.headline(answer)}", blocks)
+
+
+def without_held_warning(page: str) -> str:
+    """A held run's page, once the run is accepted. A saved run cannot draw its picture again."""
+    return html.without_bullets(page, HELD)
 
 
 def to_markdown(run: Run | GroupedRun) -> str:
     """The report for a Prefect artifact: aggregates only, with no id, category or word."""
     if isinstance(run, Run):
         return markdown.render(_outline(run, public=True))
-    blocks = groups.outline(run.result, public=True)
-    return markdown.render([*blocks, *notes(Context.of(run.result))])
+    answer = GroupedAnswer.of(run.result)
+    return markdown.render([*groups.outline(answer, public=True), *notes(answer)])
 
 
 def scores_markdown(values: Mapping[str, Score], details: Json | None = None) -> str:

@@ -19,6 +19,8 @@ _INDICES = {
     "inertia": ("Inertia", "squared distances to the centroids"),
 }
 _ALGORITHMS = {"kmeans": "K-means", "spectral": "Spectral"}
+# The warnings whose codes would mislead as titles.
+_CODES = {"range_too_small": "Range of counts", "drift_missing": "More missing values"}
 _PALETTE = "3f7fbf e8862e 3fa06a d1495b 8d6bc0 2aa9b8 c9a227 d873b0 8c6a53 6b7a8a".split()  # noqa: SIM905
 
 
@@ -36,7 +38,7 @@ def algorithm_title(name: str) -> str:
 
 def code_title(code: str) -> str:
     """A warning's code as words."""
-    return code.replace("_", " ").capitalize()
+    return _CODES.get(code, code.replace("_", " ").capitalize())
 
 
 def when(timestamp: str) -> str:

@@ -20,7 +20,7 @@ class Density:
 
     owners: Array  # the commonest cluster in each cell
     levels: Floats  # smoothed row counts, zero where too few
-    peaks: dict[int, tuple[int, int]]  # each visible cluster's (x, y) cell
+    peaks: dict[int, tuple[int, int]]  # the (x, y) cell for each visible cluster's label
     n_columns: int
     n_rows: int
 
@@ -56,11 +56,21 @@ def estimate_density(X: Floats, labels: Array) -> Density | None:
         best, total = np.maximum(best, level), total + level
         curves[cluster] = level[0]
         if level.max() >= _THRESHOLD:
-            peaks[int(cluster)] = divmod(int(level.argmax()), width)[::-1]
+            peaks[int(cluster)] = _highest_cell(level)
     if not peaks:
         return None
+    # A cut cluster is densest at its border, so its label goes where it leads the others most.
+    lead = np.where(best >= _THRESHOLD, 2 * best - total, 0.0)
+    for cluster in peaks:
+        if (own := lead * (owners == cluster)).max() > 0:
+            peaks[cluster] = _highest_cell(own)
     levels = curves if flat else total
     return Density(owners, np.where(levels >= _THRESHOLD, levels, 0.0), peaks, X.shape[1], len(X))
+
+
+def _highest_cell(grid: Floats) -> tuple[int, int]:
+    y, x = divmod(int(grid.argmax()), grid.shape[1])
+    return x, y
 
 
 def _project(X: Floats, labels: Array) -> Floats:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ from prefect_kscout.validity.output.runs import history
 from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.labels import write_parts
-from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, REPORT, RESULT
+from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, PREFIX, REPORT, RESULT
 from prefect_kscout.validity.output.runs.model_file import (
     DAMAGE,
     check_version,
@@ -28,7 +29,7 @@ from prefect_kscout.validity.output.runs.model_file import (
 )
 from prefect_kscout.validity.output.runs.publishing import check_output, make_current, publish
 from prefect_kscout.validity.output.runs.run import Run
-from prefect_kscout.validity.output.runs.store import Location, Options, Place
+from prefect_kscout.validity.output.runs.store import Location, Options, Place, new_id
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.result import Selection
@@ -123,8 +124,24 @@ def use_run(url: Location, run_id: str, storage_options: Options = None) -> Run 
         raise InputError(f"{folder} keeps no run {run_id!r}. It has {listing(list(runs))}.")
     if runs[run_id].place != folder:
         check_output(url, storage_options)
+        if run.held:
+            _remove_held_warning(runs[run_id].place / REPORT)
         make_current(folder, runs[run_id])
     return run
+
+
+def _remove_held_warning(report: Place) -> None:
+    """Rewrite a kept run's report in one step, if it has one."""
+    from prefect_kscout.validity.output.report import without_held_warning
+
+    if not report.is_file():
+        return
+    page = without_held_warning(report.read().decode()).encode()
+    if report.is_local:
+        (draft := report.parent / f"{PREFIX}report-{new_id()}").write(page)
+        os.replace(draft.path, report.path)
+    else:
+        report.write(page)
 
 
 def previous_run(url: Location, storage_options: Options = None) -> Run | GroupedRun | None:

@@ -24,7 +24,7 @@ class Name(NamedTuple):
 def name_clusters(
     summaries: Sequence[Summary], ids: Sequence[int], previous: Mapping[int, Name], complete: bool
 ) -> list[Name]:
-    """Return a name for each of `ids`: its `previous` one, if that is still true.
+    """Return a name for each of `ids`: its `previous` one, if the traits in that still hold.
 
     If the summaries are `complete`, covering every feature, a cluster with no trait is average.
     """
@@ -32,15 +32,16 @@ def name_clusters(
         return [Name("all rows", ())]
     # Weaker traits keep a name than earn one, or names would flicker from run to run.
     weak = [traits_of(summaries, i, NOTABLE / 2) for i in range(len(ids))]
-    names = {
-        cluster: previous[cluster]
-        for cluster, traits in zip(ids, weak, strict=True)
-        if cluster in previous and _still_true(previous[cluster], traits)
-    }
+    names: dict[int, Name] = {}
+    taken: set[str] = set()
+    for cluster, traits in zip(ids, weak, strict=True):
+        name = _carried_over(previous[cluster], traits) if cluster in previous else None
+        if name and name.text not in taken:
+            names[cluster] = name
+            taken.add(name.text)
     strong = [[t for t in traits[:_CONSIDERED] if t.strength >= NOTABLE] for traits in weak]
     has_average = complete and not all(isinstance(each, Words) for each in summaries)
     gaps = {each.column: each.gaps for each in summaries if isinstance(each, Means)}
-    taken = {name.text for name in names.values()}
     for i, cluster in enumerate(ids):
         if cluster not in names:
             traits = _choose(strong[i], strong[:i] + strong[i + 1 :], gaps)
@@ -108,14 +109,17 @@ def _fits(trait: Trait, others: Sequence[Trait]) -> bool:
     return any(trait.resembles(each) and each.strength > 0.6 * trait.strength for each in others)
 
 
-def _still_true(name: Name, traits: Sequence[Trait]) -> bool:
+def _carried_over(name: Name, traits: Sequence[Trait]) -> Name | None:
+    """Return the name with any outdated figure corrected, or None if one of its traits has gone."""
     if not name.traits:
-        return all(each.strength < 2 * NOTABLE for each in traits)
-    return all(
-        any(old.resembles(new) and _is_near(old, new) for new in traits) for old in name.traits
-    )
-
-
-def _is_near(old: Trait, new: Trait) -> bool:
-    """Whether the mean in a name still serves. That of a far cluster is the less certain."""
-    return abs(new.mean - old.mean) <= new.unit * max(1.0, new.strength) / 2
+        return name if all(each.strength < 2 * NOTABLE for each in traits) else None
+    stated = []
+    for old in name.traits:
+        new = next((each for each in traits if old.resembles(each)), None)
+        if new and old.has_figure_of(new):
+            stated.append(old)
+        elif new and new.strength >= NOTABLE:
+            stated.append(new)
+        else:
+            return None
+    return name if stated == list(name.traits) else Name(_text(stated), stated)

@@ -1,6 +1,8 @@
 """What sets a cluster apart from the rest of the rows."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -11,16 +13,19 @@ NOTABLE = 0.3  # the least strength that is worth a mention
 # A rise in a share moves the mean rank by half as much, and ranks have a deviation of 1 / sqrt(12).
 _PER_SHARE = math.sqrt(12) / 2
 _NAMED_WORDS = 3
-_LONGEST_COLUMN, _LONGEST_VALUE = 32, 24  # characters
+_LONGEST_COLUMN, _LONGEST_VALUE = 32, 30  # characters
+_MOST_ROWS = 2 / 3  # a category that fewer of a cluster's rows hold is named with its share
+_WORD = re.compile(r"[^\s_]+")
 
 
 class Trait(NamedTuple):
     column: str
     kind: Literal["high", "low", "category", "words"]
     strength: float  # in standard deviations
-    mean: float = 0.0  # of a number
+    mean: float = 0.0  # of a number, or a category's share
     unit: float = 1.0  # a difference in that mean that matters
     values: Sequence[str] = ()  # the category, or the words: cell values
+    label: str = ""  # the column as a name shows it
 
     def resembles(self, other: "Trait") -> bool:
         """Whether both say the same, apart from the mean and from up to half of the words."""
@@ -29,26 +34,57 @@ class Trait(NamedTuple):
         named = {*self.values[:_NAMED_WORDS]}
         return 2 * len(named & {*other.values}) >= len(named)
 
+    def has_figure_of(self, new: "Trait") -> bool:
+        """Whether the mean or share that this trait states is still about right for `new`."""
+        change = abs(new.mean - self.mean)
+        if self.kind == "category":
+            return change <= 0.05 or min(self.mean, new.mean + 0.05) >= _MOST_ROWS
+        # The mean of a far cluster is the less certain, and one near zero has no relative error.
+        relative = max(abs(self.mean), new.unit / 10)
+        return change <= min(new.unit * max(1.0, new.strength), relative) / 5
+
     def phrase(self) -> str:
         """Such as "high income (81,000)", "region: north" or "flight/seat/delay"."""
-        column = shortened(self.column, _LONGEST_COLUMN)
         values = [shortened(each, _LONGEST_VALUE) for each in self.values[:_NAMED_WORDS]]
         if self.kind == "words":
             return "/".join(values)
         if self.kind == "category":
-            return f"{column}: {values[0]}"
-        return f"{self.kind} {column} ({number(self.mean, 2, 5 * self.unit)})"
+            share = f" ({self.mean:.0%})" if self.mean < _MOST_ROWS else ""
+            return f"{self.label}: {values[0]}{share}"
+        return f"{self.kind} {self.label} ({number(self.mean, 2, 5 * self.unit)})"
 
     def public_phrase(self) -> str:
         """The phrase from the column's name alone, for the Prefect server."""
         adjective = self.kind if self.kind in ("high", "low") else "distinctive"
-        return f"{adjective} {shortened(self.column, _LONGEST_COLUMN)}"
+        return f"{adjective} {self.label}"
 
 
 def traits_of(summaries: Sequence[Summary], cluster: int, least: float = NOTABLE) -> list[Trait]:
     """Return the traits of the cluster at this position, strongest first."""
-    found = (each for summary in summaries for each in _traits(summary, cluster))
-    return sorted((each for each in found if each.strength >= least), key=lambda t: -t.strength)
+    labels = _labels([each.column for each in summaries])
+    found = (
+        trait._replace(label=labels[trait.column])
+        for summary in summaries
+        for trait in _traits(summary, cluster)
+        if trait.strength >= least
+    )
+    return sorted(found, key=lambda trait: -trait.strength)
+
+
+def _labels(columns: Sequence[str]) -> dict[str, str]:
+    """Return a short form of each column's name.
+
+    Long names first lose the words that most of them share, as a survey's questions do.
+    """
+    long = [name for name in columns if len(name) > _LONGEST_COLUMN]
+    counts = Counter(word for name in long for word in {*_WORD.findall(name)})
+    shared = {word for word, count in counts.items() if count > max(1, len(long) / 2)}
+    labels = {name: name for name in columns}
+    for name in long:
+        if not shared.issuperset(_WORD.findall(name)):
+            own = _WORD.sub(lambda word: "\u2026" if word[0] in shared else word[0], name)
+            labels[name] = re.sub(r"[\s_]?\u2026[\s_\u2026]*", "\u2026", own)
+    return {name: shortened(label, _LONGEST_COLUMN) for name, label in labels.items()}
 
 
 def _traits(summary: Summary, i: int) -> Iterator[Trait]:
@@ -60,8 +96,9 @@ def _traits(summary: Summary, i: int) -> Iterator[Trait]:
             unit = min(abs(offset), summary.spread) if summary.spread > 0 else abs(offset)
             yield Trait(summary.column, "high" if gap > 0 else "low", abs(gap), mean, unit)
     elif isinstance(summary, Shares):
-        for value, rise in zip(summary.values, summary.shares[i] - summary.overall, strict=True):
-            yield Trait(summary.column, "category", _PER_SHARE * float(rise), values=[value])
+        shares = summary.shares[i].tolist(), summary.overall.tolist()
+        for value, own, usual in zip(summary.values, *shares, strict=True):
+            yield Trait(summary.column, "category", _PER_SHARE * (own - usual), own, values=[value])
     elif words := summary.words[i]:
         # The share of rows that hold any of the words, if they occur independently.
         held = 1 - math.prod(1 - own + other for _, own, other in words)
