@@ -121,6 +121,7 @@ def test_categorical_features_give_shares_and_names_that_survive_a_new_value(tmp
     second = select_table(survey(1, ("Zyxno", "Zyxmaybe", "Zyxyes", "Abstain")), **options)
     assert second.comparison["agreement"] > 0.95 and second.comparison["max_drift"] < 1
     assert second.names == first.names
+    assert second.comparison["columns_added"] == []  # a new category is no new column
     assert "Zyxmaybe" in report.to_html(second)
     assert not re.search("Zyxno|Zyxmaybe|Zyxyes", report.to_markdown(second))
 
@@ -135,6 +136,16 @@ def test_the_mean_of_a_few_values_stays_off_the_server():
     )
     assert ">777<" in page
     assert "| 111 |" in summary and not re.search(r"\| 777 |\(7[78]", summary)
+
+
+@pytest.mark.parametrize(("n_values", "is_named"), [(3, False), (30, True)])
+def test_a_column_names_no_cluster_in_which_it_is_nearly_empty(n_values, is_named):
+    frame = embedded(tickets()).assign(bonus=np.nan, tier=None)
+    frame.loc[1::3, ["bonus", "tier"]] = 111, "tin"
+    frame.loc[: 3 * n_values - 1 : 3, ["bonus", "tier"]] = 777, "gold"
+    run = select_table(frame, columns="embedding", describe="bonus,tier", **QUICK)
+    name = run.names[run.predict(frame)[0]]
+    assert ("bonus" in name, "gold" in name) == (is_named, is_named)
 
 
 def test_no_id_category_or_word_reaches_the_server(server, tmp_path):

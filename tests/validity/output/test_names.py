@@ -59,7 +59,7 @@ def names_of(*summaries, previous=()):
 def answers(column, first, second=0.0):
     """Two clusters of one size, with these shares of "yes"."""
     shares = np.array([[first], [second]])
-    return Shares(column, ["yes"], shares, shares.mean(axis=0))
+    return Shares(column, ["yes"], shares, shares.mean(axis=0), np.ones(2))
 
 
 def test_a_category_of_a_minority_is_named_with_its_share():

@@ -146,15 +146,15 @@ def _places(run: "Run") -> dict[tuple[str, str | None], int]:
 
 def _unrelated(previous: "Run", run: "Run") -> Comparison:
     """The comparison of two runs whose clusters have nothing to do with each other."""
-    now, before = set(run.columns), set(previous.columns)
+    now, before = (dict.fromkeys(name for name, _ in _places(each)) for each in (run, previous))
     return Comparison(
         previous_run_id=previous.id,
         previous_created=previous.created,
         previous_n_rows=previous.n_rows,
         previous_n_clusters=previous.n_clusters,
         changed=True,
-        columns_added=[name for name in run.columns if name not in before],
-        columns_removed=[name for name in previous.columns if name not in now],
+        columns_added=[name for name in now if name not in before],
+        columns_removed=[name for name in before if name not in now],
         previous_scaling=previous.scaling,
         matched_by=None,
         agreement=None,
@@ -180,7 +180,7 @@ def _pair(new: Profile, old: Profile, overlap: _Overlap | None) -> _Pairs:
     shifts = np.abs(new.means[rows] - old.means[partners]) / units
     # A cluster that is far from its partner, and outside it, is another cluster.
     is_same = shifts.max(axis=1) <= _FAR
-    is_same |= squares[rows, partners] < _gaps(old.means / units)[partners] / 4
+    is_same |= squares[rows, partners] < _squares_to_nearest(old.means / units)[partners] / 4
     if overlap:
         sampled = overlap.rows.sum(axis=1)[rows]
         is_same |= overlap.inside[rows, partners] > sampled / 2
@@ -206,7 +206,7 @@ def _restricted(profile: Profile, keep: list[int]) -> Profile:
     return Profile(np.where(np.isnan(means), overall, means), overall, spread)
 
 
-def _gaps(means: Floats) -> Floats:
+def _squares_to_nearest(means: Floats) -> Floats:
     """Each mean's squared distance to the nearest other; 0 if there is none."""
     others = (np.sort(((means - mean) ** 2).sum(axis=1))[:2] for mean in means)
     return np.array([nearest[-1] for nearest in others])

@@ -42,7 +42,7 @@ class _Clusters(NamedTuple):
 class _Partial(NamedTuple):
     nearest: Nearest
     ids: dict[int, dict[str, object]]  # of the nearest rows, by their numbers
-    tallies: dict[str, Any]  # a Tally for each described column
+    tallies: dict[str, Any]  # a Tally for each described column, of one kind in all parts
 
     def merged(self, other: "_Partial") -> "_Partial":
         nearest, ids = self.nearest.merged(other.nearest), self.ids | other.ids

@@ -25,6 +25,7 @@ from prefect_kscout.validity.output.runs.summaries import (
     Summary,
     from_json,
     means_of,
+    representative,
     shares_of,
     single_numbers,
 )
@@ -193,9 +194,10 @@ class Run(Record):
 
     @property
     def summaries(self) -> list[Summary]:
-        """A summary of each feature that is not part of a vector, and of each described column."""
+        """What traits are drawn from: the features outside vectors, and the described columns."""
         features = {each.column for each in self.feature_summaries}
-        return [*self.feature_summaries, *(x for x in self.described if x.column not in features)]
+        others = [each for each in self.described if each.column not in features]
+        return [representative(each, self.sizes) for each in (*self.feature_summaries, *others)]
 
     @property
     def readable_columns(self) -> list[int]:

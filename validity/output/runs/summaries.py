@@ -14,6 +14,7 @@ from prefect_kscout.validity.result import strict_json
 
 # So many columns whose names differ only in a number are the coordinates of a vector.
 _VECTOR_WIDTH = 32
+_ENOUGH_VALUES = 20  # for a column to speak for a cluster, most of whose rows lack it
 
 
 class Means(NamedTuple):
@@ -42,6 +43,7 @@ class Shares(NamedTuple):
     values: Sequence[str]
     shares: Floats  # (clusters, values), of the rows that have a value
     overall: Floats  # (values,)
+    present: Floats  # (clusters,): the share of the rows that have a value
 
 
 class Words(NamedTuple):
@@ -56,7 +58,21 @@ class Words(NamedTuple):
 
 Summary = Means | Shares | Words
 _KINDS: dict[str, type[Summary]] = {"number": Means, "category": Shares, "text": Words}
-_ARRAYS = {"number": ("means", "gaps", "present"), "category": ("shares", "overall"), "text": ()}
+_ARRAYS = {
+    "number": ("means", "gaps", "present"),
+    "category": ("shares", "overall", "present"),
+    "text": (),
+}
+
+
+def representative(summary: Summary, sizes: Array) -> Summary:
+    """Return the summary with NaN for each cluster in which the column is nearly empty."""
+    if isinstance(summary, Words):  # each word has passed a test
+        return summary
+    is_thin = (summary.present < 0.5) & (summary.present * sizes < _ENOUGH_VALUES)
+    if isinstance(summary, Means):
+        return summary._replace(means=np.where(is_thin, np.nan, summary.means))
+    return summary._replace(shares=np.where(is_thin[:, None], np.nan, summary.shares))
 
 
 def to_json(summary: Summary) -> dict[str, Any]:
@@ -94,8 +110,15 @@ def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int])
 def shares_of(profile: Profile, preprocessing: Preprocessing) -> list[Shares]:
     """Return a summary of each categorical feature. The mean of a 0/1 indicator is a share."""
     places = preprocessing.places
+    present = np.ones_like(profile.means) if profile.present is None else profile.present
     return [
-        Shares(name, values, profile.means[:, places[name]], profile.overall[places[name]])
+        Shares(
+            name,
+            values,
+            profile.means[:, places[name]],
+            profile.overall[places[name]],
+            present[:, places[name].start],
+        )
         for name, values in preprocessing.categories.items()
     ]
 

@@ -48,6 +48,7 @@ class TextTally(NamedTuple):
     values: pa.Table | None  # the weight of each cluster and value; None if there are too many
     words: pa.Table  # the sampled texts of each cluster that hold each word
     n_texts: Floats  # (clusters,): the sampled texts
+    masses: Floats  # (clusters,): the weight of all rows, with a value or not
     n_cells: int
 
     @classmethod
@@ -60,6 +61,7 @@ class TextTally(NamedTuple):
             summed(clusters, texts, weights) if _are_few(texts) else None,
             count_words(texts.filter(sampled), clusters[sampled]),
             np.bincount(clusters[sampled], minlength=rows.n_clusters).astype(float),
+            np.bincount(rows.clusters, rows.weights, rows.n_clusters).astype(float),
             len(texts),
         )
 
@@ -70,12 +72,13 @@ class TextTally(NamedTuple):
             values if values is not None and _are_few(values["value"]) else None,
             _added(self.words, other.words),
             self.n_texts + other.n_texts,
+            self.masses + other.masses,
             self.n_cells + other.n_cells,
         )
 
     def summary(self, column: str, clusters: slice, sizes: Array) -> Summary:
         if self.values is not None and _are_categories(self.values["value"].unique(), self.n_cells):
-            return _shares(column, _within(self.values, clusters), len(sizes))
+            return _shares(column, _within(self.values, clusters), self.masses[clusters])
         n_texts = self.n_texts[clusters]
         words = distinctive_words(_within(self.words, clusters), n_texts, sizes)
         return Words(column, words, int(n_texts.sum()))
@@ -115,13 +118,15 @@ def _within(counts: pa.Table, clusters: slice) -> pa.Table:
     return own.set_column(0, "cluster", pc.subtract(own["cluster"], clusters.start))
 
 
-def _shares(column: str, counts: pa.Table, n_clusters: int) -> Shares:
+def _shares(column: str, counts: pa.Table, whole: Floats) -> Shares:
+    """Return the commonest values' shares. `whole` is the weight of each cluster's rows."""
     values = pa.array(sorted(counts["value"].unique().to_pylist()), counts["value"].type)
-    masses = np.zeros((n_clusters, len(values)))
+    masses = np.zeros((len(whole), len(values)))
     cells = counts["cluster"].to_numpy(), pc.index_in(counts["value"], values).to_numpy()
     masses[cells] = counts["count"].to_numpy()
     totals = masses.sum(axis=1, keepdims=True)
     shares = masses / np.where(totals > 0, totals, np.nan)
     kept = np.sort(np.argsort(-np.nan_to_num(shares).max(axis=0), kind="stable")[:_KEPT_VALUES])
     overall = masses.sum(axis=0) / (masses.sum() or 1.0)
-    return Shares(column, values.take(kept).to_pylist(), shares[:, kept], overall[kept])
+    present = totals[:, 0] / np.where(whole > 0, whole, 1.0)
+    return Shares(column, values.take(kept).to_pylist(), shares[:, kept], overall[kept], present)
