@@ -71,7 +71,7 @@ def test_data_that_cannot_be_kept_is_read_four_times_and_gives_the_same_scores(m
     assert scores.equals(selecting(X).scores)
 
 
-def test_blocks_beyond_memory_are_kept_while_the_workers_disks_have_room(process_client, monkeypatch):
+def test_blocks_beyond_memory_are_kept_if_the_disks_have_room(process_client, monkeypatch):
     monkeypatch.setattr(execution, "fits_in_memory", lambda n_bytes: False)
     rooms = process_client.run(execution._spill_room).values()
     assert execution.can_keep(10**6) == all(most for *_, most in rooms)  # none if /tmp is in memory
