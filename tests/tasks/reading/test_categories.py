@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 from support.tables import measurements, read, refusal, saved
 
+from prefect_kscout.flows import predict_clusters, select_clusters
 from prefect_kscout.tasks import pipelines, select_table
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.validity import load_run
@@ -116,3 +117,15 @@ def test_a_first_row_of_answers_is_not_taken_for_names(tmp_path):
 def test_named_numbers_with_a_worded_answer_are_a_category(tmp_path):
     path = saved(measurements().assign(pets=["0", "1", "2", "3 or more"] * 30), tmp_path / "t.csv")
     assert read(path, columns="age,pets").preprocessing.inputs == {"age": 1, "pets": 4}
+
+
+def test_no_value_reaches_the_prefect_server(server, tmp_path):
+    frame = survey(300, 4, 0.1)[0].replace({"Often": "Llanfair", "Never": "Zyxville"})
+    path, run = saved(frame, tmp_path / "t.csv"), tmp_path / "run"
+    select_clusters(path, out=run)
+    saved(frame.assign(q0="Quuxton"), path)
+    state = predict_clusters(run, path, tmp_path / "p.csv", return_state=True)
+    assert "Llanfair" in (tmp_path / "p.csv").read_text()
+    stored = server.everything(state.state_details.flow_run_id)
+    assert b"unseen_categories" in stored
+    assert not any(value in stored for value in (b"Llanfair", b"Zyxville", b"Quuxton"))
