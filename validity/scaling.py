@@ -42,13 +42,11 @@ def fit_preprocessing(
     metric: str = "euclidean",
     seed: int = 0,
     previous: Preprocessing | None = None,
-    compare: bool = True,
 ) -> Preprocessing:
     """Add scaling, an imputer and PCA to `unscaled`, from a sample `X` of the originals.
 
     `previous` is what the same request chose last time. Its kind of view is tried first, and its
-    numbers stay while they suit the rows, so that the previous model still applies. Unless the
-    views are to be `compare`d on the rows, the one to try first is taken.
+    numbers stay while they suit the rows, so that the previous model still applies.
     """
     mass = np.ones(len(X)) if weights is None or not weights.any() else weights
     if not mass.all():
@@ -56,12 +54,10 @@ def fit_preprocessing(
     X = np.asarray(X, np.float64, order="C")
     found, reason = _candidates(unscaled, X, mass, _Request(scale, pca, metric, seed), previous)
     chosen = found[0]
-    if not reason and len(found) > 1 and compare:
+    if not reason and len(found) > 1:
         chosen, reason = _best(found, X, mass, seed)
         if previous and chosen is found[0] and chosen.scale == previous.scale:
             reason = "as in the previous run, since no other view shows plainly more structure"
-    elif not reason and len(found) > 1:
-        reason = "without a trial of other views, which seldom won in the groups that had one"
     elif not reason and unscaled.categories:
         reason = "since categories stand beside them"
     if not chosen.imputer:

@@ -95,10 +95,6 @@ class Table:
         return _dask_array(self._rows(read, itemsize=4), kind="i")
 
     @property
-    def described_schema(self) -> pa.Schema:
-        return self.described.schema
-
-    @property
     def id_fields(self) -> dict[str, pa.Field]:
         """Each identifier's field in the labels, where one called "cluster" is renamed."""
         names = distinct_names([*LABEL_COLUMNS, *self.id_types])[len(LABEL_COLUMNS) :]
