@@ -109,7 +109,7 @@ def test_features_do_not_depend_on_files_filters_or_gaps(tmp_path):
     frame = measurements(40_000)  # more than the sample holds
     options = {"scale": "standard", "pca": 2}
     whole = read(saved(frame, tmp_path / "t.parquet"), **options).features.compute()
-    gaps = pd.DataFrame({"income": [np.nan, 1.0], "age": [30, -1], "score": [0.5, 0.5]})
+    gaps = pd.DataFrame({"income": [np.nan, 1.0], "age": [30, -1], "score": [np.nan, 0.5]})
     for i, part in enumerate([frame[:7], gaps, frame[7:25_000], frame[25_000:]]):
         saved(part.assign(kind=2), tmp_path / f"split/{i}.csv")
     split = read(tmp_path / "split", filter="age > 0", **options).features.compute()
@@ -121,9 +121,9 @@ def test_rows_and_arrays_give_the_same_selection(tmp_path, small_parts):
     assert select(table.feature_rows, [2, 3]).table == select(table.features, [2, 3]).table
 
 
-def test_a_clean_table_is_surveyed_once(tmp_path, monkeypatch):
-    calls, original = [], loading.survey
-    monkeypatch.setattr(loading, "survey", lambda *args: calls.append(1) or original(*args))
+def test_a_clean_table_is_scanned_once(tmp_path, monkeypatch):
+    calls, original = [], loading.scan
+    monkeypatch.setattr(loading, "scan", lambda *args: calls.append(1) or original(*args))
     frame = FRAME.assign(n=range(120), city="Oslo", flag=[0, 1] * 60)
     features = read(saved(frame, tmp_path / "t.csv"), scale="standard").features.compute()
     assert_allclose(features, (FRAME - FRAME.mean()) / FRAME.std(ddof=0))
@@ -138,9 +138,9 @@ def earlier(tmp_path):
 
 
 def test_new_rows_for_a_model(tmp_path, earlier):
-    new = FRAME[:3].assign(score=[1.0, np.nan, 2.0], n=[5, 9, 2])
+    new = FRAME[:3].assign(age=[30, np.nan, np.nan], score=[1.0, np.nan, 2.0], n=[5, 9, 2])
     table = load_table(plan_for(open_source(saved(new, tmp_path / "t.csv")), earlier))
-    assert_array_equal(table.features.compute(), earlier.transform(new[list(FRAME)].dropna()))
+    assert_array_equal(table.features.compute(), earlier.transform(new[list(FRAME)][::2]))
     found = labels(table)
     assert list(found.cluster.isna()) == [False, True, False] and list(found.n) == [5, 9, 2]
     with pytest.raises(InputError, match="lacks 'age'"):
