@@ -133,7 +133,7 @@ class Selection(Verdict):
             runner_up=self.n_clusters,
             margin=0.0,
             levels=self.levels if is_level else [c],
-            natural=self.natural and is_level and c > 1,
+            natural=self.natural and 1 < c <= max(self.levels),
             previous=None,
             labels=None,
         ).noting_bonuses()
