@@ -123,7 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("section", choices=["errors", "labels"])
     parser.add_argument("--real", type=Path, help="the folder of accuracy_real.py")
     parser.add_argument("--only", default="", help="only the data sets whose name matches this")
-    parser.add_argument("--rows", type=int, default=50_000)
+    parser.add_argument("--rows", type=int, default=40_000)
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     {"errors": errors, "labels": labels}[options.section](options)

@@ -6,7 +6,7 @@ from prefect_kscout.validity.core.simd import LANES, add_squared_gap, load, spla
 
 
 def tiled(X: Floats) -> Floats:
-    """X as (tiles, columns, LANES), padded with zeros."""
+    """Return X as (tiles, columns, LANES), padded with zeros."""
     whole, rest = divmod(len(X), LANES)
     tiles = aligned((whole + (rest > 0), X.shape[1], LANES))
     tiles[:whole] = X[: whole * LANES].reshape(whole, LANES, X.shape[1]).transpose(0, 2, 1)
@@ -16,7 +16,7 @@ def tiled(X: Floats) -> Floats:
 
 @kernel
 def squared_distances(tiles: Floats, points: Floats, out: Floats) -> None:
-    """Fill `out`, of shape (points, padded rows)."""
+    """Fill `out`, of shape (points, padded rows), with their squared distances."""
     for t in range(tiles.shape[0]):
         for point in range(points.shape[0]):
             total = splat(0.0)
