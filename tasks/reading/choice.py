@@ -107,12 +107,14 @@ def as_before(
     return steady
 
 
-def check_readable(column: Column, tally: Tally) -> None:
+def check_readable(column: Column, tally: Tally, is_weight: bool = False) -> None:
     """Stop at a cell that is neither a number nor missing: to drop it would hide a fault."""
     if tally.example is None:
         return
     where, cell = tally.example
     remedy = "Correct it, empty the cell, or use --exclude on the column."
+    if is_weight:
+        remedy = "--weight needs a column of numbers."
     if column.kind == "list":
         fault = f"a list whose length is not {column.width}"
     elif is_number(cell):

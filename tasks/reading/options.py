@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from dataclasses import dataclass
 
 from prefect_kscout.validity.core.errors import InputError
@@ -11,7 +12,7 @@ SCALES = ("auto", "none", "standard", "log")
 
 def split_names(text: str) -> list[str]:
     """Names between commas. One that holds a comma goes in double quotes."""
-    return next(csv.reader([text], skipinitialspace=True))
+    return next(csv.reader([re.sub(r"[\r\n]+", " ", text)], skipinitialspace=True))
 
 
 def check_encoding(name: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prefect_kscout.tasks.reading.categories import MAX_VALUES
 from prefect_kscout.tasks.reading.choice import REASONS
@@ -12,6 +13,8 @@ from prefect_kscout.tasks.reading.files import Head
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.errors import InputError
+
+_FEWEST_NAMES, _NAME_LETTERS = 10, 64
 
 
 class Roles(NamedTuple):
@@ -45,6 +48,10 @@ def assign_roles(columns: Mapping[str, Column], head: Head, options: TableOption
             unsure.append(column)
         else:
             left_out[name] = REASONS[column.kind]
+    first = next(iter(columns))
+    has_names = left_out.get(first) == REASONS["text"] and _names_rows(head.rows[first])
+    if has_names and identifiers in ([], [options.by]):
+        identifiers.append(first)  # its reason stays, which tells the gate if it was a feature
     if not features:  # categories may take their place
         texts = (name for name, reason in left_out.items() if reason == REASONS["text"])
         for name in [name for name in texts if _has_few_values(head.rows[name])]:
@@ -72,6 +79,13 @@ def as_labels(columns: Mapping[str, Column], options: TableOptions, head: Head) 
     # Until a number shows, NA and none are labels like any other.
     shown = column.kind == "number" and cells.present(cells.plain(head.rows[column.name])).any()
     return column if shown else column._replace(kind="text")
+
+
+def _names_rows(column: pa.ChunkedArray) -> bool:
+    """Whether a column of text has a short value of its own for each row, such as a country."""
+    text = cells.to_text(cells.plain(column))
+    is_distinct = not text.null_count and len(text.unique()) == len(text) >= _FEWEST_NAMES
+    return is_distinct and pc.max(pc.utf8_length(text)).as_py() <= _NAME_LETTERS
 
 
 def _has_few_values(column: pa.ChunkedArray) -> bool:

@@ -49,7 +49,7 @@ def settle_columns(
         reader = replace(reader, noise=tuple(sorted(found.rows.labels & _NOISE)))
     for column in reader.numeric:
         if not column.values:
-            check_readable(column, found.tallies[column.name])
+            check_readable(column, found.tallies[column.name], column is reader.weight)
     return reader, dict(sorted(left_out.items(), key=lambda item: order[item[0]]))
 
 

@@ -88,6 +88,13 @@ def test_a_counter_is_found_in_each_file_and_under_a_filter(tmp_path):
     assert "counter" in read(tmp_path, filter="age > 60").left_out["n"]
 
 
+@both_formats
+def test_a_first_column_of_names_identifies_rows_if_nothing_else_does(tmp_path, name):
+    frame = FRAME[:50].assign(country=[f"Land {i}" for i in range(50)])[["country", *FRAME]]
+    assert_array_equal(labels(read(saved(frame, tmp_path / name))).country, frame.country)
+    assert "country" not in labels(read(saved(frame.assign(id=7), tmp_path / name)))
+
+
 def test_saved_index(tmp_path):
     frame = FRAME.set_axis(pd.Index(RNG.integers(0, 10**6, N), name="customer"))
     table = read(saved(frame, tmp_path / "t.parquet", index=True))
@@ -175,6 +182,8 @@ def test_labels_of_any_type(tmp_path, small_parts, name, values):
         ({"columns": "name"}, "holds text with over 100"),
         ({"columns": "age", "id": "age"}, "Choose one"),
         ({"weight": "score"}, "is negative in data row"),
+        ({"weight": "name"}, "--weight"),
+        ({"columns": "age,in\ncome"}, "no column 'in come'"),
         ({"pca": 4}, "only 3 feature columns"),
         ({"scale": "minmax"}, "auto, none, standard"),
     ],
