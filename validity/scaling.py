@@ -216,7 +216,9 @@ def _best(
             if found[0].scale == "none"
             else "their scales or shapes differ"
         )
-    figures = ", ".join(f"{s:.2f} {_NAMES[v.scale]}" for v, s in zip(found, scores, strict=True))
+    if not best and round(max(scores), 2) > round(scores[0], 2):
+        why += ", and another view's lead is too small to count"
+    figures = ", ".join(f"{s:z.2f} {_NAMES[v.scale]}" for v, s in zip(found, scores, strict=True))
     return found[best], f"since {why} (structure beyond a single blob's: {figures})"
 
 
