@@ -24,14 +24,14 @@ Fitter = Callable[[Sequence[int]], list[Candidate]]
 def external_fitter(data: Dataset, sample: Sample, settings: Settings) -> Fitter | None:
     """Return what fits `settings.algorithm`, or None for K-means and spectral clustering."""
     if not isinstance(settings.algorithm, str):
-        return partial(fit_estimators, sample, data.origin, data.weighted, settings)
+        return partial(_fit_estimators, sample, data.origin, data.weighted, settings)
     if settings.algorithm in SWEPT_ALGORITHMS:
         return None
     module = import_module(f"{__package__}.algorithms.{settings.algorithm.replace('-', '_')}")
     return partial(module.fit, sample, settings=settings, data=data)
 
 
-def fit_estimators(
+def _fit_estimators(
     sample: Sample, origin: Floats, weighted: bool, settings: Settings, counts: Sequence[int]
 ) -> list[Candidate]:
     """Fit a clone per count on the sample. Other rows go by the nearest centre or sampled row."""
