@@ -12,6 +12,7 @@ from support.platform import blobs
 from prefect_kscout.flows import select_clusters
 from prefect_kscout.flows.cli.commands import main
 from prefect_kscout.tasks import select_table
+from prefect_kscout.tasks.reading import parts, table
 from prefect_kscout.validity import load_run
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import describing, use_run
@@ -67,6 +68,34 @@ def test_descriptions_and_typical_rows_match_brute_force(tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     assert "plan: &lt;b&gt;Zyxpro" in page and "quokka (100%)" in page
     assert run.typical_rows[0][0]["ticket_id"] in page
+
+
+@pytest.mark.parametrize("ids", [[], ["ticket_id"]])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_typical_rows_need_features_only_from_parts_that_lost_rows(
+    tmp_path, monkeypatch, ids, suffix
+):
+    frame = tickets()[["x", "y", "spend", *ids]]
+    frame.loc[[3, 4], ["x", "y"]] = np.nan
+    (source := tmp_path / "parts").mkdir()
+    for i in range(3):
+        getattr(frame[100 * i : 100 * i + 100], f"to_{suffix}")(
+            source / f"{i}.{suffix}", index=False
+        )
+    monkeypatch.setattr(parts, "PART_CELLS", 120)
+    options = QUICK | {"columns": "x,y"}
+    expected = select_table(source, describe="spend", **options).typical_rows
+
+    read, rows_read = table._clustered, []
+
+    def counted(*args):
+        rows = read(*args)
+        rows_read.append(len(rows.originals) * (rows.originals.size > 0))
+        return rows
+
+    monkeypatch.setattr(table, "_clustered", counted)
+    assert select_table(source, out=tmp_path / "out", **options).typical_rows == expected
+    assert sum(rows_read) < 100
 
 
 def test_words_name_the_clusters_of_embeddings_from_a_bounded_sample(tmp_path, monkeypatch):

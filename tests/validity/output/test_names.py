@@ -8,7 +8,7 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs import save_run
 from prefect_kscout.validity.output.runs.names import name_clusters
 from prefect_kscout.validity.output.runs.profile import Moments
-from prefect_kscout.validity.output.runs.summaries import Shares
+from prefect_kscout.validity.output.runs.summaries import Shares, Words
 from prefect_kscout.validity.output.runs.typical import Nearest
 
 
@@ -72,10 +72,17 @@ def test_a_category_of_a_minority_is_named_with_its_share():
 def test_long_questions_are_named_by_the_words_that_differ():
     question = "Would you say that our {} is good value for the money?".format
     names = names_of(answers(question("delivery"), 1), answers(question("support"), 0, 1))
-    assert [name.text for name in names] == [
-        "\u2026delivery\u2026: yes",
-        "\u2026support\u2026: yes",
-    ]
+    assert [name.text for name in names] == ["delivery: yes", "support: yes"]
+
+
+def test_a_name_prefers_another_word_to_a_plural():
+    words = [(each, 0.5, 0.0) for each in ("ticks", "tick", "minor", "major")]
+    assert names_of(Words("text", [words, []], 100))[0].text == "ticks/minor/major"
+
+
+def test_a_cluster_that_was_split_is_named_anew():
+    frame = shoppers()
+    assert {*run_on(frame, 3, previous=run_on(frame, 2)).names} == {*run_on(frame).names}
 
 
 def test_a_skewed_column_names_its_low_cluster():

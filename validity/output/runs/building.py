@@ -12,7 +12,11 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.comparison import compare, preprocessing_changes
+from prefect_kscout.validity.output.runs.comparison import (
+    Comparison,
+    compare,
+    preprocessing_changes,
+)
 from prefect_kscout.validity.output.runs.density import estimate_density
 from prefect_kscout.validity.output.runs.distances import measure_spread
 from prefect_kscout.validity.output.runs.layout import GENERATOR
@@ -22,6 +26,7 @@ from prefect_kscout.validity.output.runs.run import Run, stamp
 from prefect_kscout.validity.result import Selection, Split, strict_json
 
 _TIMELINE = 90  # runs
+_RESIZED = 1.5  # the factor in a cluster's share of the rows that marks a split or a merger
 _OUTLIER_HINT = " In the labels, the column `outlier` marks the rows far from their cluster."
 
 
@@ -71,12 +76,25 @@ def name_run(run: Run, previous: Run | None) -> None:
     """Put the clusters' names in the result. Those that `previous` also had may keep theirs."""
     earlier: dict[int, Name] = {}
     if previous and run.change and _described_columns(run) == _described_columns(previous):
-        continued = {each["cluster"] for each in run.change["clusters"]}
+        continued = _continued(run, run.change)
         named = zip(previous.cluster_ids, previous.saved_names, strict=False)
         earlier = {cluster: name for cluster, name in named if cluster in continued}
     names = name_clusters(run.summaries, run.cluster_ids, earlier, not run.has_vectors)
     run.result["names"] = [name.text for name in names]
     run.result["name_traits"] = strict_json([[t._asdict() for t in name.traits] for name in names])
+
+
+def _continued(run: Run, change: Comparison) -> set[int]:
+    """Return the ids of the clusters that both runs have, less those that were split or merged."""
+    if run.n_clusters == change["previous_n_clusters"]:
+        return {each["cluster"] for each in change["clusters"]}
+    expected = run.sizes * change["previous_n_rows"] / run.n_rows
+    sizes = dict(zip(run.cluster_ids, expected, strict=True))
+    return {
+        each["cluster"]
+        for each in change["clusters"]
+        if 1 / _RESIZED < each["previous_size"] / max(sizes[each["cluster"]], 1) < _RESIZED
+    }
 
 
 def _described_columns(run: Run) -> set[str]:
@@ -130,7 +148,12 @@ def _renumbered(run: Run, ids: Array) -> Run:
         "profile": run.profile.of_clusters(order).to_dict(),
         "splits": [_reordered(split, order) for split in run.splits],
     }
-    return replace(run, result=strict_json(run.result | reordered), model=run.model.renumbered(ids))
+    return replace(
+        run,
+        result=strict_json(run.result | reordered),
+        model=run.model.renumbered(ids),
+        typical_positions=[run.typical_positions[i] for i in order if run.typical_positions],
+    )
 
 
 def _reordered(split: Split, order: Array) -> Split:

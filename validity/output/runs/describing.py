@@ -1,6 +1,6 @@
 """One pass over a table for what is not a feature: described columns, and the typical rows' ids."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ from prefect_kscout.validity.result import strict_json
 _TEXTS, _TEXTS_PER_CLUSTER = 40_000, (20, 2_000)  # whose words are counted
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
+RowId = Mapping[str, object]  # a row's identifiers, by column
+
 
 class _Clusters(NamedTuple):
     """What a worker needs of one run. The clusters of all runs are numbered end to end."""
@@ -41,7 +43,7 @@ class _Clusters(NamedTuple):
 
 class _Partial(NamedTuple):
     nearest: Nearest
-    ids: dict[int, dict[str, object]]  # of the nearest rows, by their numbers
+    ids: dict[int, RowId]  # of the nearest rows, by their numbers
     tallies: dict[str, Any]  # a Tally for each described column, of one kind in all parts
 
     def merged(self, other: "_Partial") -> "_Partial":
@@ -50,14 +52,11 @@ class _Partial(NamedTuple):
         return _Partial(nearest, {row: ids[row] for row in nearest.rows.tolist()}, tallies)
 
 
-def describe_rows(
-    runs: dict[int, Run], parts: Sequence[Delayed], lengths: Sequence[int], only: Array | None
-) -> None:
+def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Sequence[int]) -> None:
     """Put `typical_rows` and `described` in each run's result.
 
     `parts` are Delayed ClusteredRows of `lengths` rows. `runs` go by the rows' group numbers;
-    if there are no groups, the one run has the number 0. If `only` gives ascending row numbers,
-    other rows are skipped, and other parts are not read.
+    if there are no groups, the one run has the number 0.
     """
     firsts = accumulate((run.n_clusters for run in runs.values()), initial=0)
     clusters = {
@@ -72,36 +71,42 @@ def describe_rows(
     }
     sizes = np.concatenate([run.sizes for run in runs.values()])
     rates = np.clip(_TEXTS // len(sizes), *_TEXTS_PER_CLUSTER) / np.maximum(sizes, 1)
-    shared, partials = constant((clusters, rates)), []
-    for part, (start, stop) in zip(parts, pairwise(accumulate(lengths, initial=0)), strict=True):
-        wanted = None if only is None else only[(start <= only) & (only < stop)] - start
-        if stop > start and (wanted is None or len(wanted)):
-            partials.append(delayed(_partial)(shared, part, start, wanted))
+    shared, bounds = constant((clusters, rates)), pairwise(accumulate(lengths, initial=0))
+    partials = [
+        delayed(_partial)(shared, part, start)
+        for part, (start, stop) in zip(parts, bounds, strict=True)
+        if stop > start
+    ]
     total: _Partial = tree_reduce(_Partial.merged, partials).compute()
 
-    typical: list[list[dict[str, object]]] = [[] for _ in sizes]
-    for cluster, row in zip(total.nearest.clusters, total.nearest.rows, strict=True):
-        typical[cluster].append({name: _plain(value) for name, value in total.ids[row].items()})
+    typical = total.nearest.by_cluster(len(sizes))
     tallies: dict[str, Tally] = total.tallies
     for group, run in runs.items():
         own = slice(clusters[group].first, clusters[group].first + run.n_clusters)
-        run.result["typical_rows"] = strict_json(typical[own])
+        set_typical_rows(run, typical[own], total.ids)
         run.result["described"] = [
             to_json(each.summary(name, own, run.sizes)) for name, each in tallies.items()
         ]
 
 
+def set_typical_rows(run: Run, positions: Sequence[Array], ids: Mapping[int, RowId]) -> None:
+    """Put in the result, for each cluster, the `ids` of the rows at its `positions`."""
+    run.result["typical_rows"] = strict_json(
+        [
+            [{name: _plain(value) for name, value in ids[row].items()} for row in rows.tolist()]
+            for rows in positions
+        ]
+    )
+
+
 def _partial(
-    shared: tuple[dict[int, _Clusters], Floats],
-    part: ClusteredRows,
-    start: int,
-    wanted: Array | None,
+    shared: tuple[dict[int, _Clusters], Floats], part: ClusteredRows, start: int
 ) -> _Partial:
     by_group, rates = shared
+    rows, numbers = part, start + np.arange(len(part.originals))
     if part.groups is not None:
-        wanted = np.flatnonzero(np.isin(part.groups, list(by_group)))  # others have no model
-    rows = part if wanted is None else part.take(wanted)
-    numbers = start + (np.arange(len(rows.originals)) if wanted is None else wanted)
+        has_model = np.flatnonzero(np.isin(part.groups, list(by_group)))
+        rows, numbers = part.take(has_model), numbers[has_model]
     clusters, distances = _located(by_group, rows)
     nearest = Nearest.of(rows.originals, clusters, distances, numbers)
     ids = part.ids.take(nearest.rows - start).to_pylist()

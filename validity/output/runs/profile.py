@@ -131,7 +131,7 @@ class Moments(NamedTuple):
 class Profiled(NamedTuple):
     profile: Profile
     sample: LabelledSample
-    typical: Array  # the ascending numbers of the clusters' most typical rows
+    typical: list[Array]  # the numbers of each cluster's most typical rows
 
 
 class _Clustering(NamedTuple):
@@ -169,7 +169,7 @@ def profile_clusters(
     sample = LabelledSample(features, drawn.X, model.predict(features))
     ranks = _mean_ranks(sample, drawn.mass(), ranked, selection.n_clusters) if ranked else None
     profile = replace(moments.profile(), varied=_varied(drawn.X), ranks=ranks)
-    return Profiled(profile, sample, np.sort(nearest.rows))
+    return Profiled(profile, sample, nearest.by_cluster(selection.n_clusters))
 
 
 def _as_they_are(rows: Rows, weights: Any) -> Dataset:

@@ -1,7 +1,7 @@
 """A finished run: the selection, what it says about the original columns, and its model."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -113,7 +113,7 @@ class Run(Record):
     preprocessing: Preprocessing | None
     spread: Spread | None = None  # known if the training rows were at hand
     density: Density | None = None  # not saved, except as the report's picture
-    typical_positions: Array | None = None  # not saved: among the clustered rows, ascending
+    typical_positions: Sequence[Array] = ()  # not saved: for each cluster, among the usable rows
     figures: dict[str, "Drawing | None"] = field(default_factory=dict)  # those already drawn
 
     @property

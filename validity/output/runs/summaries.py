@@ -84,6 +84,8 @@ def to_json(summary: Summary) -> dict[str, Any]:
 
 def from_json(saved: Mapping[str, Any]) -> Summary:
     kind = saved["kind"]
+    if kind == "category":
+        saved = {"present": [1.0] * len(saved["shares"]), **saved}
     values = {name: saved[name] for name in _KINDS[kind]._fields}
     values |= {name: np.nan for name, value in values.items() if value is None}
     values |= {name: np.array(saved[name], float) for name in _ARRAYS[kind]}

@@ -82,8 +82,7 @@ def _labels(columns: Sequence[str]) -> dict[str, str]:
     labels = {name: name for name in columns}
     for name in long:
         if not shared.issuperset(_WORD.findall(name)):
-            own = _WORD.sub(lambda word: "\u2026" if word[0] in shared else word[0], name)
-            labels[name] = re.sub(r"[\s_]?\u2026[\s_\u2026]*", "\u2026", own)
+            labels[name] = " ".join(word for word in _WORD.findall(name) if word not in shared)
     return {name: shortened(label, _LONGEST_COLUMN) for name, label in labels.items()}
 
 
@@ -102,4 +101,15 @@ def _traits(summary: Summary, i: int) -> Iterator[Trait]:
     elif words := summary.words[i]:
         # The share of rows that hold any of the words, if they occur independently.
         held = 1 - math.prod(1 - own + other for _, own, other in words)
-        yield Trait(summary.column, "words", _PER_SHARE * held, values=[each[0] for each in words])
+        listed = [each[0] for each in words]
+        yield Trait(summary.column, "words", _PER_SHARE * held, values=_variants_last(listed))
+
+
+def _variants_last(words: Sequence[str]) -> list[str]:
+    """Move to the end each word that differs from an earlier one by a short ending: tick, ticks."""
+
+    def is_variant(word: str) -> bool:
+        pairs = (sorted((word, each), key=len) for each in words[: words.index(word)])
+        return any(b.startswith(a) and len(b) - len(a) <= min(2, len(a) - 2) for a, b in pairs)
+
+    return sorted(words, key=is_variant)

@@ -36,6 +36,10 @@ class Nearest(NamedTuple):
     def merged(self, other: "Nearest") -> "Nearest":
         return Nearest(*map(np.append, self, other))._best()
 
+    def by_cluster(self, n_clusters: int) -> list[Array]:
+        """Return each cluster's row numbers, most typical first."""
+        return np.split(self.rows, np.searchsorted(self.clusters, np.arange(1, n_clusters)))
+
     def _best(self) -> "Nearest":
         """Complete rows come first, since a filled cell is no evidence; ties go to the earlier."""
         order = np.lexsort((self.rows, self.distances, self.n_missing, self.clusters))
