@@ -148,7 +148,7 @@ def test_every_kind_of_score_is_marked(selection):
         (np.random.default_rng(0).normal(size=(200, 1)), "2:4", "with column 0 across."),
         (np.repeat(np.eye(3), 20, axis=0), "2:5", "infeasible"),
         (np.repeat(np.eye(2, 768), 20, axis=0), [2], "coordinates mean nothing one by one"),
-        (pd.DataFrame(np.repeat(np.eye(2, 31), 20, axis=0)), [2], "30 most telling of 31 columns"),
+        (pd.DataFrame(np.repeat(np.eye(2, 31), 20, axis=0)), [2], "These 30 of 31 columns"),
     ],
 )
 def test_odd_data_gets_a_whole_report(X, clusters, expected):

@@ -57,7 +57,7 @@ def test_ids_survive_a_cluster_coming_and_going(first, tmp_path):
     fewer = run_of(frame, 2, previous=load_run(tmp_path))
     assert ids(fewer, (3, 4)) == ids(more, (3, 4))
     assert fewer.comparison["gone_clusters"] == sorted(ids(first, range(3)))
-    save_run(fewer, parts_of(fewer.predict_features(frame.to_numpy())), tmp_path)
+    save_run(fewer, parts_of(fewer.model.predict(frame.to_numpy())), tmp_path)
     assert sorted(set(pd.read_parquet(tmp_path / "labels").cluster)) == fewer.cluster_ids
     assert ids(load_run(tmp_path), (3, 4)) == ids(more, (3, 4))
 

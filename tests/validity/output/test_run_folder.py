@@ -15,12 +15,13 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import (
     list_runs,
-    previous_run,
     save_run,
     use_run,
     write_labels,
 )
+from prefect_kscout.validity.output.runs.folder import open_previous
 from prefect_kscout.validity.output.runs.layout import is_output
+from prefect_kscout.validity.output.runs.store import Place
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "run-v1"
 FRAME = blobs()
@@ -96,7 +97,7 @@ def test_a_damaged_folder_says_so(copy, name, damage):
     (copy / name).write_bytes(damage((copy / name).read_bytes()))
     with pytest.raises(InputError, match="damaged"):
         load_run(copy)
-    assert previous_run(copy) is None
+    assert open_previous(Place.at(copy)) is None
 
 
 def test_a_missing_or_mismatched_part_is_noticed(copy, tmp_path):
@@ -153,7 +154,7 @@ def test_predicted_labels_do_not_join_other_parquet_files(copy):
 
 def test_runs_and_labels_on_an_object_store(s3, saved):
     run, url = saved[0], f"{s3.url}/job"
-    assert previous_run(url, s3.options) is None
+    assert open_previous(Place.at(url, s3.options)) is None
     labels = run.predict(FRAME)
     files = save_run(run, parts_of(labels), url, s3.options)
     assert load_run(url, s3.options).predict(FRAME).tolist() == labels.tolist()

@@ -164,7 +164,7 @@ def _panel(axes: Axes, name: str, answer: Answer, algorithms: Sequence[str]) -> 
     rough = "about " if name in answer.estimated_picks else ""
     title = index_title(name) + ("" if pick is None else f": {rough}{pick}")
     hint = "for reference" if higher is None else f"{'higher' if higher else 'lower'} is better"
-    dress(axes, title, f"log10, {hint}" if name == "nni" else hint)
+    label_axes(axes, title, f"log10, {hint}" if name == "nni" else hint)
     low, high = axes.dataLim.intervaly
     if higher is False and name != "nni" and 0 < 100 * low < high:  # or the low end would be flat
         axes.set_yscale("log")
@@ -183,7 +183,8 @@ def _mark(axes: Axes, c: Array, y: Array, style: Mapping[str, Any]) -> None:
         axes.plot(c[~finite], edge, transform=axes.get_xaxis_transform(), scaley=False, **style)
 
 
-def dress(axes: Axes, title: str, hint: str) -> None:
+def label_axes(axes: Axes, title: str, hint: str) -> None:
+    """Give a panel its title, a hint below that, and sparse ticks."""
     where: dict[str, Any] = {"transform": axes.transAxes, "parse_math": False}
     axes.text(0, 1.19, title, size=10, weight="bold", color=_INK, **where)
     axes.text(0, 1.06, hint, size=8.5, color=_GREY, **where)

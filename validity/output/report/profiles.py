@@ -113,27 +113,18 @@ def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc
     if not (shown and columns):
         return
 
-    def telling(line: _Line) -> float:
+    def contrast(line: _Line) -> float:
         return float(sizes[shown] @ line.heat[shown] ** 2)
 
-    columns.sort(key=lambda lines: sum(map(telling, lines)), reverse=True)
+    columns.sort(key=lambda lines: sum(map(contrast, lines)), reverse=True)
     lines = [
         line
         for column in columns[:_MOST_COLUMNS]
-        for line in sorted(nlargest(_MOST_VALUES, column, telling), key=lambda line: line.label)
+        for line in sorted(nlargest(_MOST_VALUES, column, contrast), key=lambda line: line.label)
     ]
-    notes = [
-        "Means in the original units"
-        + ", and shares of categories" * any(isinstance(each, Shares) for each in summaries)
-        + ". Orange is above the level of all rows, and blue below.",
-        f"These are the {_MOST_COLUMNS} most telling of {len(columns):,} columns."
-        if len(columns) > _MOST_COLUMNS
-        else "The most telling column comes first.",
-        f"A column shows up to {_MOST_VALUES} categories."
-        * (max(map(len, columns)) > _MOST_VALUES),
-        f"Only the {len(shown)} largest clusters are shown." * (len(shown) < len(sizes)),
-    ]
-    yield doc.Paragraph(" ".join(filter(None, notes)), minor=True)
+    has_shares = any(isinstance(each, Shares) for each in summaries)
+    n_shown = len(shown) if len(shown) < len(sizes) else None
+    yield doc.Paragraph(_caption(columns, has_shares, n_shown), minor=True)
     longest = max(len(text) for line in lines for text in (*line.texts, line.overall, "100%"))
     across = min(_ACROSS, max(1, _PHONE_WIDTH // longest - 1))
     for positions in np.array_split(shown, math.ceil(len(shown) / across)):
@@ -148,6 +139,24 @@ def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc
         ]
         header: doc.Row = ["Cluster", *(cluster_cell(run.cluster_ids[i]) for i in part), "All"]
         yield doc.Table(header, rows, "l" + "r" * (len(part) + 1), is_grid=True)
+
+
+def _caption(columns: Sequence[Sequence[_Line]], has_shares: bool, n_shown: int | None) -> str:
+    """Say what the table of means shows. `n_shown` counts its clusters, unless it has all."""
+    shares = ", and shares of categories" if has_shares else ""
+    sentences = [
+        f"Means in the original units{shares}.",
+        "Orange is above the level of all rows, and blue below.",
+    ]
+    if len(columns) > _MOST_COLUMNS:
+        sentences.append(f"These {_MOST_COLUMNS} of {len(columns):,} columns differ the most.")
+    else:
+        sentences.append("The columns that differ most come first.")
+    if max(map(len, columns)) > _MOST_VALUES:
+        sentences.append(f"A column shows up to {_MOST_VALUES} categories.")
+    if n_shown:
+        sentences.append(f"Only the {n_shown} largest clusters are shown.")
+    return " ".join(sentences)
 
 
 def _lines(summary: Summary) -> Iterator[_Line]:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prefect_kscout.validity.output.report.figures import PANEL_HEIGHT, Plot, dress
+from prefect_kscout.validity.output.report.figures import PANEL_HEIGHT, Plot, label_axes
 from prefect_kscout.validity.output.report.wording import color
-from prefect_kscout.validity.output.runs.run import Snapshot
+from prefect_kscout.validity.output.runs.run import TimelinePoint
 
 _MOST_DATES = 4
 
 
-def timeline(points: Sequence[Snapshot]) -> Plot:
+def timeline(points: Sequence[TimelinePoint]) -> Plot:
     """Return two panels with a step for each run: the count, and the rows stacked by cluster."""
     figure = Plot(7.6, PANEL_HEIGHT)
     count, sizes = figure.add_panel(2), figure.add_panel(2)
@@ -25,8 +25,8 @@ def timeline(points: Sequence[Snapshot]) -> Plot:
         above = below + [rows.get(cluster, 0) for rows in by_id]
         sizes.stairs(above, edges, baseline=below, fill=True, color=color(cluster))
         below = above
-    dress(count, "Clusters", "at each run")
-    dress(sizes, "Rows", "coloured by cluster")
+    label_axes(count, "Clusters", "at each run")
+    label_axes(sizes, "Rows", "coloured by cluster")
     dated = np.unique(np.linspace(0, runs[-1], _MOST_DATES).round().astype(int))
     for axes in (count, sizes):
         axes.locator_params("y", integer=True)

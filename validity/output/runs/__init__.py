@@ -4,7 +4,6 @@ from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.folder import (
     list_runs,
     load_run,
-    previous_run,
     save_run,
     save_selection,
     use_run,
@@ -22,7 +21,6 @@ __all__ = [
     "check_output",
     "list_runs",
     "load_run",
-    "previous_run",
     "save_run",
     "save_selection",
     "use_run",

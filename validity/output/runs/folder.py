@@ -144,11 +144,6 @@ def _remove_held_warning(report: Place) -> None:
         report.write(page)
 
 
-def previous_run(url: Location, storage_options: Options = None) -> Run | GroupedRun | None:
-    """The run that a new one at `url` would replace, if there is one that opens."""
-    return open_previous(Place.at(url, storage_options))
-
-
 def open_previous(folder: Place) -> Run | GroupedRun | None:
     """Return the run in a folder. One that does not open is logged, and counts as none."""
     try:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 FEWEST_ROWS = 5
 
 
-class Snapshot(TypedDict):
+class TimelinePoint(TypedDict):
     """A job's clusters at one of its runs."""
 
     run_id: str
@@ -145,9 +145,9 @@ class Run(Record):
         return change
 
     @property
-    def timeline(self) -> list[Snapshot]:
+    def timeline(self) -> list[TimelinePoint]:
         """The job's clusters at each run up to this one, or this one's if none are recorded."""
-        own = Snapshot(
+        own = TimelinePoint(
             run_id=self.id,
             created=self.created,
             cluster_ids=self.cluster_ids,
@@ -169,7 +169,10 @@ class Run(Record):
     def saved_names(self) -> list[Name]:
         """The names in the result: none in a folder from before there were names."""
         saved = zip(self.result.get("names", ()), self.result.get("name_traits", ()), strict=False)
-        return [Name(text, [Trait(**each) for each in traits]) for text, traits in saved]
+        return [
+            Name(text, [Trait(**{"label": x["column"], **x}) for x in traits])
+            for text, traits in saved
+        ]
 
     @property
     def named(self) -> list[Name]:
@@ -219,13 +222,8 @@ class Run(Record):
         return sum(widths) < len(self.columns)
 
     @property
-    def predict_features(self) -> Callable[[Array], Array]:
-        """A function from preprocessed rows to cluster ids, light enough to send to workers."""
-        return self.model.predict
-
-    @property
     def assign_features(self) -> Callable[[Array], Assignment]:
-        """Like `predict_features`, with each row's distance and margin."""
+        """A function from preprocessed rows to clusters, distances and margins, for workers."""
         return partial(assign, self.model, self.spread)
 
     def predict(self, X: Any) -> Any:

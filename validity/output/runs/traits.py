@@ -14,7 +14,7 @@ NOTABLE = 0.3  # the least strength that is worth a mention
 _PER_SHARE = math.sqrt(12) / 2
 _NAMED_WORDS = 3
 _LONGEST_COLUMN, _LONGEST_VALUE = 32, 30  # characters
-_MOST_ROWS = 2 / 3  # a category that fewer of a cluster's rows hold is named with its share
+_CLEAR_MAJORITY = 2 / 3  # a category that fewer of a cluster's rows hold is named with its share
 _WORD = re.compile(r"[^\s_]+")
 
 
@@ -38,7 +38,7 @@ class Trait(NamedTuple):
         """Whether the mean or share that this trait states is still about right for `new`."""
         change = abs(new.mean - self.mean)
         if self.kind == "category":
-            return change <= 0.05 or min(self.mean, new.mean + 0.05) >= _MOST_ROWS
+            return change <= 0.05 or min(self.mean, new.mean + 0.05) >= _CLEAR_MAJORITY
         # The mean of a far cluster is the less certain, and one near zero has no relative error.
         relative = max(abs(self.mean), new.unit / 10)
         return change <= min(new.unit * max(1.0, new.strength), relative) / 5
@@ -49,7 +49,7 @@ class Trait(NamedTuple):
         if self.kind == "words":
             return "/".join(values)
         if self.kind == "category":
-            share = f" ({self.mean:.0%})" if self.mean < _MOST_ROWS else ""
+            share = f" ({self.mean:.0%})" if self.mean < _CLEAR_MAJORITY else ""
             return f"{self.label}: {values[0]}{share}"
         return f"{self.kind} {self.label} ({number(self.mean, 2, 5 * self.unit)})"
 
@@ -87,6 +87,7 @@ def _labels(columns: Sequence[str]) -> dict[str, str]:
 
 
 def _traits(summary: Summary, i: int) -> Iterator[Trait]:
+    """Yield what the column says of cluster i, however weak."""
     if isinstance(summary, Means):
         gap, mean = float(summary.gaps[i]), float(summary.means[i])
         offset = mean - summary.overall
