@@ -24,7 +24,7 @@ from prefect_kscout.tasks.reading.settling import settle_columns
 from prefect_kscout.tasks.reading.table import Table
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.execution import dask_owns_the_cores
+from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -33,6 +33,7 @@ from prefect_kscout.validity.scaling import fit_preprocessing
 
 MAX_GROUPS = 10_000
 _MANY_FILES, _FETCHED_BYTES = 64, 2**24
+_MANY_COLUMNS, _FETCHED_CELLS = 1_000, 2**24
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -119,11 +120,14 @@ def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
 
 
 def _fetched(plan: TablePlan, parts: list[Part]) -> list[Part]:
-    """The parts with their rows, if those are few and opening the files would be most of a pass."""
+    """The parts with their rows, if those are few and opening files or columns is most of a pass."""
     names = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
     n_cells = sum(part.n_rows for part in parts) * (plan.reader.width + len(names))
     n_bytes = sum(file.size or _FETCHED_BYTES for file in plan.files)
-    if len(plan.files) < _MANY_FILES or max(8 * n_cells, n_bytes) >= _FETCHED_BYTES:
+    is_scattered = len(plan.files) >= _MANY_FILES and max(8 * n_cells, n_bytes) < _FETCHED_BYTES
+    # Workers would be sent the rows again with every pass.
+    is_wide = len(plan.reader.features) >= _MANY_COLUMNS and not active_client()
+    if not (is_scattered or (is_wide and n_cells <= _FETCHED_CELLS)):
         return parts
     shared = constant(plan.reader), constant(names)
     return list(dask.compute(*(part.task(_fetch, *shared) for part in parts)))
