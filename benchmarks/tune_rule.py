@@ -25,8 +25,9 @@ from scipy.optimize import minimize
 
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows
+from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows, stream
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.fitting.sweep import Sweep
 from prefect_kscout.validity.rule.constants import WEIGHTS
 from prefect_kscout.validity.rule.counts import judged_counts
 from prefect_kscout.validity.rule.evidence import evidence, terms, thinness
@@ -34,7 +35,6 @@ from prefect_kscout.validity.rule.measuring import adjusted_rand
 from prefect_kscout.validity.rule.table import MeasureTable
 from prefect_kscout.validity.scaling import fit_preprocessing
 from prefect_kscout.validity.search.neighbors import query
-from prefect_kscout.validity.surveying import Sweep
 
 SUBSETS, GENERATED, FOLDS = 10, 8, 10
 # How much a set of each kind counts in the fit, and what the right count adds to its ARI.
@@ -101,20 +101,24 @@ def subsets(whole: Labelled, rng: np.random.Generator) -> Iterator[Labelled]:
 
 
 @dask_owns_the_cores()
-def surveyed(data: Labelled) -> Case:
+def measured(data: Labelled) -> Case:
     X = data.X[:, np.ptp(data.X, axis=0) > 0]
     with dask.config.set(scheduler="sync"):
         if data.family in ("tables", "signals"):
             plain = Preprocessing({str(i): 1 for i in range(X.shape[1])})
             X = fit_preprocessing(plain, X, None).transform(X)
         sample = Sample(*distinct(X, np.ones(len(X))), len(X), True)
-        survey = Sweep(sample, Settings(data.counts))
-    table, prepared, rows = survey.table, survey.pool.prepared, sample_rows(len(X), 5000, 0)
+        sweep = Sweep(sample, Settings(data.counts))
+    table, prepared, rows = (
+        sweep.table,
+        sweep.pool.prepared,
+        sample_rows(len(X), 5000, stream(0, "tuning")),
+    )
     axes = np.eye(X.shape[1]) if prepared.axes is None else prepared.axes
     nearest = query(sample.X[prepared.source[prepared.rows]] @ axes.T, X[rows] @ axes.T, 1).ids[
         :, 0
     ]
-    labels = [each.labels[nearest] for each in survey.measurer.labellings]
+    labels = [each.labels[nearest] for each in sweep.measurer.labellings]
     references = [each[rows] for each in data.references]
     ari = [
         adjusted_rand([y[y >= 0], *(each[y >= 0] for each in labels)])[0, 1:] for y in references
@@ -122,7 +126,7 @@ def surveyed(data: Labelled) -> Case:
     true = np.array([len(np.unique(y[y >= 0])) for y in data.references])[:, None]
     right = abs(table.counts - true) <= (true / 4 if data.family else 0)
     allowed = np.isin(table.counts, data.counts or judged_counts(table, len(sample.X)))
-    is_blob = survey.structure <= 1 and not data.counts
+    is_blob = sweep.structure <= 1 and not data.counts
     return Case(*data[:4], table, is_blob, allowed, np.max(ari, axis=0), right.any(axis=0))
 
 
@@ -190,7 +194,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     if not options.cache.exists():
         with ProcessPoolExecutor() as pool:
-            found = pool.map(surveyed, labelled_sets(options.real, options.shapes))
+            found = pool.map(measured, labelled_sets(options.real, options.shapes))
             options.cache.write_bytes(pickle.dumps(list(map(tuple, found))))
     cases = [Case(*each) for each in pickle.loads(options.cache.read_bytes())]
     fitted = fit_weights(cases)

@@ -21,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Document = dict[str, Any]
 
-_prepared: ContextVar[steps.Plan | steps.Data | None] = ContextVar("prepared", default=None)
+_prepared: ContextVar[steps.JobPlan | steps.Data | None] = ContextVar("prepared", default=None)
 
 
 class Call(Protocol):
@@ -100,7 +100,7 @@ def predict(job: Job, call: Call = directly) -> Document:
 
 
 @contextmanager
-def starting_from(prepared: steps.Plan | steps.Data | None) -> Iterator[None]:
+def starting_from(prepared: steps.JobPlan | steps.Data | None) -> Iterator[None]:
     """Spare the job that runs in the block the steps that have already given this."""
     token = _prepared.set(prepared)
     try:

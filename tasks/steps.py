@@ -37,7 +37,7 @@ MOST_SKIPPED = 100  # files named in a result
 
 
 # Neither class is a dataclass, since Prefect would search those, file by file, at every task.
-class Plan:
+class JobPlan:
     """A job whose input has passed the quick checks, with its list of files fixed."""
 
     def __init__(self, job: Job, table: reading.TablePlan, past: Past) -> None:
@@ -47,7 +47,7 @@ class Plan:
 class Data:
     """A plan's table, and what the later stages share."""
 
-    def __init__(self, plan: Plan, table: reading.Table, seconds: float) -> None:
+    def __init__(self, plan: JobPlan, table: reading.Table, seconds: float) -> None:
         self.plan, self.job, self.table, self.seconds = plan, plan.job, table, seconds
         self.resumed: list[str] = []
         self.resume_key = ""  # under which its stages are kept
@@ -127,7 +127,7 @@ class Data:
         }
 
 
-def plan_job(job: Job) -> Plan:
+def plan_job(job: Job) -> JobPlan:
     """List the source and refuse whatever its schemas, its first rows or the output rule out."""
     report("checking the input")
     if job.out:
@@ -135,17 +135,17 @@ def plan_job(job: Job) -> Plan:
     saved = runs.load_run(*job.run) if job.run else None
     source = open_input(job)
     if saved:
-        return Plan(job, plan_prediction(saved, source, job.table), Past(saved))
+        return JobPlan(job, plan_prediction(saved, source, job.table), Past(saved))
     past = read_past(job)
     table = reading.plan_table(source, job.table)
     table = replace(table, previous=past.view, was_used=past.was_used, dispensable=past.dispensable)
     n_rows, n_columns = table.shape
     if n_rows is not None and not (job.table.filter or job.table.by):
         selection.check_request(n_rows, n_columns, job.settings)
-    return Plan(job, table, past)
+    return JobPlan(job, table, past)
 
 
-def read_table(plan: Plan) -> Data:
+def read_table(plan: JobPlan) -> Data:
     """Count the usable rows and settle the preprocessing. The rows stay with Dask."""
     report("reading")
     began = time.perf_counter()

@@ -19,8 +19,8 @@ from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows, stream
 from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.fitting.blobs import measure_blobs, measure_kmeans
 from prefect_kscout.validity.rule import blob, constants
-from prefect_kscout.validity.surveying import measure_blobs, measure_kmeans
 
 EMBEDDING_WIDTH = 64  # so many columns of like spread are an embedding, saved column by column
 _EMBEDDING_SPREADS = 10

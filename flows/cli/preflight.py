@@ -18,7 +18,7 @@ from prefect_kscout.validity.core.errors import InputError
 _QUICK_BYTES = 2**26  # of text whose lines can be checked in a moment
 
 
-def prepare(options: Mapping[str, Any], runs_now: bool = True) -> steps.Plan | steps.Data | None:
+def prepare(options: Mapping[str, Any], runs_now: bool = True) -> steps.JobPlan | steps.Data | None:
     """Raise any InputError that is quick to find, and return the work done, for the flow to use.
 
     If the flow `runs_now`, broken input that an automation should hear of is left for it to refuse.
@@ -48,7 +48,7 @@ def _refusal_has_event(job: Job) -> bool:
     return has_server()
 
 
-def _first_steps(job: Job) -> steps.Plan | steps.Data:
+def _first_steps(job: Job) -> steps.JobPlan | steps.Data:
     plan = directly(steps.plan_job)(job)
     n_bytes = sum(file.size or _QUICK_BYTES for file in plan.table.files)
     # Some faults show only in the rows. A server that already runs finds them as quickly.
@@ -56,4 +56,4 @@ def _first_steps(job: Job) -> steps.Plan | steps.Data:
         return plan
     if n_bytes < SMALL_BYTES:
         return directly(steps.read_table)(plan)
-    return steps.Plan(job, replace(plan.table, cuts=directly(cut_files)(plan.table)), plan.past)
+    return steps.JobPlan(job, replace(plan.table, cuts=directly(cut_files)(plan.table)), plan.past)

@@ -6,8 +6,8 @@ from sklearn.metrics import adjusted_rand_score
 from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.core.sample import Sample, distinct
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.fitting.seeking import Previous, seek
 from prefect_kscout.validity.rule.judging import judge
-from prefect_kscout.validity.searching import Previous, search
 
 
 def lattice(columns, rows, gap):
@@ -33,7 +33,7 @@ class Answer:
         weights = np.ones(len(X)) if weights is None else np.asarray(weights, float)
         sample, origin = Sample(*distinct(X, weights), len(X), True), np.zeros(X.shape[1])
         before = previous and Previous(Model(previous.chosen, origin, "euclidean"), origin)
-        found = search(sample, Settings(**settings), fit, before)
+        found = seek(sample, Settings(**settings), fit, before)
         ruling = judge(found.findings, Settings(**settings))
         self.verdict, self.counts = ruling.verdict, ruling.counts
         self.candidates = [found.candidates[row] for row in ruling.evidence]

@@ -31,11 +31,11 @@ def stream(seed: int, name: str, *parts: int) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(name.encode()), len(parts), seed, *parts])
 
 
-def sample_rows(n_rows: int, size: int, seed: int | list[int] | np.random.Generator) -> Array:
+def sample_rows(n_rows: int, size: int, rng: np.random.Generator) -> Array:
     """Ascending row numbers, drawn without replacement."""
     if n_rows <= size:
         return np.arange(n_rows)
-    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False, shuffle=False))
+    return np.sort(rng.choice(n_rows, size, replace=False, shuffle=False))
 
 
 def fitting_rows(n_rows: int, size: int, seed: int) -> Array:

@@ -33,7 +33,7 @@ def first_counts(asked: Collection[int], n_observations: int) -> list[int]:
 def further_counts(table: MeasureTable) -> list[int]:
     """The counts to fit next; none once the best has both of its neighbours."""
     values, counts = evidence(table), table.counts
-    reach = surveyed(table)
+    reach = searched_to(table)
     if reach < REACHES[-1] and _lies_beyond(table, values, reach):
         top = min(next(each for each in REACHES if each > reach), table.n_rows // 3)
         if steps := [c for c in _steps() if reach < c <= top and c not in table.kmeans]:
@@ -48,7 +48,7 @@ def further_counts(table: MeasureTable) -> list[int]:
 
 def judged_counts(table: MeasureTable, n_distinct: int) -> list[int]:
     """The counts that may win unasked: those with finer ones beside them to be judged against."""
-    most = min(max(USUAL_COUNT, surveyed(table) - EXTRA_COUNTS), n_distinct)
+    most = min(max(USUAL_COUNT, searched_to(table) - EXTRA_COUNTS), n_distinct)
     return [c for c in table.kmeans if 2 <= c <= most]
 
 
@@ -59,7 +59,7 @@ def shown_counts(table: MeasureTable, ranking: Ranking, judged: Sequence[int]) -
     return [c for c in judged if c <= most or c in (ranking.runner_up, *ranking.levels)]
 
 
-def surveyed(table: MeasureTable) -> int:
+def searched_to(table: MeasureTable) -> int:
     """The count up to which no wide gap is left among those fitted."""
     fitted = np.array(list(table.kmeans))
     wide = fitted[1:] > np.maximum(fitted[:-1] + 1, STEP**2 * fitted[:-1])

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.carrying import carry
 from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.clustering.external import Fitter
 from prefect_kscout.validity.clustering.min_share import MOST_IGNORED, MinShare
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import SHARE_ROUNDING, Settings
+from prefect_kscout.validity.fitting.previous import carry
+from prefect_kscout.validity.fitting.sweep import Sweep
 from prefect_kscout.validity.rule.choosing import Ranking, best_per_count, choose
 from prefect_kscout.validity.rule.constants import STAY_FACTOR
 from prefect_kscout.validity.rule.counts import judged_counts, shown_counts
 from prefect_kscout.validity.rule.evidence import evidence
 from prefect_kscout.validity.rule.judging import Carried, Findings, judge
-from prefect_kscout.validity.surveying import Sweep
 
 _RIVALS = 6  # the best labellings, among whose clusters a newly arrived group is sought
 
@@ -31,7 +31,7 @@ class Previous(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class Sought:
     """What the rule judges by, and the candidates for the entries of its table that may win."""
 
     findings: Findings | None = None  # None if all rows are equal
@@ -41,18 +41,18 @@ class Search:
     fine_centers: Floats | None = None  # of K-means at a count that the request has no say in
 
 
-def search(
+def seek(
     sample: Sample,
     settings: Settings,
     fit_external: Fitter | None = None,
     previous: Previous | None = None,
-) -> Search:
+) -> Sought:
     """Return the measures of every count's labellings, and candidates for those that may win.
 
     `fit_external(counts)` stands in for kscout's own algorithms.
     """
     if len(sample.X) == 1:
-        return Search()
+        return Sought()
     sweep, counted = _sweep_without_small_groups(sample, settings)
     found = Findings(
         table=sweep.table,
@@ -92,7 +92,7 @@ def search(
     movable = (
         () if found.small_share else tuple(entry for entry in entries if entry in sweep.movable)
     )
-    return Search(found, candidates, movable, min_share, fine_centers)
+    return Sought(found, candidates, movable, min_share, fine_centers)
 
 
 def _algorithms(settings: Settings, structure: float) -> tuple[str, ...]:

@@ -1,29 +1,22 @@
 """Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.pool import Labelling, Pool, kmeans_labellings
-from prefect_kscout.validity.clustering.preparing import Prepared
-from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.clustering.threads import map_on_sample
-from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.core.geometry import unit_rows
-from prefect_kscout.validity.core.sample import Sample, stream
+from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.fitting.blobs import measure_blobs
 from prefect_kscout.validity.rule import blob, constants
 from prefect_kscout.validity.rule.blob import Signs
 from prefect_kscout.validity.rule.counts import first_counts, further_counts
 from prefect_kscout.validity.rule.evidence import evidence
-from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand, kmeans_measures
-from prefect_kscout.validity.rule.reference import draw_blobs
+from prefect_kscout.validity.rule.measuring import Measurer, adjusted_rand
 from prefect_kscout.validity.rule.table import MeasureTable
-from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 _MOST_ROUNDS = 8
 
@@ -112,26 +105,3 @@ class Sweep:
         restarted = self.pool.kmeans_from(winner)
         if adjusted_rand([winner.labels, restarted.labels])[0, 1] >= constants.SAME:
             self.table = self.measurer.add([restarted])
-
-
-def measure_kmeans(prepared: Prepared, seed: int) -> Signs:
-    """Return the signs of clusters that K-means alone finds, as the test for one blob needs."""
-    counts = [c for c in constants.BLOB_COUNTS if c <= len(prepared.X)]
-    labellings = kmeans_labellings(prepared, counts, seed)
-    walks = [
-        max(retention(ends, each.labels, each.c) for each in labellings)
-        for ends in walk_ends(prepared.graph, constants.WALK_LENGTHS, stream(seed, "blob walks"))
-    ]
-    valleys = blob.deepest_valleys(kmeans_measures(prepared, labellings), len(prepared.X))
-    return Signs(np.array(walks), valleys, len(prepared.graph))
-
-
-def measure_blobs(
-    prepared: Prepared, count: int, seed: int, spherical: bool = False
-) -> list[Signs]:
-    """Return the signs in so many single blobs that resemble the prepared rows."""
-    X, rows = prepared.X[prepared.rows], np.arange(len(prepared.rows))
-    like = replace(prepared, mass=np.ones(len(X)), rows=rows)
-    blobs: Iterator[Floats] = islice(draw_blobs(X, stream(seed, "reference blobs")), count)
-    blobs = map(unit_rows, blobs) if spherical else blobs
-    return [measure_kmeans(replace(like, X=each, graph=Graph.of(each)), seed) for each in blobs]

@@ -16,9 +16,9 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.sample import Sample, draw_sample
 from prefect_kscout.validity.core.settings import SWEPT_ALGORITHMS, Settings
+from prefect_kscout.validity.fitting.seeking import Previous, Sought, seek
 from prefect_kscout.validity.rule.constants import USUAL_COUNT
 from prefect_kscout.validity.rule.judging import Findings, judge
-from prefect_kscout.validity.searching import Previous, Search, search
 
 _CORRECTIONS = 8
 
@@ -61,8 +61,8 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
     report("fitting candidates")
     before = Previous(previous, data.origin) if previous else None
 
-    def sought(sample: Sample) -> Search:
-        return search(sample, settings, external_fitter(data, sample, settings), before)
+    def sought(sample: Sample) -> Sought:
+        return seek(sample, settings, external_fitter(data, sample, settings), before)
 
     found = sought(sample)
     if not sample.complete:
@@ -75,8 +75,8 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
 
 
 def _refined(
-    data: Dataset, sample: Sample, found: Search, seed: int
-) -> tuple[Search, Sample | None]:
+    data: Dataset, sample: Sample, found: Sought, seed: int
+) -> tuple[Sought, Sample | None]:
     """The K-means candidates on every row, and a fuller sample if this one missed a rare group."""
     if found.fine_centers is None or not found.movable:
         return found, None
@@ -90,7 +90,7 @@ def _refined(
     return replace(found, candidates=found.candidates | moved), rare.added_to_sample(drawn)
 
 
-def _with_shares_on_all_rows(data: Dataset, found: Search, share: float) -> Search:
+def _with_shares_on_all_rows(data: Dataset, found: Sought, share: float) -> Sought:
     """The search with K-means' candidates corrected until all the rows meet `share`."""
     if not (found.findings and found.min_share):
         return found
