@@ -32,14 +32,28 @@ _OUTLYING = 1.5  # times its cluster's mean distance to the centroid, past which
 _PAIRS_PER_TASK, _MAX_TASKS = 2**22, 8
 
 
+class _Rates(NamedTuple):
+    """Chances to be drawn, per row or per unit of weight."""
+
+    overall: float
+    raised: dict[int, Floats]  # by candidate, each cluster's, if `overall` is too low for any
+
+    def of(self, labels: Array) -> Floats | float:
+        """Return each row's greatest rate, given its (candidates, rows) labels."""
+        rates = (each[labels[j]] for j, each in self.raised.items())
+        return reduce(np.maximum, rates, np.float64(self.overall))
+
+
 class Design(NamedTuple):
     """Each row's chance to be drawn: its weight x its clusters' greatest rate x its outlyingness.
 
-    Outliers are favoured because they move mean distances most.
+    Outliers are favoured because they move mean distances most. No row has less than half of the
+    chance that it would have without weights, or a few heavy rows could be the whole sample, and
+    the error would not show what the others add.
     """
 
-    rate: float  # per unit of weight
-    raised: dict[int, Floats]  # by candidate, each cluster's rate, if any is too small for `rate`
+    per_weight: _Rates
+    per_row: _Rates
     finest: int  # the candidate that outlyingness is measured in
     centroids: Floats
     usual: Floats  # distances from those centroids up to which a row is no outlier
@@ -51,11 +65,16 @@ class Design(NamedTuple):
         chances = own_distances(block.X, labels, self.centroids)
         chances /= self.usual[labels]
         np.maximum(chances, 1.0, out=chances)
-        rates = (each[block.labels[j]] for j, each in self.raised.items())
-        chances *= reduce(np.maximum, rates, np.float64(self.rate))
+        rates = self.per_row.of(block.labels)
         if block.weights is not None:
-            chances *= block.weights
+            rates = np.maximum(rates / 2, self.per_weight.of(block.labels) * block.weights)
+        chances *= rates
         return np.minimum(chances, 1.0, out=chances)
+
+    def ignoring_clusters(self) -> "Design":
+        """Return the design in which a small cluster may give no row."""
+        per_weight, per_row = (each._replace(raised={}) for each in (self.per_weight, self.per_row))
+        return self._replace(per_weight=per_weight, per_row=per_row)
 
 
 class Queries(NamedTuple):
@@ -101,7 +120,7 @@ def over_sampled_pairs(
 ) -> Generator[Pass, list[Block], T]:
     """Draw both samples in one pass, and return the sum of `finish` over parts of the queries."""
     of_references = _design(scoring, index)
-    of_queries = of_references if query_every_cluster else of_references._replace(raised={})
+    of_queries = of_references if query_every_cluster else of_references.ignoring_clusters()
     seed = scoring.settings.random_state
     queries, references = yield Pass(_draw, _merge_draws, (of_queries, of_references, seed))
     bounds = cluster_bounds(scoring.counts)
@@ -124,20 +143,29 @@ def _design(scoring: Scoring, index: str) -> Design:
     what = f"sum over a sample (at least {per_cluster} rows from each cluster)"
     check_exact(what, max(size, floor), data.n_columns, quadratic=True)
 
-    rate = max(size, per_cluster) / scoring.masses[0].sum()  # so that no sample comes out empty
-    raised = {}
-    for j, (sizes, masses) in enumerate(zip(scoring.sizes, scoring.masses, strict=True)):
-        # A cluster that would give half of its rows gives all, and then adds no error.
-        rates = np.where(sizes > 2 * per_cluster, per_cluster / masses, np.inf)
-        if rates.max() > rate:
-            raised[j] = rates
+    per_weight, per_row = (
+        _rates(scoring.sizes, amounts, size, per_cluster)
+        for amounts in (scoring.masses, scoring.sizes)
+    )
     finest = int(np.argmax(scoring.counts))
     labels, centroids = sample.labels[finest], scoring.centroids[finest]
     distances = own_distances(sample.X, labels, centroids)
     # The overall mean counts as one more row, for clusters of which the sample has few or none.
     totals = np.bincount(labels, distances, len(centroids)) + distances.mean()
     usual = _OUTLYING * totals / (np.bincount(labels, minlength=len(centroids)) + 1)
-    return Design(rate, raised, finest, centroids, np.where(usual > 0, usual, np.inf))
+    return Design(per_weight, per_row, finest, centroids, np.where(usual > 0, usual, np.inf))
+
+
+def _rates(sizes: list[Array], amounts: list[Array], n_rows: int, per_cluster: int) -> _Rates:
+    """Return the rates, per unit of the clusters' `amounts`, that draw about so many rows."""
+    overall = max(n_rows, per_cluster) / amounts[0].sum()  # so that no sample comes out empty
+    raised = {}
+    for j, (size, amount) in enumerate(zip(sizes, amounts, strict=True)):
+        # A cluster that would give half of its rows gives all, and then adds no error.
+        rates = np.where(size > 2 * per_cluster, per_cluster / amount, np.inf)
+        if rates.max() > overall:
+            raised[j] = rates
+    return _Rates(overall, raised)
 
 
 def _draw(block: Block, of_queries: Design, of_references: Design, seed: int) -> list[Block]:
