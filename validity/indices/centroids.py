@@ -15,6 +15,9 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 
+# Unit rows that are closer than this have the same direction, but for rounding.
+LEAST_CHORD = 2.0**-36
+
 
 def summing(counts: Sequence[int]) -> Pass:
     """Return the pass whose total is `cluster_sums` of all the rows."""
@@ -28,13 +31,30 @@ def spread(scoring: Scoring) -> Pass:
     return shared
 
 
+def without_rounding(scoring: Scoring, spreads: list[Spread]) -> list[Spread]:
+    """Return the same spreads, but exactly zero for each cluster of copies of one row.
+
+    Copies are all equally far from their mean, and no farther than its rounding error. The error
+    alone would also take in narrow clusters that are far from the origin.
+    """
+    cleaned = []
+    for j, each in enumerate(spreads):
+        rounding = (scoring.sizes[j] + 1) * np.finfo(float).eps
+        copies = each.radius <= rounding * np.linalg.norm(scoring.centroids[j], axis=1)
+        copies &= each.total >= (1 - 2 * rounding) * scoring.masses[j] * each.radius
+        if scoring.data.metric == "cosine":
+            copies |= each.radius < LEAST_CHORD
+        cleaned.append(Spread(*(np.where(copies, 0.0, field) for field in each)))
+    return cleaned
+
+
 def centroid_index(
     name: str, finalize: Callable[[Floats, Floats, Spread], Score], *, higher_is_better: bool
 ) -> Index:
     """An index that is `finalize(masses, centroids, spread)` for two clusters or more."""
 
     def plan(scoring: Scoring) -> Plan:
-        spreads = yield spread(scoring)
+        spreads = without_rounding(scoring, (yield spread(scoring)))
         return [
             finalize(masses, centroids, each)
             if len(masses) > 1

@@ -10,8 +10,8 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass, add
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
-from prefect_kscout.validity.indices.centroids import spread
-from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
+from prefect_kscout.validity.indices.centroids import spread, without_rounding
+from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part
 from prefect_kscout.validity.search.pairs.budget import all_rows
 from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
 from prefect_kscout.validity.search.pairs.farthest_pair import farthest, rows_by_label
@@ -20,9 +20,8 @@ from prefect_kscout.validity.search.pairs.tiles import Columns, Runs
 
 
 def centroid_diameter(scoring: Scoring, exact: bool) -> Part:
-    spreads = yield spread(scoring)
-    totals = (each.total for each in map(without_rounding, spreads, scoring.centroids))
-    widths = [2 * (total / mass).max() for total, mass in zip(totals, scoring.masses, strict=True)]
+    spreads = without_rounding(scoring, (yield spread(scoring)))
+    widths = [2 * (s.total / mass).max() for s, mass in zip(spreads, scoring.masses, strict=True)]
     return Distances([], list(map(Distance.of, widths)))
 
 

@@ -16,8 +16,8 @@ from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
-from prefect_kscout.validity.indices.centroids import spread
-from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
+from prefect_kscout.validity.indices.centroids import spread, without_rounding
+from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part
 from prefect_kscout.validity.search.pairs.budget import (
     PRUNABLE_COLUMNS,
     all_rows,
@@ -99,7 +99,7 @@ def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bou
         spreads, lists = yield spread(scoring), shortlisting(scoring, guess, stride, thorough)
     else:
         spreads, lists = (yield spread(scoring)), Shortlists({}, {}, {})
-    spreads = list(map(without_rounding, spreads, scoring.centroids))
+    spreads = without_rounding(scoring, spreads)
 
     bounds = []
     for j, each in enumerate(spreads):

@@ -8,8 +8,8 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
 from prefect_kscout.validity.core.scoring import Scoring
-from prefect_kscout.validity.indices.centroids import spread
-from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part, without_rounding
+from prefect_kscout.validity.indices.centroids import spread, without_rounding
+from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part
 from prefect_kscout.validity.search.pairs.centers import center_gaps
 from prefect_kscout.validity.search.pairs.sampling import (
     MOMENTS,
@@ -61,7 +61,7 @@ def _estimated(scoring: Scoring, clusters: _Clusters) -> Part:
     means, variances = mean_and_variance(within[:MOMENTS])
     variances += fold_variance(within[MOMENTS:] / within[0])
     # No mean over pairs is below the mean distance to the centroid, which misses no rare row.
-    spreads = map(without_rounding, (yield spread(scoring)), scoring.centroids)
+    spreads = without_rounding(scoring, (yield spread(scoring)))
     means = np.maximum(means, np.hstack([each.total for each in spreads]) / clusters.masses)
     by_candidate = (np.split(each, clusters.bounds[1:-1]) for each in (means, variances))
     return Distances(list(map(_least_linkage, tables)), list(map(_greatest, *by_candidate)))

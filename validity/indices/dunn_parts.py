@@ -3,14 +3,6 @@
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.core.cluster_sums import Spread
-
-# The mean of identical rows may differ from them by this share of their size.
-_ROUNDING = 2.0**-36
-
 
 class Distance(NamedTuple):
     value: float
@@ -32,9 +24,3 @@ class Distances(NamedTuple):
 
 # Like an index's plan, it yields passes and is sent their totals.
 Part = Generator[Any, Any, Distances]
-
-
-def without_rounding(spread: Spread, centroids: Floats) -> Spread:
-    """Return the same spread, but exactly zero for a cluster of copies of one row."""
-    real = spread.radius > _ROUNDING * np.abs(centroids).max(axis=1)
-    return Spread(*(each * real for each in spread))

@@ -20,7 +20,7 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import DEFAULT_INDICES, Settings
 from prefect_kscout.validity.indices.base import Index, Plan, Score
-from prefect_kscout.validity.indices.centroids import spread
+from prefect_kscout.validity.indices.centroids import LEAST_CHORD, spread
 from prefect_kscout.validity.indices.driver import score_one
 from prefect_kscout.validity.search.pairs.budget import check_exact, excess_cost, may_estimate
 from prefect_kscout.validity.search.pairs.sampling import (
@@ -133,7 +133,10 @@ def _cosine(block: Block, clusters: _Clusters, centroids: Floats, scatters: Floa
     """Cosine distance is half the squared chord, whose mean needs only a centroid and a scatter."""
 
     def total(rows: Block) -> Floats:
-        sums = (Columns(rows.X).squares(centroids) + scatters[:, None]) * clusters.masses[:, None]
+        means = Columns(rows.X).squares(centroids) + scatters[:, None]
+        # Among copies a and b are both rounding errors, whose ratio could be anything.
+        means[means < LEAST_CHORD**2] = 0.0
+        sums = means * clusters.masses[:, None]
         return _total(clusters, sums, rows.labels + clusters.bounds[:-1, None], rows.mass())
 
     return reduce(

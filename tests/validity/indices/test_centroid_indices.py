@@ -76,6 +76,17 @@ def test_one_cluster_has_no_score(ours, reference):
         ours(table(4)[0], np.zeros(120))
 
 
+@pytest.mark.parametrize("rows", [3, 300, 300_000])
+def test_clusters_of_copies_have_no_spread(rows):
+    labels = np.arange(rows) % 3
+    X = np.array([[0.1, -0.7], [0.3, 1.1], [-0.9, 0.2]])[labels]
+    weights = np.random.default_rng(0).uniform(2, 9, rows)
+    assert davies_bouldin_score(X, labels, sample_weight=weights) == 0
+    assert xie_beni_score(X, labels) == 0
+    with pytest.raises(InputError, match="single point"):
+        calinski_harabasz_score(X, labels, sample_weight=weights)
+
+
 @PAIRS
 def test_hundreds_of_clusters(ours, reference):
     X, labels = table(5, 1200)[0], np.arange(1200) % 400

@@ -123,6 +123,16 @@ def test_ragged_chunks_float32_and_a_large_shift():
             assert score.value == pytest.approx(truth, rel=1e-9), variant
 
 
+@pytest.mark.parametrize("sample_size", [None, 20])
+@pytest.mark.parametrize("rows", [4, 300])
+def test_narrow_clusters_far_apart_are_not_taken_for_copies(rows, sample_size, as_if_large):
+    labels = np.arange(rows) % 2
+    X = np.random.default_rng(0).integers(4, size=(rows, 2)) * (1.0 + labels[:, None])
+    X[:, 0] += 2.0**41 * labels  # as milliseconds since 1970 are, beside zeros for "unknown"
+    for variant, truth in brute_dunn(X, labels).items():
+        assert_honest(variant_score(X, labels, variant, sample_size=sample_size), truth)
+
+
 def test_integer_weights_act_as_copies():
     X, labels = awkward("singletons", 80)
     weights = np.random.default_rng(0).integers(0, 4, len(X))

@@ -124,6 +124,22 @@ def test_a_default_that_costs_too_much_does_not_stop_another_exact_rule(monkeypa
             SILHOUETTE.check(200, 2, Settings(exact=True, **asked))
 
 
+def test_a_few_heavy_rows_do_not_hide_the_error_of_the_rest():
+    X, labels = blobs(1500, 3, 4, 2.0)
+    weights = np.where(np.arange(1500) < 6, 1e5, 1.0)
+    truth = silhouette_score(X, labels, sample_weight=weights)
+    for score in estimates(SILHOUETTE, X, labels, 200, range(20), weights):
+        assert abs(score.value - truth) < 4 * score.error < 0.05
+
+
+def test_cosine_among_copies_that_clusters_share():
+    directions = np.array([[0.1, -0.7, 0.3], [0.3, 1.1, 0.9]])
+    X, labels = directions.repeat([30, 10], axis=0), np.repeat([0, 1, 2], [11, 19, 10])
+    X *= np.random.default_rng(0).uniform(1, 9, (40, 1))
+    # The first 30 rows have a = b = 0, and the last 10 score 1.
+    assert silhouette_score(X, labels, metric="cosine") == pytest.approx(0.25)
+
+
 def test_one_huge_cluster_and_a_few_single_rows_on_any_sample():
     X, labels = awkward("singletons", 5000)
     truth = silhouette_score(X, labels)
