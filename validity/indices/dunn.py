@@ -26,7 +26,7 @@ from prefect_kscout.validity.indices.driver import score_one, side_by_side
 from prefect_kscout.validity.indices.dunn_parts import Distance, Part
 from prefect_kscout.validity.search.pairs.budget import PRUNABLE_COLUMNS, check_exact, may_estimate
 
-# Each takes the scoring and whether to be exact. One that serves on both sides runs once.
+# Each takes the scoring and whether to be exact. One that is in both tables runs once.
 _LINKAGES: dict[str, Callable[[Scoring, bool], Part]] = {
     "single": dunn_extremes.single_and_complete,
     "complete": dunn_centroids.complete_linkage,

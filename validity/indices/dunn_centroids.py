@@ -1,4 +1,4 @@
-"""The parts of Dunn's index that are distances to centroids, or that those bound."""
+"""The parts of Dunn's index that are found from distances to centroids."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,11 @@ def average_centroid_linkage(scoring: Scoring, exact: bool) -> Part:
 
 
 def complete_linkage(scoring: Scoring, exact: bool) -> Part:
-    """The rows of a that are farthest from B bracket the farthest pair of a and b."""
+    """Return the least farthest pair of two clusters a and b, or bounds on it.
+
+    With r the greatest distance from a row of a to centroid B, the pair is at least r apart, and at
+    most r plus the radius of b.
+    """
     outermost = yield Pass(_outermost, _merge_outermost, (scoring.centroids,))
     reaches = [np.sqrt(squares) for squares, _ in outermost]
     if exact:

@@ -51,7 +51,17 @@ class _Bounds(NamedTuple):
     high: Floats
 
 
+class _Found(NamedTuple):
+    """What the sample and one pass show."""
+
+    spreads: list[Spread]
+    guess: Guess
+    lists: Shortlists
+    saw_every_row: bool  # if not, the lists say nothing of the rows that are not on them
+
+
 def single_and_complete(scoring: Scoring, exact: bool) -> Part:
+    """Return the single linkages and the complete diameters. One not asked for has no meaning."""
     if exact and (extremes := _from_all_pairs(scoring)):
         near, far = np.sqrt(extremes)
         return _distances(_Bounds(near, near, far, far))
@@ -84,7 +94,7 @@ def _scanned(rows: Runs, task: int) -> Extremes:
 
 
 def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bounds, list[Spread]]]:
-    """Return what the sample and one pass show. A `thorough` pass looks at every row."""
+    """Return bounds from the sample and one pass. A `thorough` pass looks at every row."""
     assert scoring.sample is not None
     guess, settings = first_guess(scoring.sample, scoring.centroids), scoring.settings
     # What is not asked for starts at a value that nothing improves on.
@@ -94,48 +104,45 @@ def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bou
 
     n_rows, work = scoring.data.n_rows, sum(scoring.counts) * (scoring.data.n_columns + 8)
     stride = 1 if thorough else min(n_rows * work // _BUDGET, work // _BUDGET_PER_ROW) + 1
-    # Leaving rows out pays only if there remain far more than the guess has seen.
+    # The pass is worth its cost only if it looks at more rows than the guess has seen.
     if thorough or n_rows > (2 * stride - 1) * len(scoring.sample.X):
         spreads, lists = yield spread(scoring), shortlisting(scoring, guess, stride, thorough)
     else:
         spreads, lists = (yield spread(scoring)), Shortlists({}, {}, {})
     spreads = without_rounding(scoring, spreads)
 
-    bounds = []
-    for j, each in enumerate(spreads):
-        linkage = _linkage(scoring, j, each, guess, lists, proving=stride == 1)
-        bounds.append(linkage + _diameter(scoring, j, each, guess, lists, proving=stride == 1))
+    found = _Found(spreads, guess, lists, saw_every_row=stride == 1)
+    bounds = [_linkage(scoring, j, found) + _diameter(scoring, j, found) for j in range(len(alone))]
     return _Bounds(*np.transpose(bounds)), spreads
 
 
-def _linkage(
-    scoring: Scoring, j: int, spread: Spread, guess: Guess, lists: Shortlists, proving: bool
-) -> tuple[float, float]:
+def _linkage(scoring: Scoring, j: int, found: _Found) -> tuple[float, float]:
     """Return a lower bound on candidate j's closest foreign pair, and an upper bound."""
-    # A rare cluster escapes the sample, but not the root-mean-square distance over all its rows.
-    centroids, scatters = scoring.centroids[j], spread.squares / scoring.masses[j]
+    spreads, guess, lists, saw_every_row = found
+    # The sample may miss a rare cluster. The root-mean-square distance to cluster 0 misses none.
+    centroids, scatters = scoring.centroids[j], spreads[j].squares / scoring.masses[j]
     squares = np.square(centroids[1:] - centroids[0]).sum(axis=1) + scatters[1:] + scatters[0]
     near = min(guess.near[j], np.sqrt(squares.min(initial=np.inf)))
     for kind in (lists.contact, lists.boundary):
         if j in kind:
             near = closest_foreign(kind[j].X, kind[j].labels, near)
-    low = lists.boundary[j].least_sum() if proving and j in lists.boundary else 0.0
+    low = lists.boundary[j].least_sum() if saw_every_row and j in lists.boundary else 0.0
     return min(max(low, 0.0), near), near
 
 
-def _diameter(
-    scoring: Scoring, j: int, spread: Spread, guess: Guess, lists: Shortlists, proving: bool
-) -> tuple[float, float]:
+def _diameter(scoring: Scoring, j: int, found: _Found) -> tuple[float, float]:
     """Return a lower bound on candidate j's farthest own pair, and an upper bound."""
-    far, high = max(guess.far[j], spread.radius.max()), 2 * spread.radius.max()
+    spreads, guess, lists, saw_every_row = found
+    radii = spreads[j].radius
+    far, high = max(guess.far[j], radii.max()), 2 * radii.max()
     if outer := lists.outer.get(j):
         assert guess.outer.labels is not None
         # The list may hold only one end of a lopsided cluster, so the sample's outer rows join it.
         X = np.vstack([outer.X, guess.outer.X])
         labels = np.append(outer.labels, guess.outer.labels[j])
-        possible = own_distances(X, labels, scoring.centroids[j]) + spread.radius[labels] > far
+        possible = own_distances(X, labels, scoring.centroids[j]) + radii[labels] > far
         far = greatest_diameter(X[possible], labels[possible], far)
-        high = min(high, -outer.least_sum()) if proving else high
+        high = min(high, -outer.least_sum()) if saw_every_row else high
     return far, max(far, high)
 
 

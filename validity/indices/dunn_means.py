@@ -32,6 +32,7 @@ class _Clusters(NamedTuple):
 
 
 def averages(scoring: Scoring, exact: bool) -> Part:
+    """Return the average diameters, and the average linkages if the settings ask for them."""
     linked = scoring.settings.linkage == "average"
     clusters = _Clusters(np.hstack(scoring.masses), cluster_bounds(scoring.counts), linked)
     return (_exact if exact else _estimated)(scoring, clusters)
@@ -89,10 +90,8 @@ def _sampled_sums(clusters: _Clusters, queries: Queries) -> _Sums:
     """Return the moments of the queries' mean distances, followed by the folds' effects."""
     masses, bounds, linked = clusters
     slots, means = queries.slots, queries.sums.sum(axis=0) / queries.tallies.sum(axis=0)[:, None]
-    own, factor = (
-        means[slots, np.arange(slots.shape[1])],
-        _to_others(masses[slots], queries.weights),
-    )
+    own = means[slots, np.arange(slots.shape[1])]
+    factor = _to_others(masses[slots], queries.weights)
     terms = queries.moments(own * factor, queries.fold_effects(slots, own) * factor)
     within = np.array([np.bincount(slots.ravel(), each.ravel(), len(masses)) for each in terms])
     if not linked:
@@ -103,6 +102,7 @@ def _sampled_sums(clusters: _Clusters, queries: Queries) -> _Sums:
 
 
 def _to_others(masses: Floats, weights: Floats) -> Floats:
+    """Return `without_self`, but zero for a row that is alone, whose cluster has no diameter."""
     return np.nan_to_num(without_self(masses, weights))
 
 

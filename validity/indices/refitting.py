@@ -91,7 +91,7 @@ def _fit(
         if len(sample.X) < 2:
             return []
         pool = Pool(sample, replace(settings, algorithm=algorithm, clusters=counts))
-        # The first labelling at each count is the paper's.
+        # The first labelling at each count is that of Ng, Jordan and Weiss.
         found = {each.c: each for each in reversed(pool.spectral(counts)) if pool.is_whole(each)}
         return [pool.on_landmarks(each) for each in found.values()]
     fitter = external_fitter(scoring.data, sample, settings)
@@ -105,7 +105,7 @@ def _rows(scoring: Scoring, rng: np.random.Generator) -> Floats:
     X, weights = distinct(scoring.sample.X, scoring.sample.mass())
     whole = (weights == np.rint(weights)).all()
     size = min(ROWS, int(weights.sum()) if whole else len(X))
-    # Evenly spaced marks along the weights take each row as often as it is due, give or take one.
+    # Systematic sampling: each row is taken its expected number of times, give or take one.
     marks = (np.arange(size) + rng.random()) * weights.sum() / size
     order = rng.permutation(len(X))
     return ready(X[order[np.searchsorted(np.cumsum(weights[order])[:-1], marks, "right")]])

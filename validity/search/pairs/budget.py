@@ -8,7 +8,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
 
-# In rows^2 x (columns + 100), since a pair also costs a root and its share of the bookkeeping.
+# In rows^2 x (columns + 100), since a pair also costs a square root and adding it to the sums.
 WORK_BUDGET = 1.2e10
 # An index that is only reported beside a selection's answer gets this share of the budget.
 _REPORTED_SHARE = 0.25
@@ -21,7 +21,7 @@ _MAX_VALUES = 2**27
 
 
 def is_primary(scoring: Scoring, index: str) -> bool:
-    """Whether the index is the aim: it decides, must be exact, or scores given labels."""
+    """Whether the index decides, must be exact, or scores given labels: it gets more work."""
     return scoring.candidates is None or scoring.must_be_exact(index)
 
 

@@ -26,7 +26,7 @@ class _Rows(NamedTuple):
 
 
 class _Box(NamedTuple):
-    """Of a range of rows."""
+    """The bounding box and the mean of a range of rows."""
 
     low: Floats
     high: Floats

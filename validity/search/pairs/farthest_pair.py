@@ -23,6 +23,7 @@ def greatest_diameter(X: Floats, labels: Array, record: float = 0.0) -> float:
 
 
 def rows_by_label(labels: Array) -> dict[int, Array]:
+    """Return the ascending row numbers of each label that occurs."""
     order = np.argsort(labels, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
     return {labels[rows[0]]: rows for rows in groups if len(rows)}

@@ -31,6 +31,7 @@ class Guess(NamedTuple):
 
 
 def first_guess(sample: Block, centroids: list[Floats]) -> Guess:
+    """Return upper bounds on the closest foreign pairs, and lower bounds on the diameters."""
     assert sample.labels is not None
     counts = [len(each) for each in centroids]
     extremes, ends = Extremes.unknown(len(counts)), np.zeros((len(counts), 2), np.int64)

@@ -72,7 +72,7 @@ class _CloserPair(NamedTuple):
         return [rows[(values >= low) & (values <= high + self.record)] for low, high in ends]
 
     def sliced(self, X: Floats, n_slices: int) -> "_CloserPair":
-        """Return the search with cuts that share out the rows X, but not into mere overlaps."""
+        """Return the search in slices of equally many rows of X, each wider than its overlap."""
         column, cuts = int(X.var(axis=0).argmax()), [-np.inf]
         for cut in np.quantile(X[:, column], np.arange(1, n_slices) / n_slices):
             if cut > cuts[-1] + 2 * self.record:

@@ -21,7 +21,7 @@ from prefect_kscout.validity.search.pairs.first_guess import Guess
 from prefect_kscout.validity.search.pairs.margins import Bisectors, can_tabulate
 from prefect_kscout.validity.search.pairs.tiles import Columns
 
-_PLANE_ROWS = 4096  # of the sample, that show where the planes should stand
+_PLANE_ROWS = 4096  # of the sample, from which the planes are placed
 _STRIP_ROWS = 4096
 _LEAST_PER_BLOCK = 16
 
@@ -75,7 +75,7 @@ def shortlisting(scoring: Scoring, guess: Guess, stride: int, thorough: bool) ->
 
 
 def _length(scoring: Scoring, thorough: bool) -> int:
-    """Return as many rows as keep all lists within megabytes, and their search below a pass."""
+    """Return the rows per list: all lists fit in megabytes, and cost less to search than a pass."""
     fitting = 2**19 // (len(scoring.counts) * scoring.data.n_columns)
     wanted = min(fitting, max(scoring.data.n_rows // 1000, 256) * (4 if thorough else 1))
     return min(scoring.sample_size or int(np.clip(wanted, 64, 2048)), scoring.data.n_rows)

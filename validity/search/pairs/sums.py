@@ -25,7 +25,7 @@ T = TypeVar("T")
 _STRIP_VALUES = 2**20
 _TABLE_VALUES = 2**23
 _PAIRS_PER_TASK = 2**23
-_VALUES_PER_THREAD = 2**27  # pairs x columns, from which a second table of sums pays
+_VALUES_PER_THREAD = 2**27  # pairs x columns, from which a second thread is worth its table
 _MAX_TASKS = 256
 _MAX_TABLES = 8
 
@@ -89,7 +89,7 @@ def over_all_pairs(
     rows, job = delayed(Runs.grouped)(all_rows(scoring), constant(bounds)), constant(finish)
     tasks = min(n_rows**2 // _PAIRS_PER_TASK + 1, _MAX_TASKS)
     total: T
-    if n_rows * n_slots <= _TABLE_VALUES:  # booking a pair for both rows needs all sums at once
+    if n_rows * n_slots <= _TABLE_VALUES:  # to measure each pair once, hold all sums at once
         tasks, wanted = min(tasks, _MAX_TABLES), constant(rivals)
         shares = (constant(slice(task, None, tasks)) for task in range(tasks))
         tables = [delayed(_each_pair_once)(rows, n_slots, share, wanted) for share in shares]

@@ -27,7 +27,7 @@ def padded(n: int) -> int:
 
 
 class Columns:
-    """Points that stand along the columns of tiles."""
+    """Points to measure rows against. A tile is a table of (rows, points) squared distances."""
 
     def __init__(self, points: Floats) -> None:
         self.points = ready(points)
@@ -71,7 +71,7 @@ class Columns:
 
 
 class Runs(NamedTuple):
-    """Rows in runs that all labellings keep together, so that a run is booked only once.
+    """Rows in runs that all labellings keep together, so that a run is reduced once for all.
 
     The clusters of all labellings are numbered end to end; such a number is a slot.
     """
@@ -83,13 +83,13 @@ class Runs(NamedTuple):
 
     @classmethod
     def of(cls, X: Floats, weights: Floats, slots: Array) -> "Runs":
-        """Take rows in the order in which they come."""
+        """Return the runs of the rows in their given order."""
         last = np.append((slots[1:] != slots[:-1]).any(axis=1), True)[: len(X)]
         return cls(ready(X), ready(weights), ready(slots, np.int32), last)
 
     @classmethod
     def grouped(cls, block: Block, bounds: Array) -> "Runs":
-        """Sort rows by their labels, which makes runs as long as they can be."""
+        """Return the runs of the rows sorted by their labels, which are as long as can be."""
         assert block.labels is not None
         order = order_by_labels(block.labels)
         return cls.of(block.X[order], block.mass()[order], block.labels.T[order] + bounds[:-1])
