@@ -13,7 +13,7 @@ from prefect_kscout.tasks.job import InMemory, Job, build_job
 from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.output.report import scores_rows
+from prefect_kscout.validity.output.report import index_rows
 from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.result import FORMAT_VERSION
 
@@ -83,7 +83,7 @@ def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
     """Return each index's score for the table's own labels, and what `--json` prints."""
     with _read(job, call) as data:
         scores = call(steps.score_labels)(data)
-    rows = scores_rows(scores)
+    rows = index_rows(scores)
     return scores, _document(
         data,
         scores={row["index"]: row["value"] for row in rows},

@@ -20,7 +20,13 @@ from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact, store_of
 from prefect_kscout.validity.output.runs.layout import ROWS_SUFFIX
-from prefect_kscout.validity.output.runs.store import Place, discard, is_abandoned, stages, staging
+from prefect_kscout.validity.output.runs.store import (
+    Place,
+    discard,
+    is_abandoned,
+    staging,
+    staging_folders,
+)
 
 FILE_BYTES = 2**23
 SQLITE_CELLS = 2**18  # fetched at a time
@@ -56,7 +62,7 @@ def _private_folder(scratch: Place) -> Iterator[Place]:
         try:
             if scratch.is_local:  # keep the rows from other accounts
                 os.makedirs(scratch.path, mode=0o700, exist_ok=True)
-            for left in filter(is_abandoned, stages(scratch, "rows")):
+            for left in filter(is_abandoned, staging_folders(scratch, "rows")):
                 discard(left)
             folder = stack.enter_context(staging(scratch, "rows"))
         except (PermissionError, NotADirectoryError) as error:

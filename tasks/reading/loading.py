@@ -120,7 +120,7 @@ def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
 
 
 def _fetched(plan: TablePlan, parts: list[Part]) -> list[Part]:
-    """The parts with their rows, if those are few and opening files or columns is most of a pass."""
+    """The parts with their rows, if those are few and the files or the columns are many."""
     names = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
     n_cells = sum(part.n_rows for part in parts) * (plan.reader.width + len(names))
     n_bytes = sum(file.size or _FETCHED_BYTES for file in plan.files)

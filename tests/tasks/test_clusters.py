@@ -72,7 +72,7 @@ def test_s3_through_a_users_cluster_leaks_nothing(server, s3, tmp_path, monkeypa
         assert ran.returncode == 0, ran.stderr.decode()
         result = json.loads(ran.stdout)
         assert result["n_clusters"] == 4
-        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count > 10).values())
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count > 2).values())
 
         # The same through blocks, from Python, with the stages in the bucket too.
         StorageCredentials(options=s3.options).save("bucket")

@@ -71,8 +71,6 @@ class Dataset:
     values: Sequence[Delayed]  # an array per block, as the input had it
     offsets: Array  # each block's first row number, then the number of rows
     origin: Floats  # subtracted from every row
-    low: Floats  # the least value of each column, in the working space
-    high: Floats
     metric: str
     resident: bool  # kept in memory or on the workers' disks, so that the source is read once
     itemsize: int

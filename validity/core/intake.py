@@ -190,8 +190,6 @@ def _dataset(
         values=values,
         offsets=offsets,
         origin=origin,
-        low=low - origin,
-        high=high - origin,
         metric=metric,
         resident=True,
         itemsize=rows.itemsize,

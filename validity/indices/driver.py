@@ -133,6 +133,8 @@ def score_labelling(
     if labels is None:
         raise InputError("labels is None: give each row's cluster.")
     rows = matrix_rows(X)
+    if size is not None and size >= len(rows):
+        settings, size = replace(settings, exact=True), None
     for index in indices:
         if index.check:
             index.check(len(rows), rows.n_columns, settings)

@@ -174,5 +174,6 @@ def test_workers_give_the_same_bits(request):
 def test_limits():
     SILHOUETTE.check(10**9, 8, Settings(rule="silhouette"))
     SILHOUETTE.check(10**9, 8, Settings(exact=True, metric="cosine"))
-    with pytest.raises(InputError, match=r"CPU-hours.*sample_size"):
-        silhouette_score(da.zeros((10**8, 8)), da.zeros(10**8))
+    for size in (None, 10**9):
+        with pytest.raises(InputError, match=r"CPU-hours.*sample_size"):
+            silhouette_score(da.zeros((10**8, 8)), da.zeros(10**8), sample_size=size)

@@ -208,7 +208,7 @@ def test_scores_of_other_labels():
     markdown = report.scores_markdown(scores, {"source": "a_b.csv", "n_rows": 1000})
     for text in ("exp(800.0)", "one &lt;cluster&gt;", "a_b.csv · 1,000 rows"):
         assert text in markdown
-    assert pd.DataFrame(report.scores_rows(scores)).status.tolist() == ["overflow", "undefined"]
+    assert pd.DataFrame(report.index_rows(scores)).status.tolist() == ["overflow", "undefined"]
 
 
 @pytest.mark.parametrize(

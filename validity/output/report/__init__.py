@@ -1,6 +1,6 @@
 """One report, shown as a page, as a markdown artifact and in notebooks."""
 
-from prefect_kscout.validity.output.report.scores import candidate_rows, scores_rows
+from prefect_kscout.validity.output.report.scores import candidate_rows, index_rows
 from prefect_kscout.validity.output.report.views import (
     plot_curves,
     scores_markdown,
@@ -12,9 +12,9 @@ from prefect_kscout.validity.output.report.views import (
 
 __all__ = [
     "candidate_rows",
+    "index_rows",
     "plot_curves",
     "scores_markdown",
-    "scores_rows",
     "selection_html",
     "to_html",
     "to_markdown",

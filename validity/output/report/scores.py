@@ -106,7 +106,7 @@ def _text(score: Score) -> str:
     return f"{sign}infinite" if score.log is None else f"{sign}exp({number(score.log, _DIGITS)})"
 
 
-def scores_rows(scores: Mapping[str, Score]) -> list[dict[str, Any]]:
+def index_rows(scores: Mapping[str, Score]) -> list[dict[str, Any]]:
     """A row of strict JSON values for each index of one clustering."""
     return [
         strict_json(
@@ -126,7 +126,7 @@ def scores_rows(scores: Mapping[str, Score]) -> list[dict[str, Any]]:
 
 
 def scored_labels(indices: Sequence[Json], context: Context) -> tuple[doc.Title, doc.Table]:
-    """The indices of a clustering that was made elsewhere, from their `scores_rows`."""
+    """The indices of a clustering that was made elsewhere, from their `index_rows`."""
     rows = [
         [
             index_title(row["index"]),

@@ -52,7 +52,7 @@ def to_markdown(run: Run | GroupedRun) -> str:
 def scores_markdown(values: Mapping[str, Score], details: Json | None = None) -> str:
     """The scores of a clustering made elsewhere. `details` has result.json's keys, all optional."""
     context = Context.of(details or {})
-    table = scores.scored_labels(scores.scores_rows(values), context)
+    table = scores.scored_labels(scores.index_rows(values), context)
     return markdown.render([*table, *alerts(context), *notes(context)])
 
 

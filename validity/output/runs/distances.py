@@ -21,7 +21,7 @@ _ROUNDING = 1e-6  # relative to the size of the prototypes
 _HOLLOW_COLUMNS, _HOLLOW_QUANTILE, _HOLLOW_SHARE = 16, 0.002, 0.7
 
 
-class Spread(NamedTuple):
+class Extent(NamedTuple):
     """Where new rows are expected, in the model's working space. Clusters go by ascending id."""
 
     radii: Floats  # (clusters,)
@@ -33,7 +33,7 @@ class Spread(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """The columns of a labels table. Without a Spread, `distance` is NaN."""
+    """The columns of a labels table. Without a Extent, `distance` is NaN."""
 
     cluster: Array
     distance: Floats  # in radii of the cluster
@@ -44,7 +44,7 @@ class Assignment(NamedTuple):
         return self.distance > 1
 
 
-def assign(model: Model, spread: Spread | None, features: Array) -> Assignment:
+def assign(model: Model, spread: Extent | None, features: Array) -> Assignment:
     """Return each row's cluster, and how well it fits there."""
     clusters, candidate = model.predict(features), model.candidate
     X = to_working_space(features, model.origin, model.metric)
@@ -68,7 +68,7 @@ def assign(model: Model, spread: Spread | None, features: Array) -> Assignment:
     return Assignment(clusters, distance, margin)
 
 
-def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array) -> Spread:
+def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array) -> Extent:
     """Return the limits outside which under 1% of new rows fall, from a sample of training rows.
 
     Each row is measured as a new one would be: as if it had not drawn its centre towards itself,
@@ -98,7 +98,7 @@ def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array)
     if X.shape[1] >= _HOLLOW_COLUMNS:
         hollow = _HOLLOW_SHARE * np.quantile(np.linalg.norm(X - mean, axis=1), _HOLLOW_QUANTILE)
     outlier_share = float(np.mean(distances > radii[at]))
-    return Spread(radii, centroids, outlier_share, shapes, mean, float(hollow))
+    return Extent(radii, centroids, outlier_share, shapes, mean, float(hollow))
 
 
 def _radii(distances: Floats, at: Array, members: list[Array]) -> Floats:

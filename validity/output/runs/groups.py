@@ -15,7 +15,7 @@ from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import named_columns
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign
+from prefect_kscout.validity.output.runs.distances import Assignment, Extent, assign
 from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.runs.layout import GENERATOR
 from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
@@ -102,7 +102,7 @@ def _rows_by_group(groups: pa.Array) -> dict[str, Array]:
 
 
 def _assign(
-    models: Mapping[str, tuple[Preprocessing | None, Model, Spread | None]],
+    models: Mapping[str, tuple[Preprocessing | None, Model, Extent | None]],
     names: GroupNames,
     X: Array,
     groups: pa.Array,

@@ -28,8 +28,8 @@ from prefect_kscout.validity.output.runs.store import (
     Place,
     discard,
     is_abandoned,
-    stages,
     staging,
+    staging_folders,
 )
 
 _JOINED = f"labels{PART_SUFFIX}"
@@ -146,7 +146,7 @@ def staged_labels(
     """
     check_labels_output(url, storage_options)
     target = labels_file(url, storage_options)
-    for stage in filter(is_abandoned, stages(target.parent, "labels")):
+    for stage in filter(is_abandoned, staging_folders(target.parent, "labels")):
         discard(stage)
     with staging(target.parent, "labels") as stage:
         try:

@@ -8,7 +8,7 @@ from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.distances import Spread
+from prefect_kscout.validity.output.runs.distances import Extent
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.layout import GENERATOR, MODEL, RESULT
 from prefect_kscout.validity.output.runs.run import Run
@@ -50,7 +50,7 @@ def _parts(run: Run) -> dict[str, Any]:
 
 def _run(result: dict[str, Any], saved: dict[str, Any]) -> Run:
     preprocessing = saved["preprocessing"] and Preprocessing.from_dict(saved["preprocessing"])
-    spread = Spread(**saved["spread"]) if saved.get("spread") else None
+    spread = Extent(**saved["spread"]) if saved.get("spread") else None
     return Run(result, Model.from_parts(**saved["model"]), preprocessing, spread)
 
 

@@ -181,8 +181,6 @@ def _as_they_are(rows: Rows, weights: Any) -> Dataset:
         values=rows.cut(offsets),
         offsets=offsets,
         origin=zeros,
-        low=zeros,
-        high=zeros,
         metric="euclidean",
         resident=False,
         itemsize=rows.itemsize,

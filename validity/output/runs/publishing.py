@@ -31,8 +31,8 @@ from prefect_kscout.validity.output.runs.store import (
     delete_ours,
     discard,
     is_abandoned,
-    stages,
     staging,
+    staging_folders,
 )
 from prefect_kscout.validity.output.runs.swap import replace_entries
 
@@ -131,7 +131,7 @@ def _local_stage(folder: Place) -> Iterator[Place]:
             with _locked(folder):
                 # After a kill or a failure, the folder's links may still lead into a stage.
                 links = [_link_text(folder / name) for name in ENTRIES]
-                for each in (*filter(is_abandoned, stages(folder, "run")), stage):
+                for each in (*filter(is_abandoned, staging_folders(folder, "run")), stage):
                     if not any(each.name in link for link in links):
                         discard(each)
 
@@ -195,7 +195,9 @@ def _point_at(folder: Place, kept: Place, result: Result) -> None:
 
 def _prune_store(folder: Place, keep: int, saved: Result) -> None:
     # Listed before the pointer is read: a run that is not finished may yet become current.
-    finished = list(filter(is_abandoned, [*history.kept_folders(folder), *stages(folder, "run")]))
+    finished = list(
+        filter(is_abandoned, [*history.kept_folders(folder), *staging_folders(folder, "run")])
+    )
     runs = history.kept_runs(folder)
     wanted = {run.id for run in runs} - {run.id for run in history.surplus(runs, keep, saved)}
     pointer = str((history.read_result(folder) or {}).get("files"))

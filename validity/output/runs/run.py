@@ -15,7 +15,7 @@ from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.comparison import Comparison
 from prefect_kscout.validity.output.runs.density import Density
-from prefect_kscout.validity.output.runs.distances import Assignment, Spread, assign
+from prefect_kscout.validity.output.runs.distances import Assignment, Extent, assign
 from prefect_kscout.validity.output.runs.names import Name, name_clusters, public_names
 from prefect_kscout.validity.output.runs.prediction import predict
 from prefect_kscout.validity.output.runs.profile import Profile
@@ -111,7 +111,7 @@ class Run(Record):
     result: dict[str, Any]
     model: Model
     preprocessing: Preprocessing | None
-    spread: Spread | None = None  # known if the training rows were at hand
+    spread: Extent | None = None  # known if the training rows were at hand
     density: Density | None = None  # not saved, except as the report's picture
     typical_positions: Sequence[Array] = ()  # not saved: for each cluster, among the usable rows
     figures: dict[str, "Drawing | None"] = field(default_factory=dict)  # those already drawn

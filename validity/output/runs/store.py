@@ -141,7 +141,7 @@ def staging(folder: Place, kind: str) -> Iterator[Place]:
         yield stage
 
 
-def stages(folder: Place, kind: str) -> list[Place]:
+def staging_folders(folder: Place, kind: str) -> list[Place]:
     """Return the staging folders of one kind that are in `folder`, in use or not."""
     matches = map(STAGE.fullmatch, folder.names())
     return [folder / match[0] for match in matches if match and match["kind"] == kind]
