@@ -9,6 +9,7 @@ import numpy as np
 from prefect_kscout.validity.clustering.pool import kmeans_labellings
 from prefect_kscout.validity.clustering.preparing import Prepared
 from prefect_kscout.validity.clustering.spectral.graph import Graph
+from prefect_kscout.validity.clustering.threads import map_on_sample
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.geometry import unit_rows
 from prefect_kscout.validity.core.sample import stream
@@ -39,4 +40,8 @@ def measure_blobs(
     like = replace(prepared, mass=np.ones(len(X)), rows=rows)
     blobs: Iterator[Floats] = islice(draw_blobs(X, stream(seed, "reference blobs")), count)
     blobs = map(unit_rows, blobs) if spherical else blobs
-    return [measure_kmeans(replace(like, X=each, graph=Graph.of(each)), seed) for each in blobs]
+
+    def measure(X: Floats) -> Signs:
+        return measure_kmeans(replace(like, X=X, graph=Graph.of(X)), seed)
+
+    return map_on_sample(measure, list(blobs), count * prepared.graph.shared.size)

@@ -1,7 +1,6 @@
 """Run the algorithms on a sample and measure what they make, as far as its structure reaches."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -33,22 +32,18 @@ class Sweep:
         movable: The entries whose centres may be refined on all the data.
     """
 
+    measurer: Measurer
     table: MeasureTable
+    structure: float
 
     def __init__(self, sample: Sample, settings: Settings) -> None:
-        self.pool = pool = Pool(sample, settings)
-        prepared, seed = pool.prepared, settings.random_state
-        counts = first_counts(settings.clusters or (), len(prepared.X))
-        self.measurer = Measurer(prepared, seed)
-        self._fit(counts, partial(kmeans_labellings, prepared, seed=seed))
-        signs = Signs.of(self.table)
-        spherical = settings.metric == "cosine" and prepared.axes is None
-        blobs = measure_blobs(prepared, blob.references_needed(signs, spherical), seed, spherical)
-        self.structure = blob.structure(signs, blobs)
+        self.pool = Pool(sample, settings)
+        counts = first_counts(settings.clusters or (), len(self.pool.prepared.X))
+        self._fit(counts, self._first_kmeans)
         for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
             if not (counts := further_counts(self.table)):
                 break
-            self._fit(counts, pool.quick_kmeans)
+            self._fit(counts, self._further_kmeans)
         self._restart()
         self.candidates: dict[int, Candidate] = {}
         self.movable: set[int] = set()
@@ -65,7 +60,7 @@ class Sweep:
         """
         wanted = first_counts([each.c for each in labellings], len(self.pool.prepared.X))
         if counts := [c for c in wanted if c not in self.table.kmeans]:
-            self._fit(counts, self.pool.quick_kmeans)
+            self._fit(counts, self._further_kmeans)
         self.table = self.measurer.add(labellings)
         return range(len(self.labellings) - len(labellings), len(self.labellings))
 
@@ -88,10 +83,26 @@ class Sweep:
             self.movable |= set() if judged else {entry}
         return {entry: self.candidates[entry] for entry in entries}
 
-    def _fit(self, counts: list[int], kmeans: Callable[[list[int]], list[Labelling]]) -> None:
-        ways, size = [kmeans, self.pool.spectral], self.pool.prepared.graph.shared.size
-        own, spectral = map_on_sample(lambda way: way(counts), ways, size)
-        self.table = self.measurer.add([*own, *spectral])
+    def _fit(self, counts: list[int], add_kmeans: Callable[[list[int]], None]) -> None:
+        """Add K-means' labellings, and meanwhile make the spectral ones, which take longer."""
+        ways, size = [self.pool.spectral, add_kmeans], self.pool.prepared.graph.shared.size
+        spectral, _ = map_on_sample(lambda way: way(counts), ways, size)
+        self.table = self.measurer.add(spectral or [])
+
+    def _first_kmeans(self, counts: list[int]) -> None:
+        """Add the best K-means that a thorough search finds, and test for one blob by it."""
+        prepared, settings = self.pool.prepared, self.pool.settings
+        seed, spherical = (
+            settings.random_state,
+            settings.metric == "cosine" and prepared.axes is None,
+        )
+        self.measurer = Measurer(prepared, seed)
+        signs = Signs.of(self.measurer.add(kmeans_labellings(prepared, counts, seed)))
+        blobs = measure_blobs(prepared, blob.references_needed(signs, spherical), seed, spherical)
+        self.structure = blob.structure(signs, blobs)
+
+    def _further_kmeans(self, counts: list[int]) -> None:
+        self.measurer.add(self.pool.quick_kmeans(counts))
 
     def _restart(self) -> None:
         """Let K-means start from a spectral winner, and keep the result if it is the same.

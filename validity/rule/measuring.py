@@ -19,7 +19,7 @@ from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 # Silhouettes and agreements are taken on so many of the graph's rows.
 _SILHOUETTE_ROWS, _COMPARED_ROWS = 1024, 2048
-_BATCH = 24  # labellings whose silhouettes share one read of the distances
+_BATCH = 16  # labellings whose silhouettes share one read of the distances
 
 
 class Measurer:
@@ -34,7 +34,7 @@ class Measurer:
         self._measures: list[Measures] = []
         self._agreement = np.empty((0, 0))
         self._dimension = prepared.graph.dimension()
-        self._kmeans = kmeans_measures(prepared, [])
+        self._kmeans: dict[int, KMeansMeasures] = {}
 
     def add(self, labellings: Sequence[Labelling]) -> MeasureTable:
         """Measure more labellings, and return the table of all so far."""
@@ -43,7 +43,8 @@ class Measurer:
         batches = [labellings[i : i + _BATCH] for i in range(0, len(labellings), _BATCH)]
         for measures in map_on_sample(self.measure, batches, rows.graph.shared.size):
             self._measures += measures
-        for c, cells in kmeans_measures(rows, labellings).items():
+        has_kmeans = any(each.fit for each in labellings)
+        for c, cells in kmeans_measures(rows, labellings).items() if has_kmeans else ():
             least = min(cells.inertia, self._kmeans.get(c, cells).inertia)
             self._kmeans[c] = cells._replace(inertia=least)  # a second fit does not raise it
         compared = [each.labels[self._compared] for each in self.labellings]

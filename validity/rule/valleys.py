@@ -61,11 +61,8 @@ def measure_centers(X: Floats, mass: Floats, centers: Floats, labels: Array) -> 
         np.subtract(X[part], offsets, out=offsets)
         rows = _Rows(labels[part], mass[part], offsets, offsets @ directions)
         inertia += _count(rows, sides, bins, moments)
-    profiles = bins[: len(a)] + bins[len(a) :, ::-1]
-    # A heavy tail is narrow beside its distance from the core too, but rows lie all the way.
-    between = profiles[:, 7 * _BINS // 16 : 9 * _BINS // 16].sum(axis=1)
-    empty = between <= _EMPTY * moments[:, 0].reshape(2, -1).min(axis=0)
-    depths = np.maximum(_dips(profiles, X.shape[1]), empty * _gaps(moments.reshape(2, -1, 4)))
+    depths = np.empty(len(a))
+    _depths(bins[: len(a)] + bins[len(a) :, ::-1], moments.reshape(2, -1, 4), X.shape[1], depths)
     # A boundary that few of its clusters' rows face is a corner, and says little.
     facing = moments[:, 3].reshape(2, -1).sum(axis=0) / (sizes[a] + sizes[b] + 1e-9)
     return KMeansMeasures(inertia, depths[facing >= min(0.3, facing.max())])
@@ -81,32 +78,54 @@ def _neighbouring(apart: Floats) -> tuple[Array, Array]:
     return a[direct], b[direct]
 
 
-def _dips(profiles: Floats, n_columns: int) -> Floats:
-    """The Poisson z-score of the emptiest window near the middle against the lower peak."""
+@kernel
+def _depths(profiles: Floats, moments: Floats, n_columns: int, out: Floats) -> None:
+    """Fill `out` with each boundary's z-score: of its dip, or of its gap if that is greater."""
     # K-means steers a boundary into chance dips, the better the more columns it has to turn in.
-    steered = 0.2 * np.sqrt(n_columns)
-    running = np.cumsum(np.column_stack([np.zeros(len(profiles)), profiles]), axis=1)
-    deepest = np.zeros(len(profiles))
+    steered, roots = 0.2 * np.sqrt(n_columns), np.empty(_BINS)
+    for i in range(len(out)):
+        out[i], between = _dip(profiles[i], steered, roots), 0.0
+        for place in range(7 * _BINS // 16, 9 * _BINS // 16):
+            between += profiles[i, place]
+        # A heavy tail is narrow beside its distance from the core too, but rows lie all the way.
+        if between <= _EMPTY * min(moments[0, i, 0], moments[1, i, 0]):
+            out[i] = max(out[i], _gap(moments[:, i]))
+
+
+@kernel
+def _dip(profile: Floats, steered: float, roots: Floats) -> float:
+    """The Poisson z-score of the emptiest window near the middle against the lower peak."""
+    deepest = 0.0
     for width in _WINDOWS:
-        roots = np.sqrt(2 * (running[:, width:] - running[:, :-width]))
-        left = np.maximum.accumulate(roots, axis=1)
-        right = np.maximum.accumulate(roots[:, ::-1], axis=1)[:, ::-1]
-        middle = slice(3 * _BINS // 8 - width // 2, 5 * _BINS // 8 - width // 2 + 1)
-        peaks = np.minimum(left, right) + 1e-9
-        dips = peaks - roots - steered * (roots / peaks) ** 2
-        deepest = np.maximum(deepest, dips[:, middle].max(axis=1))
+        n_windows = _BINS - width + 1
+        for start in range(n_windows):
+            total = 0.0
+            for place in range(start, start + width):
+                total += profile[place]
+            roots[start] = np.sqrt(2 * total)
+        for middle in range(3 * _BINS // 8 - width // 2, 5 * _BINS // 8 - width // 2 + 1):
+            left = right = roots[middle]
+            for other in range(n_windows):
+                if other < middle:
+                    left = max(left, roots[other])
+                else:
+                    right = max(right, roots[other])
+            peak = min(left, right) + 1e-9
+            deepest = max(deepest, peak - roots[middle] - steered * (roots[middle] / peak) ** 2)
     return deepest
 
 
-def _gaps(moments: Floats) -> Floats:
+@kernel
+def _gap(moments: Floats) -> float:
     """A z-score from the empty space between two tight groups, for rows too few to bin."""
-    mass = np.maximum(moments[..., 0], 1e-9)
-    means = moments[..., 1] / mass
-    spread = np.sqrt(np.maximum(moments[..., 2] / mass - means**2, 1e-12)).sum(axis=0)
-    ratio = np.maximum((1 - means.sum(axis=0)) / spread / _TOUCHING, 1.0)
-    freedom = np.clip(2 * (mass.min(axis=0) - 1), 0.0, 20.0)
-    gaps: Floats = np.sqrt(2 * freedom * np.log(ratio))
-    return gaps
+    space, spread, fewest = 1.0, 0.0, np.inf
+    for side in range(2):
+        mass = max(moments[side, 0], 1e-9)
+        mean = moments[side, 1] / mass
+        space, fewest = space - mean, min(fewest, mass)
+        spread += np.sqrt(max(moments[side, 2] / mass - mean**2, 1e-12))
+    freedom = min(max(2 * (fewest - 1), 0.0), 20.0)
+    return float(np.sqrt(2 * freedom * np.log(max(space / spread / _TOUCHING, 1.0))))
 
 
 @kernel(fast=True)

@@ -87,11 +87,11 @@ def _filter_columns(
 
 def _ritz_pairs(vectors: Floats, products: Floats) -> tuple[Floats, Floats]:
     """The best eigenpairs within the span of `vectors`, descending."""
-    gram = vectors.T @ vectors
+    gram, reduced = map_on_sample(vectors.T.dot, [vectors, products], len(vectors) * 8)
     scale = np.diag(gram) ** -0.5
     lengths, axes = np.linalg.eigh(gram * scale * scale[:, None])
     basis = scale[:, None] * axes / np.sqrt(np.maximum(lengths, 1e-13))
-    values, rotation = np.linalg.eigh(basis.T @ (vectors.T @ products) @ basis)
+    values, rotation = np.linalg.eigh(basis.T @ reduced @ basis)
     return values[::-1], vectors @ np.ascontiguousarray((basis @ rotation)[:, ::-1])
 
 
