@@ -32,9 +32,12 @@ class Labelling(NamedTuple):
     fit: Fit | None = None  # K-means', on all of the prepared rows
 
 
-def kmeans_labellings(prepared: Prepared, counts: Iterable[int], seed: int) -> list[Labelling]:
-    """The best K-means that a thorough search finds, for counts up to the number of rows."""
-    return _of_fits(prepared, fit_kmeans(prepared.X, prepared.mass, counts, seed).values())
+def kmeans_labellings(
+    prepared: Prepared, counts: Iterable[int], seed: int, searches: int = 2
+) -> list[Labelling]:
+    """Return the best K-means that so many searches find, for counts up to the number of rows."""
+    fits = fit_kmeans(prepared.X, prepared.mass, counts, seed, searches=searches)
+    return _of_fits(prepared, fits.values())
 
 
 def _of_fits(prepared: Prepared, fits: Iterable[Fit]) -> list[Labelling]:

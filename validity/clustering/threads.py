@@ -12,7 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # On fewer values the kernels are so short that threads would only fight over the GIL.
-FEW_VALUES = 2**13
+FEW_VALUES = 2**15
 
 
 def map_on_sample(function: Callable[[T], R], items: Sequence[T], n_values: int) -> list[R]:

@@ -23,7 +23,7 @@ from prefect_kscout.validity.rule.walks import retention, walk_ends
 def measure_kmeans(prepared: Prepared, seed: int) -> Signs:
     """Return the signs of clusters that K-means alone finds, as the test for one blob needs."""
     counts = [c for c in constants.BLOB_COUNTS if c <= len(prepared.X)]
-    labellings = kmeans_labellings(prepared, counts, seed)
+    labellings = kmeans_labellings(prepared, counts, seed, searches=1)
     walks = [
         max(retention(ends, each.labels, each.c) for each in labellings)
         for ends in walk_ends(prepared.graph, constants.WALK_LENGTHS, stream(seed, "blob walks"))

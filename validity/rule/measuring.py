@@ -19,7 +19,7 @@ from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 # Silhouettes and agreements are taken on so many of the graph's rows.
 _SILHOUETTE_ROWS, _COMPARED_ROWS = 1024, 2048
-_BATCH = 16  # labellings whose silhouettes share one read of the distances
+_BATCH = 12  # labellings whose silhouettes share one read of the distances
 
 
 class Measurer:

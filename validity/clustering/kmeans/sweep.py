@@ -18,7 +18,7 @@ from prefect_kscout.validity.core.geometry import cluster_means
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.core.sample import stream
 
-_RESTARTS, _LENDING_ROUNDS = 2, 8
+_LENDING_ROUNDS = 8
 _SEARCH_TOLERANCE = 1e-4
 _SAMPLE_TOLERANCE = 5e-5
 _POLISH_TOLERANCE = 2e-6
@@ -30,19 +30,20 @@ def fit_kmeans(
     counts: Iterable[int],
     seed: int,
     spherical: bool = False,
+    searches: int = 2,
 ) -> dict[int, Fit]:
     """Return a fit for every count, none above the number of distinct rows.
 
-    Larger clusters come first.
+    It is the best of so many `searches`. Larger clusters come first.
     """
     wanted = sorted(set(counts))
     if not wanted:
         return {}
     points = Points(X, np.ones(len(X)) if weights is None else weights, spherical)
     projected = _projected(points, wanted[-1])
-    streams = [stream(seed, "k-means search", i) for i in range(_RESTARTS)]
-    searches = map_on_sample(partial(_search, projected, wanted), streams, projected.X.size)
-    fits = map_on_sample(partial(_polished, points, projected, searches), wanted, X.size)
+    streams = [stream(seed, "k-means search", i) for i in range(searches)]
+    found = map_on_sample(partial(_search, projected, wanted), streams, projected.X.size)
+    fits = map_on_sample(partial(_polished, points, projected, found), wanted, X.size)
     return dict(zip(wanted, fits, strict=True))
 
 
@@ -118,8 +119,10 @@ def _polished(
     points: Points, projected: Points, searches: Sequence[dict[int, Floats]], c: int
 ) -> Fit:
     """The best of the searches' centres for c, which are `projected`, settled on all rows."""
-    starts = [projected.assign(search[c]) for search in searches]
-    start = starts[first_least(np.array([each.inertia for each in starts]))].centers
+    start = searches[0][c]
+    if len(searches) > 1:
+        inertias = np.array([projected.assign(search[c]).inertia for search in searches])
+        start = searches[first_least(inertias)][c]
     if projected is not points:
         start = cluster_means(
             points.X, projected.lloyd(start, _SEARCH_TOLERANCE).labels, c, points.weights

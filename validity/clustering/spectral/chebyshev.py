@@ -24,7 +24,7 @@ from prefect_kscout.validity.core.simd import LANES, load, splat, store
 _FIRST_GROWTH, _GROWTH = 1e4, 1e7
 _MOST_DEGREE, _MOST_ROUNDS = 200, 20
 # The last vector's residual, over its eigenvalue's distance from 1; the least that float32 allows.
-_TOLERANCE, _LEAST_RESIDUAL = 2e-3, 3e-6
+_TOLERANCE, _LEAST_RESIDUAL = 1e-2, 3e-6
 
 
 class _Matrix(NamedTuple):

@@ -24,7 +24,7 @@ _DENSE_LANDMARKS = 2048
 # The finest partition has this many cells more than the largest count, to merge from.
 _SPARE_CELLS = 10
 _DIFFUSION_STEPS = 16
-_STARTING_ROWS = 1024
+_STARTING_ROWS = 512
 
 
 def dense_labels(X: Floats, sigma: float, counts: Sequence[int], seed: int) -> dict[int, Array]:
