@@ -22,8 +22,8 @@ def real(options):
     """Total seconds by family, then the sets that take over a second. Tables are standardised."""
     methods, sets = (select, _kmeans_silhouette, _leiden), _sets(options)
     for _, _, X in sets:  # loads every kernel that these widths need
-        for method in methods[::2]:
-            method(X[:700])
+        select(X[:2500] if len(X) > 700 else X[:100])
+        _leiden(X[:700])
     _kmeans_silhouette(sets[0][2][:700])
     # One method after another: a library's threads spin for a while after their work.
     seconds = np.transpose([[_seconds(method, X) for _, _, X in sets] for method in methods])
@@ -40,8 +40,8 @@ def real(options):
 def grown(options):
     header("Data", "kscout, s", "faiss HNSW + Leiden, s", "EVoC, s", "Faster by")
     for name, X in _grown_sets(options):
-        for method in (select, _evoc):
-            method(X[:3000])
+        select(X[:40_000])  # more than a sample, which loads the kernels for large data
+        _evoc(X[:3000])
         ours, *peers = (_seconds(method, X) for method in (select, _leiden, _evoc))
         row(name, ours, *peers, f"{min(peers) / ours:.1f}x")
 
