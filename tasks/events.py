@@ -19,8 +19,16 @@ HELD = "kscout.run.held"
 DRIFTED = "kscout.prediction.drifted"
 
 _OF_CHOICE = {
-    *("run_id", "n_clusters", "previous_n_clusters", "previous", "algorithm", "clarity", "files"),
-    *("cluster_ids", "sizes", "n_groups"),
+    "run_id",
+    "n_clusters",
+    "previous_n_clusters",
+    "previous",
+    "algorithm",
+    "clarity",
+    "files",
+    "cluster_ids",
+    "sizes",
+    "n_groups",
 }
 _NO_COMPARISON: dict[str, Any] = {
     "changed": False,

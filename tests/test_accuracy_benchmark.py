@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from support.rule import blobs, lattice
+from support.clusters import blobs, lattice
 
 
 def test_a_folder_is_scored_against_any_reference_without_its_noise(tmp_path, monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """`select` as a scikit-learn estimator."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -17,10 +18,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from prefect_kscout.validity.clustering.candidates import Model
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import constant, named_columns
 from prefect_kscout.validity.core.intake import check_values
+from prefect_kscout.validity.indices.base import Index
 from prefect_kscout.validity.selection import MIN_ROWS, select
 
 
@@ -41,18 +43,18 @@ class ClusterCountSearch(
 
     def __init__(
         self,
-        clusters: Any = None,
+        clusters: Iterable[int] | str | None = None,
         *,
-        algorithm: Any = "auto",
+        algorithm: str | BaseEstimator = "auto",
         rule: str = "auto",
-        indices: Any = None,
+        indices: Iterable[str | Index] | None = None,
         n_neighbors: int = 10,
         linkage: str = "single",
         diameter: str = "complete",
         sigma: float | None = None,
         metric: str = "euclidean",
         exact: bool = False,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         min_share: float = 0.0,
     ) -> None:
         self.clusters = clusters
@@ -68,7 +70,9 @@ class ClusterCountSearch(
         self.random_state = random_state
         self.min_share = min_share
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "ClusterCountSearch":
+    def fit(
+        self, X: Matrix, y: object = None, sample_weight: Vector | None = None
+    ) -> "ClusterCountSearch":
         """Choose the count and cluster X. `y` is ignored."""
         options = self.get_params(deep=False)
         if self.random_state is None or hasattr(self.random_state, "randint"):
@@ -80,12 +84,12 @@ class ClusterCountSearch(
         self.cluster_centers_ = self.result_.centers
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Matrix) -> Any:
         """The cluster of each row of X."""
         check_is_fitted(self)
         return self.result_.predict(self._validated(X, reset=False))
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Matrix) -> Any:
         """Each row's distance to each centre, as (rows, n_clusters_): lazy for Dask input.
 
         Under the cosine metric rows are scaled to length one first, and a reduced sparse matrix is

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Model
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import Rows, map_rows, named_columns
 from prefect_kscout.validity.core.sparse import Reduction
@@ -156,7 +156,7 @@ class Selection(Verdict):
             return replace(self, source=source, labels=self.chosen.sample_labels.astype(np.int32))
         return replace(self, source=source, labels=map_rows(source, self.model.predict))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Matrix) -> Any:
         """The cluster of each row of X: lazy for Dask input. Named columns may be in any order."""
         return self.model.label(named_columns(X, self.columns))
 
@@ -177,11 +177,9 @@ class Selection(Verdict):
 
         The `centers` of a reduced sparse matrix are given in the reduced columns.
         """
-        names = (
-            *("n_clusters", "algorithm", "rule", "picks", "estimated_picks"),
-            *(each.name for each in fields(Verdict)),
-            *("splits", "directions", "n_rows", "sample_rows", "columns", "timings"),
-        )
+        names = ["n_clusters", "algorithm", "rule", "picks", "estimated_picks"]
+        names += [each.name for each in fields(Verdict)]
+        names += ["splits", "directions", "n_rows", "sample_rows", "columns", "timings"]
         document = {
             "format_version": FORMAT_VERSION,
             **{name: getattr(self, name) for name in names},

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from prefect_kscout.validity.concluding import conclude
+from prefect_kscout.validity.core.arrays import Matrix, Vector
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
@@ -12,7 +13,7 @@ from prefect_kscout.validity.core.inputs import matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.core.sparse import COMPONENTS, fit_reduction, needs_reduction
+from prefect_kscout.validity.core.sparse import COMPONENTS, as_csr, fit_reduction, needs_reduction
 from prefect_kscout.validity.fitting import Fitted, fit
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.catalog import indices_of
@@ -27,7 +28,7 @@ MIN_ROWS = 3
 
 @dask_owns_the_cores()
 def select(
-    X: Any,
+    X: Matrix,
     clusters: Iterable[int] | str | None = None,
     algorithm: Any = "auto",
     rule: str = "auto",
@@ -37,7 +38,7 @@ def select(
     diameter: str = "complete",
     sigma: float | None = None,
     metric: str = "euclidean",
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     exact: bool = False,
     random_state: int = 0,
     min_share: float = 0.0,
@@ -79,7 +80,7 @@ def select(
     )
     reduction = None
     if needs_reduction(X):
-        check_request(X.shape[0], COMPONENTS, settings)
+        check_request(as_csr(X).shape[0], COMPONENTS, settings)
         reduction = fit_reduction(X, metric == "cosine", settings.random_state)
         X = reduction.transform(X)
     rows = matrix_rows(X)
@@ -113,7 +114,7 @@ def score(data: Dataset, fitted: Fitted, settings: Settings) -> Selection:
 
 
 def score_labels(
-    X: Any, labels: Any, settings: Settings, sample_weight: Any = None
+    X: Matrix, labels: Vector, settings: Settings, sample_weight: Vector | None = None
 ) -> dict[str, Score]:
     """Every index in `settings` for a clustering made elsewhere."""
     return score_labelling(indices_of(settings), X, labels, settings, sample_weight)

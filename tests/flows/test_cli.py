@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from support.clusters import circle_table
 from support.platform import (
     KSCOUT,
     PATIENCE,
     ROOT,
-    blobs,
     eventually,
     listening_hosts,
     running,
@@ -82,7 +82,7 @@ def test_a_killed_run_leaves_no_server_behind(tmp_path):
 
 
 def test_run_prints_a_table_and_the_answer(kscout):
-    blobs(4).assign(**{"[red]note\x1b[2J": "text"}).to_parquet("a.parquet")
+    circle_table(4).assign(**{"[red]note\x1b[2J": "text"}).to_parquet("a.parquet")
     code, out, _ = kscout("run", "a.parquet", "--no-prefect", "--clusters", "2:6")
     assert code == 0
     assert "4 clusters" in out
@@ -109,7 +109,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 
 
 def test_score_and_predict(kscout):
-    blobs().assign(segment=[7, 8, 9] * 100).to_csv("a.csv", index=False)
+    circle_table().assign(segment=[7, 8, 9] * 100).to_csv("a.csv", index=False)
     code, out, _ = kscout("score", "a.csv", "--labels", "segment", "--json", "--no-prefect")
     scores = json.loads(out)
     assert (code, scores["columns"], scores["scores"]["nni"]) == (0, ["x", "y"], 0)
@@ -117,7 +117,7 @@ def test_score_and_predict(kscout):
     assert "Silhouette" in kscout("score", "a.csv", "--labels", "segment", "--no-prefect")[1]
 
     assert kscout("run", "a.csv", "--out", "run", "--exclude", "segment", "--no-prefect")[0] == 0
-    blobs(seed=1)[["y", "x"]].to_csv("new.csv", index=False)
+    circle_table(seed=1)[["y", "x"]].to_csv("new.csv", index=False)
     code, out, _ = kscout("predict", "run", "new.csv", "--out", "new.parquet", "--no-prefect")
     assert (code, "Labelled 300 rows" in out) == (0, True)
     assert pd.read_parquet("new.parquet").cluster.equals(pd.read_parquet("run/labels").cluster)
@@ -125,9 +125,9 @@ def test_score_and_predict(kscout):
 
 def test_what_the_output_folder_held_does_not_change_the_answer(kscout):
     run = "run", "a.parquet", "--clusters", "2:5", "--out", "run", "--json", "--no-prefect"
-    blobs(4).assign(y=1.0).to_parquet("a.parquet")
+    circle_table(4).assign(y=1.0).to_parquet("a.parquet")
     assert json.loads(kscout(*run)[1])["columns"] == ["x"]
-    blobs(4).to_parquet("a.parquet")
+    circle_table(4).to_parquet("a.parquet")
     result = json.loads(kscout(*run)[1])
     assert (result["n_clusters"], result["comparison"]["columns_added"]) == (4, ["y"])
     code, _, err = kscout("predict", "run", "a.parquet", "--out", "labels.xlsx")
@@ -135,7 +135,7 @@ def test_what_the_output_folder_held_does_not_change_the_answer(kscout):
 
 
 def test_predict_takes_a_run_saved_from_an_array(kscout):
-    rows = blobs().to_numpy()
+    rows = circle_table().to_numpy()
     (chosen := select(rows, "2:4")).save("run")
     np.save("a.npy", rows)
     np.save("narrow.npy", rows[:, :1])
@@ -171,8 +171,10 @@ def test_predict_takes_a_run_saved_from_an_array(kscout):
 )
 def test_bad_input_gets_one_message_before_any_server(kscout, monkeypatch, arguments, cause):
     write_blobs("a.parquet")
-    blobs()[:2].to_csv("two.csv", index=False)
-    blobs().astype(object).replace({blobs().x[5]: "oops"}).to_csv("typo.csv", index=False)
+    circle_table()[:2].to_csv("two.csv", index=False)
+    circle_table().astype(object).replace({circle_table().x[5]: "oops"}).to_csv(
+        "typo.csv", index=False
+    )
     pd.DataFrame({"name": ["ann", "bob", "cy", "di"], "town": "Ely"}).to_csv(
         "words.csv", index=False
     )

@@ -7,7 +7,8 @@ import sys
 import pandas as pd
 import pytest
 from prefect import flow
-from support.platform import ROOT, blobs, eventually, write_blobs
+from support.clusters import circle_table
+from support.platform import ROOT, eventually, write_blobs
 
 from prefect_kscout import tasks
 from prefect_kscout.flows import Choice, RunHeld, predict_clusters, score_clusters, select_clusters
@@ -61,7 +62,7 @@ def test_a_held_run_and_drift_have_their_events(server, tmp_path):
     source, out = write_blobs(tmp_path / "a.parquet"), tmp_path / "out"
     options = {"clusters": "2:4", "out": out, "job": "gated"}
     tasks.select_table(source, **options)
-    (blobs() * 3).to_parquet(source)
+    (circle_table() * 3).to_parquet(source)
     assert predict_clusters(out, source, tmp_path / "new.parquet").drifted
     (drift,) = eventually(lambda: server.events("kscout.prediction.drifted", "gated"))
     assert (drift["outlier_share"], drift["warning_codes"]) == (1, ["drift_outliers"])
@@ -83,7 +84,7 @@ def test_a_night_that_cannot_be_clustered_has_the_held_event(server, tmp_path, c
     source.write_text("")
     with pytest.raises(InputError):  # no event yet: there is no good run
         select_clusters(source, out=out, job="refused")
-    blobs().to_csv(source, index=False)
+    circle_table().to_csv(source, index=False)
     good = tasks.select_table(source, clusters="2:4", out=out, job="refused")
 
     source.write_text("")
@@ -93,14 +94,14 @@ def test_a_night_that_cannot_be_clustered_has_the_held_event(server, tmp_path, c
     assert (event["run_id"], event["source"]) == (None, str(source))
     assert (event["previous_n_rows"], good.id in event["message"]) == (300, True)
 
-    blobs().rename(columns={"y": "z"}).to_csv(source, index=False)
+    circle_table().rename(columns={"y": "z"}).to_csv(source, index=False)
     assert main(command) == 2
     assert "'y'" in capsys.readouterr().err
     eventually(lambda: len(server.events("kscout.run.held", "refused")) == 2)
 
 
 def test_groups_have_one_summary_and_no_name_on_the_server(server, tmp_path):
-    frame = blobs().assign(town=["Llanfair", "Zyxville"] * 150)
+    frame = circle_table().assign(town=["Llanfair", "Zyxville"] * 150)
     state = select_clusters(frame, "2:4", by="town", out=tmp_path, return_state=True)
     choice, found = state.result(), server.artifacts(run_id(state))
     assert (choice.n_groups, choice.details["groups"]["Llanfair"]["n_clusters"]) == (2, 3)
@@ -111,7 +112,7 @@ def test_groups_have_one_summary_and_no_name_on_the_server(server, tmp_path):
 def test_score_and_predict_are_flows(server, tmp_path):
     from sklearn.metrics import silhouette_score
 
-    table = blobs().assign(segment=["a", "b", "c"] * 100)
+    table = circle_table().assign(segment=["a", "b", "c"] * 100)
     table.to_parquet(source := tmp_path / "labelled.parquet")
     state = score_clusters(source, "segment", return_state=True)
     expected = silhouette_score(table[["x", "y"]], table.segment)
@@ -179,7 +180,7 @@ def test_only_transient_faults_are_retried(server, tmp_path, monkeypatch, fault,
 
 
 def test_no_failure_takes_a_cell_to_the_server(server, tmp_path, monkeypatch):
-    table = blobs().astype(object)
+    table = circle_table().astype(object)
     table.loc[7, "x"] = "Ada-Lovelace"
     table.to_csv(tmp_path / "typo.csv", index=False)
     state = select_clusters(tmp_path / "typo.csv", return_state=True)

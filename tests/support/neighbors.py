@@ -2,11 +2,7 @@
 
 import numpy as np
 
-
-def blobs(n, d, c=4, seed=0, box=10.0):
-    rng = np.random.default_rng(seed)
-    labels = rng.integers(c, size=n)
-    return rng.uniform(-box, box, (c, d))[labels] + rng.normal(size=(n, d)), labels
+from support.clusters import boxed_blobs
 
 
 def _duplicates(rng, n, d):
@@ -23,7 +19,7 @@ def _outliers(rng, n, d):
 
 
 KINDS = {
-    "blobs": lambda rng, n, d: blobs(n, d, seed=rng)[0],
+    "blobs": lambda rng, n, d: boxed_blobs(n, d, seed=rng)[0],
     "grid": lambda rng, n, d: rng.integers(4, size=(n, d)),
     "decimals": lambda rng, n, d: rng.integers(12, size=(n, d)) / 10,
     "duplicates": _duplicates,

@@ -2,19 +2,10 @@
 
 import dask
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from prefect_kscout.validity import select
 from prefect_kscout.validity.output.runs import build_run
-
-CENTERS = np.array([[0, 0, 0], [30, 0, 5], [0, 30, 10], [30, 30, -20], [-30, 10, 30]], float)
-
-
-def blobs(which=(0, 1, 2), each=60, seed=0, columns=("a", "b", "c")):
-    rng = np.random.default_rng(seed)
-    X = np.repeat(CENTERS[list(which)], each, axis=0)
-    return pd.DataFrame(X + rng.normal(size=X.shape), columns=list(columns))
 
 
 def run_of(frame, c, preprocessing=None, previous=None, context=None, **settings):

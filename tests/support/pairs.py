@@ -11,6 +11,7 @@ from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.settings import DIAMETERS, LINKAGES, Settings
 from prefect_kscout.validity.indices.driver import evaluate, prepare
+from support.clusters import normal_blobs
 
 VARIANTS = list(product(LINKAGES, DIAMETERS))
 KINDS = ["blobs", "random", "grid", "duplicates", "singletons", "rings", "sphere", "tails", "wide"]
@@ -31,15 +32,9 @@ def brute_dunn(X, labels):
     return dict(zip(VARIANTS, ratios.ravel(), strict=True))
 
 
-def blobs(n, d, c, spread, seed=0):
-    rng = np.random.default_rng(seed)
-    labels = rng.integers(c, size=n)
-    return spread * rng.normal(size=(c, d))[labels] + rng.normal(size=(n, d)), labels
-
-
 def awkward(kind, n, seed=0):
     rng = np.random.default_rng(seed)
-    X, labels = blobs(n, 70 if kind == "wide" else 3, 4, 3.0, seed)
+    X, labels = normal_blobs(n, 70 if kind == "wide" else 3, 4, 3.0, seed)
     if kind == "random":
         labels = rng.permutation(labels)
     elif kind == "grid":

@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
-import numpy as np
-import pandas as pd
 import psutil
 import pytest
+
+from support.clusters import circle_table
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 180  # seconds; only a failing test waits so long
@@ -22,16 +22,8 @@ KSCOUT = [sys.executable, "-m", "prefect_kscout.flows"]
 PREFECT = [sys.executable, "-m", "prefect"]
 
 
-def blobs(n_clusters=3, n_rows=300, seed=0):
-    """Clusters far apart on a circle, in turn, so that row i is in cluster i % n_clusters."""
-    angles = 2 * np.pi * (np.arange(n_rows) % n_clusters) / n_clusters
-    noise = np.random.default_rng(seed).normal(size=(n_rows, 2))
-    rows = 30 * np.column_stack([np.cos(angles), np.sin(angles)]) + noise
-    return pd.DataFrame(rows, columns=["x", "y"])
-
-
 def write_blobs(path, *args, **kwargs):
-    blobs(*args, **kwargs).to_parquet(path)
+    circle_table(*args, **kwargs).to_parquet(path)
     return str(path)
 
 

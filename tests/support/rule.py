@@ -1,4 +1,4 @@
-"""Small data sets with known clusters, and the rule's answer on them."""
+"""The rule's answer on a small data set, with no scoring."""
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
@@ -8,23 +8,6 @@ from prefect_kscout.validity.core.sample import Sample, distinct
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.fitting.seeking import Previous, seek
 from prefect_kscout.validity.rule.judging import judge
-
-
-def lattice(columns, rows, gap):
-    return np.array([(gap * i, gap * j) for i in range(columns) for j in range(rows)], float)
-
-
-def blobs(centers, sizes, seed=0, spread=1.0):
-    centers = np.asarray(centers, float)
-    labels = np.repeat(np.arange(len(centers)), sizes)
-    noise = np.random.default_rng(seed).normal(size=(len(labels), centers.shape[1]))
-    return centers[labels] + spread * noise, labels
-
-
-def rings(size, seed=0):
-    offsets, labels = blobs(np.zeros((2, 2)), size, seed, spread=0.05)
-    angles = np.random.default_rng(seed + 1).uniform(0, 2 * np.pi, len(labels))
-    return (1 + labels[:, None]) * np.c_[np.cos(angles), np.sin(angles)] + offsets, labels
 
 
 class Answer:

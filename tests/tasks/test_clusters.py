@@ -14,10 +14,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, Security
+from support.clusters import circle_table
 from support.platform import (
     KSCOUT,
     PATIENCE,
-    blobs,
     eventually,
     free_port,
     listening_hosts,
@@ -55,7 +55,7 @@ def dask_processes(folder, n_workers, python=(sys.executable,), **variables):
 
 
 def test_s3_through_a_users_cluster_leaks_nothing(server, s3, tmp_path, monkeypatch):
-    table = blobs(4, 20_000).assign(customer_id=lambda t: "cell-" + t.index.astype(str))
+    table = circle_table(4, 20_000).assign(customer_id=lambda t: "cell-" + t.index.astype(str))
     for part in range(4):
         rows = table[part * 5000 : (part + 1) * 5000]
         s3.fs.pipe_file(f"{s3.url}/in/part-{part}.parquet", rows.to_parquet(index=False))

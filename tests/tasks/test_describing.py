@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.platform import blobs
+from support.clusters import circle_table
 
 from prefect_kscout.flows import select_clusters
 from prefect_kscout.flows.cli.commands import main
@@ -27,7 +27,7 @@ def tickets(n_rows=300, seed=0):
     rng, truth = np.random.default_rng(seed), np.arange(n_rows) % 3
     filler = [" ".join(f"w{j}" for j in rng.integers(60, size=5)) for _ in truth]
     plans = np.where(rng.random(n_rows) < 0.8, truth, rng.integers(3, size=n_rows))
-    return blobs(3, n_rows, seed).assign(
+    return circle_table(3, n_rows, seed).assign(
         ticket_id=[f"Qident{i:04}" for i in range(n_rows)],
         note=[f"The {TOPICS[k].upper()}'s {text}!" for k, text in zip(truth, filler, strict=True)],
         chatter=filler,

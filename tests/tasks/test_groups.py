@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.outputs import blobs
+from support.clusters import blob_table
 
 from prefect_kscout.tasks import grouping, pipelines, select_table
 from prefect_kscout.tasks.job import build_job
@@ -16,8 +16,8 @@ NORTH, SOUTH = "<b>north</b>", "-1"
 
 def shops(seed=0, **more):
     """Two groups in other units and with other counts, and one of two rows, shuffled."""
-    groups = {NORTH: blobs((0, 1), seed=seed), SOUTH: blobs(seed=seed) * [1, 1e3, 1]}
-    groups |= {"tiny": blobs()[:2], **more}
+    groups = {NORTH: blob_table((0, 1), seed=seed), SOUTH: blob_table(seed=seed) * [1, 1e3, 1]}
+    groups |= {"tiny": blob_table()[:2], **more}
     frame = pd.concat([rows.assign(region=name) for name, rows in groups.items()])
     return frame.sample(frac=1, random_state=0).reset_index(drop=True)
 
@@ -66,7 +66,7 @@ def test_only_the_saved_page_names_the_groups(saved):
 
 
 def test_predict_sends_each_row_to_its_groups_model(saved, tmp_path):
-    out, frame = saved[1] / "out", shops(seed=1, west=blobs(each=2))
+    out, frame = saved[1] / "out", shops(seed=1, west=blob_table(each=2))
     result = pipelines.predict(build_job(frame, run=out, out=tmp_path / "new.parquet"))
     labels, run = pd.read_parquet(result["labels"]), load_run(out)
     assert labels.cluster.fillna(-1).tolist() == run.predict(frame).tolist()
@@ -75,18 +75,18 @@ def test_predict_sends_each_row_to_its_groups_model(saved, tmp_path):
     assert labels.cluster.isna().equals(frame.region.isin(["tiny", "west"]))
     assert (result["drifted"], result["warnings"][0][:22]) == (False, "unknown_groups: 8 rows")
     with pytest.raises(InputError, match="no column 'region'"):
-        pipelines.predict(build_job(blobs(), run=out, out=tmp_path / "new.parquet"))
+        pipelines.predict(build_job(blob_table(), run=out, out=tmp_path / "new.parquet"))
 
 
 def test_groups_have_a_past_and_a_gate(tmp_path):
     def night(frame):
         return select_table(frame, by="region", out=tmp_path, **QUICK)
 
-    night(shops(west=blobs((0, 1))))
+    night(shops(west=blob_table((0, 1))))
     second = night(shops(seed=1))
     assert second.result["groups"][SOUTH]["previous"] == "kept"
     assert (second.comparison["n_changed_groups"], second.comparison["n_gone_groups"]) == (0, 1)
-    assert night(shops(west=blobs((0, 1)))).groups["west"].cluster_ids == [2, 3]
+    assert night(shops(west=blob_table((0, 1)))).groups["west"].cluster_ids == [2, 3]
     assert night(shops()[:100]).held
     with pytest.raises(InputError, match="No group of 'region' can be clustered"):
         night(shops().assign(region=lambda frame: frame.index // 2))
@@ -94,11 +94,13 @@ def test_groups_have_a_past_and_a_gate(tmp_path):
 
 def test_a_group_whose_input_breaks_keeps_its_model_and_the_rest_go_on(tmp_path):
     def night(west, seed, **options):
-        frame = shops(seed, west=west, east=blobs())
+        frame = shops(seed, west=west, east=blob_table())
         return select_table(frame, by="region", out=tmp_path, **QUICK, **options), frame
 
-    good = night(blobs(), 0)[0].groups["west"]
-    for seed, broken in enumerate([blobs()[::60], blobs()[::90], blobs().assign(b=0.0)], 1):
+    good = night(blob_table(), 0)[0].groups["west"]
+    for seed, broken in enumerate(
+        [blob_table()[::60], blob_table()[::90], blob_table().assign(b=0.0)], 1
+    ):
         run, frame = night(broken, seed)
         west = load_run(tmp_path).groups["west"]
         assert (run.held, west.result["centers"]) == ([], good.result["centers"])
@@ -107,13 +109,13 @@ def test_a_group_whose_input_breaks_keeps_its_model_and_the_rest_go_on(tmp_path)
         assert (run.comparison["changed"], run.groups[SOUTH].held) == (False, [])
         labels = pd.read_parquet(tmp_path / "labels").cluster[frame.region == "west"]
         assert labels.tolist() == good.predict(frame[frame.region == "west"]).tolist()
-    assert not night(blobs(seed=4), 4)[0].groups["west"].held
-    assert night(blobs(each=9), 5, force=True)[0].groups["west"].result["n_rows"] == 27
+    assert not night(blob_table(seed=4), 4)[0].groups["west"].held
+    assert night(blob_table(each=9), 5, force=True)[0].groups["west"].result["n_rows"] == 27
 
 
 @pytest.mark.parametrize("values", [[1.0, 2.0], [True, False], pd.date_range("2024", periods=2)])
 def test_a_group_is_the_same_in_another_file_format(values, tmp_path):
-    frame = pd.concat([blobs(seed=i).assign(key=value) for i, value in enumerate(values)])
+    frame = pd.concat([blob_table(seed=i).assign(key=value) for i, value in enumerate(values)])
     frame.to_csv(text := tmp_path / "a.csv", index=False)
     options = {"by": "key", "job": "keys", "out": tmp_path / "out"} | QUICK
     run = select_table(frame, **options)
@@ -142,7 +144,7 @@ def test_one_group_among_many_that_needs_another_view_gets_it(monkeypatch):
     corners = np.repeat([[0, 0], [0, 9], [30, 0], [30, 9]], 100, axis=0)
     X = np.c_[corners + rng.normal(0, 0.3, (400, 2)), rng.uniform(-20, 20, (400, 3))]
     odd = pd.DataFrame(X).add_prefix("x")
-    plain = blobs((0, 1), each=50).to_numpy()[:, [0, 1, 2, 1, 2]]
+    plain = blob_table((0, 1), each=50).to_numpy()[:, [0, 1, 2, 1, 2]]
     usual = [pd.DataFrame(plain).add_prefix("x").assign(region=f"shop {i}") for i in range(33)]
     frame = pd.concat([*usual, odd.assign(region="the odd one")])
     found = select_table(frame, by="region", resume=False, **QUICK).groups["the odd one"]

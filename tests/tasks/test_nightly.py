@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support.outputs import CENTERS, blobs
+from support.clusters import CENTERS, blob_table
 from support.platform import ROOT
 
 from prefect_kscout.flows.cli.commands import main
@@ -57,17 +57,17 @@ def codes(result):
     ],
 )
 def test_broken_input_is_held_and_the_good_model_stays(night, tmp_path, broken, reason, options):
-    good = night(blobs(), **options)
-    held = night(broken(blobs(seed=1)), clusters=None, **options)
+    good = night(blob_table(), **options)
+    held = night(broken(blob_table(seed=1)), clusters=None, **options)
     assert reason in held.held[0]
     assert load_run(tmp_path / "out").id == good.id
     assert load_run(held.result["files"]["result"].removesuffix("result.json")).id == held.id
-    assert night(blobs(seed=2), **options).comparison["previous_run_id"] == good.id
+    assert night(blob_table(seed=2), **options).comparison["previous_run_id"] == good.id
 
 
 def test_a_held_run_exits_3_and_names_the_command_that_accepts_it(night, tmp_path, capsys):
-    good, out = night(blobs()), str(tmp_path / "out")
-    blobs().drop(columns="c").to_parquet(source := tmp_path / "data.parquet")
+    good, out = night(blob_table()), str(tmp_path / "out")
+    blob_table().drop(columns="c").to_parquet(source := tmp_path / "data.parquet")
     command = ["run", str(source), "--out", out, "--clusters", "2:4", "--no-prefect"]
     assert main(command) == 3
     message = capsys.readouterr().err
@@ -89,17 +89,17 @@ def test_a_held_run_exits_3_and_names_the_command_that_accepts_it(night, tmp_pat
 
 
 def test_a_damaged_run_does_not_open_the_gate(night, tmp_path):
-    first, second, out = night(blobs()), night(blobs(seed=1)), tmp_path / "out"
+    first, second, out = night(blob_table()), night(blob_table(seed=1)), tmp_path / "out"
     (out / "_kscout-history" / second.id / "model.npz").unlink()
-    assert night(blobs()[::60]).comparison["previous_run_id"] == second.id
+    assert night(blob_table()[::60]).comparison["previous_run_id"] == second.id
     (out / "model.npz").unlink()
-    held = night(blobs()[::60])
+    held = night(blob_table()[::60])
     assert (bool(held.held), held.comparison["previous_run_id"]) == (True, first.id)
 
 
 def test_a_least_share_asks_anew_and_describing_does_not(night):
     def frame(seed):
-        return blobs(seed=seed).assign(kind=["new", "old"] * 90)
+        return blob_table(seed=seed).assign(kind=["new", "old"] * 90)
 
     night(frame(0))
     assert night(frame(1), describe="kind").result["previous"] == "kept"
@@ -108,21 +108,21 @@ def test_a_least_share_asks_anew_and_describing_does_not(night):
 
 @pytest.mark.parametrize("columns", [["a"], ["a", "b", "c"]])
 def test_many_more_rows_with_missing_values_are_drift(night, tmp_path, columns):
-    night(blobs())
-    (frame := blobs(seed=1)).loc[::3, columns] = np.nan
+    night(blob_table())
+    (frame := blob_table(seed=1)).loc[::3, columns] = np.nan
     result = predicted(tmp_path / "out", frame, tmp_path / "labels.parquet")[0]
     assert (result["drifted"], "drift_missing" in codes(result)) == (True, True)
 
 
 def test_sound_changes_and_other_jobs_are_not_held(night):
     rare = np.where(np.arange(180) < 3, np.arange(180) + 0.5, 0.0)
-    night(blobs().assign(d=rare), columns="a,b,c,d")
-    assert not night(blobs().assign(d=0.0), columns="a,b,c,d").held
-    assert not night(blobs((3, 4)).assign(d=0.0), exclude="c").held
-    assert not night(blobs(each=5), name="other").held
-    assert not night(blobs(), filter="a > 20").held
+    night(blob_table().assign(d=rare), columns="a,b,c,d")
+    assert not night(blob_table().assign(d=0.0), columns="a,b,c,d").held
+    assert not night(blob_table((3, 4)).assign(d=0.0), exclude="c").held
+    assert not night(blob_table(each=5), name="other").held
+    assert not night(blob_table(), filter="a > 20").held
     # The first job's last good run is still what it is judged against.
-    assert night(blobs(each=5)).held
+    assert night(blob_table(each=5)).held
 
 
 def test_a_job_is_named_by_its_rows_unless_a_name_is_given(night, tmp_path, monkeypatch):
@@ -130,8 +130,8 @@ def test_a_job_is_named_by_its_rows_unless_a_name_is_given(night, tmp_path, monk
     assert plain.shown == "a-csv"
     assert len({plain.shown, some.shown, others.shown}) == 3
     assert build_job("./a.csv").name.key == plain.key != build_job("b/a.csv").name.key
-    night(blobs(), name="monday", job="Shops", out=None)
-    held = night(blobs(each=5), name="tuesday", job="Shops", out=None)
+    night(blob_table(), name="monday", job="Shops", out=None)
+    held = night(blob_table(each=5), name="tuesday", job="Shops", out=None)
     assert (held.result["job"], bool(held.held)) == ("shops", True)
     with pytest.raises(InputError, match="--job"):
         build_job("a.csv", job="../up")
@@ -142,16 +142,16 @@ def test_a_job_is_named_by_its_rows_unless_a_name_is_given(night, tmp_path, monk
 )
 def test_a_call_without_a_flow_names_a_wrong_argument(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
-        select_table(blobs(), **wrong)
+        select_table(blob_table(), **wrong)
 
 
 def test_an_id_is_never_used_again(night, tmp_path):
-    first = night(blobs((0, 1, 2, 3)))
+    first = night(blob_table((0, 1, 2, 3)))
     (retired,) = first.predict(CENTERS[3:4])
-    assert night(blobs((0, 1, 2))).comparison["gone_clusters"] == [retired]
-    assert night(blobs((0, 1, 2, 4))).comparison["new_clusters"] == [4]
+    assert night(blob_table((0, 1, 2))).comparison["gone_clusters"] == [retired]
+    assert night(blob_table((0, 1, 2, 4))).comparison["new_clusters"] == [4]
     use_run(tmp_path / "out", first.id)
-    swapped = night(blobs((0, 1, 2, 4), seed=1))
+    swapped = night(blob_table((0, 1, 2, 4), seed=1))
     change = swapped.comparison
     assert (change["new_clusters"], change["gone_clusters"]) == ([5], [retired])
     assert (change["changed"], change["agreement"]) == (True, 0.75)
@@ -161,22 +161,22 @@ def test_an_id_is_never_used_again(night, tmp_path):
 
 @pytest.mark.parametrize("options", [{"scale": "standard"}, {"pca": 2}])
 def test_the_previous_view_and_model_stay_until_the_data_moves(night, options):
-    first, second = (night(blobs(seed=seed), **options) for seed in range(2))
+    first, second = (night(blob_table(seed=seed), **options) for seed in range(2))
     assert (first.result["previous"], second.result["previous"]) == (None, "kept")
     assert second.preprocessing.has_features_of(first.preprocessing)
     assert not second.comparison["changed"]
-    forced = night(blobs(seed=1), force=True, **options)
+    forced = night(blob_table(seed=1), force=True, **options)
     assert (forced.result["previous"], forced.result["resumed"]) == (None, [])
-    moved = night(blobs((0, 1, 2, 3)) * [1, 1, 100], **options)
+    moved = night(blob_table((0, 1, 2, 3)) * [1, 1, 100], **options)
     assert not moved.preprocessing.has_features_of(forced.preprocessing)
-    assert night(blobs((0, 1, 2, 3)), clusters="2:3", **options).result["previous"] is None
+    assert night(blob_table((0, 1, 2, 3)), clusters="2:3", **options).result["previous"] is None
 
 
 def test_a_column_that_a_few_rows_decide_stays_in_or_out(night):
     rare = np.where(np.arange(180) < 12, np.arange(180) + 0.5, 0.0) / 100
-    night(blobs().assign(d=rare, e=0.0), scale="none")
+    night(blob_table().assign(d=rare, e=0.0), scale="none")
     second = night(
-        blobs(seed=1).assign(d=np.minimum(rare, 0.005), e=np.minimum(rare, 0.02)), scale="none"
+        blob_table(seed=1).assign(d=np.minimum(rare, 0.005), e=np.minimum(rare, 0.02)), scale="none"
     )
     assert (second.columns, second.result["previous"]) == (list("abcd"), "kept")
 
@@ -238,7 +238,7 @@ def test_rows_are_judged_against_their_own_clusters_spread(night, tmp_path, algo
 
 
 def test_training_labels_mark_far_rows_and_leave_unusable_ones_null(night, tmp_path):
-    frame = blobs(each=200)
+    frame = blob_table(each=200)
     frame.loc[:11] = np.random.default_rng(0).uniform(-90, -20, (12, 3))
     frame.loc[20] = np.nan
     warnings = night(frame, clusters="3", scale="none").warnings

@@ -15,7 +15,8 @@ from itertools import count
 import fsspec
 import pytest
 from distributed import LocalCluster
-from support.platform import PATIENCE, blobs, free_port, write_blobs
+from support.clusters import circle_table
+from support.platform import PATIENCE, free_port, write_blobs
 from support.s3 import KEY, SECRET
 from support.tables import read, refusal, rows
 
@@ -30,7 +31,7 @@ from prefect_kscout.validity import InputError, selection
 from prefect_kscout.validity.core.execution import active_client, fits_in_memory
 from prefect_kscout.validity.output.runs.store import Place
 
-CSV = blobs().to_csv(index=False).encode()
+CSV = circle_table().to_csv(index=False).encode()
 THREADS = cluster.LOOPBACK | {"processes": False, "n_workers": 1}
 
 

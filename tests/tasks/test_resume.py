@@ -8,7 +8,8 @@ import sys
 
 import pandas as pd
 import pytest
-from support.platform import KSCOUT, PATIENCE, blobs, write_blobs
+from support.clusters import circle_table
+from support.platform import KSCOUT, PATIENCE, write_blobs
 
 from prefect_kscout.flows import select_clusters
 from prefect_kscout.tasks import pipelines, resume
@@ -62,8 +63,8 @@ def test_a_rerun_that_keeps_the_last_scaling_skips_both_stages(folder, tmp_path,
 
 
 def test_another_source_in_the_same_folder_gets_its_own_scaling(stages, tmp_path):
-    (blobs(3) * [1e6, 1]).to_parquet(tmp_path / "a.parquet")
-    (blobs(5) * [1, 1e6]).to_parquet(tmp_path / "b.parquet")
+    (circle_table(3) * [1e6, 1]).to_parquet(tmp_path / "a.parquet")
+    (circle_table(5) * [1, 1e6]).to_parquet(tmp_path / "b.parquet")
     options = {"out": tmp_path / "out", "scale": "standard"}
     select(tmp_path / "a.parquet", **options)
     second = select(tmp_path / "b.parquet", **options)

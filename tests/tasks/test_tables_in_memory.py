@@ -11,14 +11,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from prefect import flow, task
-from support.platform import blobs
+from support.clusters import circle_table
 
 from prefect_kscout.flows import score_clusters, select_clusters
 from prefect_kscout.tasks import select_table
 from prefect_kscout.tasks.reading.memory import open_frame
 from prefect_kscout.validity import InputError
 
-FRAME = blobs(4, 400).assign(
+FRAME = circle_table(4, 400).assign(
     customer_id=[f"cell-{i}" for i in range(400)], member=np.arange(400) % 7 == 0, town="Ely"
 )
 KINDS = {
@@ -52,7 +52,7 @@ def test_the_rows_decide_on_resuming(stages):
 
 
 def test_a_chunk_travels_without_the_rest_of_its_table(small_parts):
-    table = pa.table(blobs(4, 20_000))
+    table = pa.table(circle_table(4, 20_000))
     assert len(pickle.dumps(open_frame(table, "t").files[0].rows)) < table.nbytes / 20
 
 

@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from sklearn.metrics.cluster import contingency_matrix
-from support.rule import blobs
+from support.clusters import blobs
 
 from prefect_kscout.tasks import select_table
 from prefect_kscout.validity import InputError, load_run, select

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import skew
 from sklearn.metrics import adjusted_rand_score
-from support.rule import blobs
+from support.clusters import blobs
 from support.tables import labels, measurements, read, saved
 
 from prefect_kscout.tasks.reading import load_table, loading, open_source, plan_for

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
 from prefect_kscout.validity.core.errors import check_width
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import Rows, map_rows, matrix_rows
@@ -82,13 +82,13 @@ class Model:
     metric: str
     reduction: Reduction | None = None  # from a sparse matrix to the columns of `origin`
 
-    def features(self, X: Any) -> Rows:
+    def features(self, X: Matrix) -> Rows:
         """Return any input that `select` takes in the columns that were clustered."""
         rows = matrix_rows(self.reduction.transform(X) if self.reduction else X)
         check_width(rows.n_columns, len(self.origin))
         return rows
 
-    def label(self, X: Any) -> Any:
+    def label(self, X: Matrix) -> Any:
         """Return the cluster of each row of any such input; lazy for Dask input."""
         return map_rows(self.features(X), self.predict)
 

@@ -1,13 +1,26 @@
 """Array type names, and the one form in which kernels take arrays."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
+
+
+class Shaped(Protocol):
+    """A Dask collection, a DataFrame or Series, an Arrow table or a sparse matrix."""
+
+    @property
+    def shape(self) -> tuple[object, ...]: ...
+
+
+# What users pass: rows and columns, and one value for each row.
+Matrix = ArrayLike | Shaped
+Vector = ArrayLike | Shaped | Sequence[object]
 
 
 def ready(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:

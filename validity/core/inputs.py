@@ -32,6 +32,10 @@ class Rows:
     itemsize: int = 8
     columns: list[str] | None = None
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.n_columns
+
     def __len__(self) -> int:
         return sum(self.lengths)
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector, ready
 from prefect_kscout.validity.core.dataset import Block, Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, can_keep
@@ -35,10 +35,10 @@ class _Checked(NamedTuple):
 
 
 def as_dataset(
-    X: Any,
-    sample_weight: Any = None,
+    X: Matrix,
+    sample_weight: Vector | None = None,
     metric: str = "euclidean",
-    labels: Any = None,
+    labels: Vector | None = None,
     block_rows: int | None = None,
     seed: int | None = None,
 ) -> Dataset:

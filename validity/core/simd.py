@@ -5,36 +5,43 @@ whatever the processor has, and every lane is computed alike, so a row's result 
 on its place in a chunk. Array arguments must be C-contiguous; offsets are flat and unchecked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel.manager import DataModelManager
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
 
+Typed = tuple[Signature, Callable[..., ir.Value]]  # an operation's types, and what emits its code
+
 
 class _Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(name=f"Vector({dtype} x {LANES})")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: DataModelManager, vector: _Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def operation(typer: Callable[..., Any]) -> Any:
-    """Declare a function for kernels. `typer` returns its signature and what emits its code."""
+def operation(typer: Callable[..., Typed]) -> Any:
+    """Declare a function for kernels."""
     return intrinsic(typer)
 
 
-def addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+def addresses(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> list[ir.Value]:
     """The arguments, with each array replaced by the address of its data."""
     return [
         context.make_array(kind)(context, builder, arg).data
@@ -44,21 +51,23 @@ def addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any
     ]
 
 
-def emit_load(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
+def emit_load(builder: ir.IRBuilder, data: ir.Value, offset: ir.Value, kind: ir.Type) -> ir.Value:
     return builder.load(builder.bitcast(builder.gep(data, [offset]), kind.as_pointer()), align=1)
 
 
-def emit_store(builder: Any, data: Any, offset: Any, value: Any) -> None:
+def emit_store(builder: ir.IRBuilder, data: ir.Value, offset: ir.Value, value: ir.Value) -> None:
     builder.store(value, builder.bitcast(builder.gep(data, [offset]), value.type.as_pointer()), 1)
 
 
-def emit_splat(builder: Any, value: Any, width: int) -> Any:
+def emit_splat(builder: ir.IRBuilder, value: ir.Value, width: int) -> ir.Value:
     empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), width)(None))
 
 
-def emit_call(builder: Any, name: str, *args: Any, flags: tuple[str, ...] = ()) -> Any:
+def emit_call(
+    builder: ir.IRBuilder, name: str, *args: ir.Value, flags: tuple[str, ...] = ()
+) -> ir.Value:
     """Call one of LLVM's own functions on vectors of one float type."""
     vector = args[0].type
     function = cgutils.get_or_insert_function(
@@ -69,20 +78,22 @@ def emit_call(builder: Any, name: str, *args: Any, flags: tuple[str, ...] = ()) 
     return builder.call(function, args, fastmath=flags)
 
 
-def emit_extreme(builder: Any, which: str, a: Any, b: Any) -> Any:
+def emit_extreme(builder: ir.IRBuilder, which: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """The "min" or "max". A stored select would become a masked store, which AMD runs slowly."""
     return emit_call(builder, f"{which}num", a, b, flags=("nnan", "nsz"))
 
 
-def emit_bits(builder: Any, flags: Any) -> Any:
+def emit_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
 @operation
-def load(_: Any, array: Any, offset: Any) -> Any:
+def load(_: object, array: types.Type, offset: types.Type) -> Typed:
     """The LANES values of `array` from `offset` on."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         data, offset = addresses(context, builder, signature, args)
         return emit_load(builder, data, offset, context.get_value_type(signature.return_type))
 
@@ -90,30 +101,36 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @operation
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+def store(_: object, array: types.Type, offset: types.Type, vector: types.Type) -> Typed:
     """Write `vector` into `array` from `offset` on."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         emit_store(builder, *addresses(context, builder, signature, args))
 
     return types.void(array, types.intp, _Vector(array.dtype)), emit
 
 
 @operation
-def splat(_: Any, value: Any) -> Any:
+def splat(_: object, value: types.Type) -> Typed:
     """`value` in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return emit_splat(builder, args[0], LANES)
 
     return _Vector(value)(value), emit
 
 
 @operation
-def add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
+def add_squared_gap(_: object, total: types.Type, a: types.Type, b: types.Type) -> Typed:
     """total + (a - b)^2, fused where the processor can."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         gap = builder.fsub(args[1], args[2])
         return emit_call(builder, "fmuladd", gap, gap, args[0])
 
@@ -121,30 +138,38 @@ def add_squared_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
 
 
 @operation
-def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def if_less(
+    _: object, a: types.Type, b: types.Type, then: types.Type, otherwise: types.Type
+) -> Typed:
     """Lane by lane, `then` where a < b, else `otherwise`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
 
     return then(a, a, then, then), emit
 
 
 @operation
-def square_root(_: Any, a: Any) -> Any:
+def square_root(_: object, a: types.Type) -> Typed:
     """The root of each lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return emit_call(builder, "sqrt", *args)
 
     return a(a), emit
 
 
 @operation
-def least_lane(_: Any, a: Any) -> Any:
+def least_lane(_: object, a: types.Type) -> Typed:
     """The least of the lanes, none of which is NaN."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         vector = args[0]
         while (half := vector.type.count // 2) > 0:
             picks = ir.VectorType(ir.IntType(32), half)
@@ -159,31 +184,40 @@ def least_lane(_: Any, a: Any) -> Any:
 
 
 @operation
-def at_most(_: Any, a: Any, b: Any) -> Any:
+def at_most(_: object, a: types.Type, b: types.Type) -> Typed:
     """A word with a bit set for each lane in which a <= b."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return emit_bits(builder, builder.fcmp_ordered("<=", *args))
 
     return types.int64(a, b), emit
 
 
 @operation
-def in_order(_: Any, a: Any, b: Any) -> Any:
+def in_order(_: object, a: types.Type, b: types.Type) -> Typed:
     """Lane by lane, the lesser and the greater."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         both = [emit_extreme(builder, which, *args) for which in ("min", "max")]
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(a, 2)(a, b), emit
 
 
-def _lane_by_lane(instruction: str) -> Any:
+def _lane_by_lane(instruction: str) -> ir.Value:
     """Declare the function of two vectors that is one of LLVM's instructions."""
 
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def typer(_: object, a: ir.Value, b: ir.Value) -> ir.Value:
+        def emit(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> ir.Value:
             return getattr(builder, instruction)(*args)
 
         return a(a, a), emit

@@ -4,11 +4,9 @@ B is the scatter of the centroids about the mean, W that of the rows about their
 the total weight. One linear pass. Undefined where W is zero or n is at most c.
 """
 
-from typing import Any
-
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.arrays import Floats, Matrix, Vector
 from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.centroids import centroid_index
@@ -29,7 +27,7 @@ CALINSKI_HARABASZ: Index = centroid_index("calinski_harabasz", _finalize, higher
 
 
 def calinski_harabasz_score(
-    X: Any, labels: Any, *, metric: str = "euclidean", sample_weight: Any = None
+    X: Matrix, labels: Vector, *, metric: str = "euclidean", sample_weight: Vector | None = None
 ) -> float:
     """The Calinski-Harabasz index of X (rows, columns) under labels (rows,)."""
     return score_one(CALINSKI_HARABASZ, X, labels, metric=metric, sample_weight=sample_weight).value

@@ -4,11 +4,9 @@ s is a cluster's mean distance to its centroid, and A and B are centroids. Lower
 linear pass. Undefined where two centroids coincide.
 """
 
-from typing import Any
-
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.arrays import Floats, Matrix, Vector
 from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.centroids import centroid_index
@@ -29,7 +27,7 @@ DAVIES_BOULDIN: Index = centroid_index("davies_bouldin", _finalize, higher_is_be
 
 
 def davies_bouldin_score(
-    X: Any, labels: Any, *, metric: str = "euclidean", sample_weight: Any = None
+    X: Matrix, labels: Vector, *, metric: str = "euclidean", sample_weight: Vector | None = None
 ) -> float:
     """The Davies-Bouldin index of X (rows, columns) under labels (rows,)."""
     return score_one(DAVIES_BOULDIN, X, labels, metric=metric, sample_weight=sample_weight).value

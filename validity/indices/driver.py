@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds, cluster_sums
 from prefect_kscout.validity.core.dataset import Block, Dataset, Pass
 from prefect_kscout.validity.core.errors import InputError
@@ -122,10 +122,10 @@ def side_by_side(
 @dask_owns_the_cores()
 def score_labelling(
     indices: Sequence[Index],
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: Vector,
     settings: Settings,
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     size: int | None = None,
     block_rows: int | None = None,
 ) -> dict[str, Score]:
@@ -145,10 +145,10 @@ def score_labelling(
 
 def score_one(
     index: Index,
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: Vector,
     *,
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     sample_size: int | None = None,
     block_rows: int | None = None,
     **options: Any,

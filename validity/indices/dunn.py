@@ -15,8 +15,8 @@ greatest distances become bounds and means over pairs become estimates.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
+from prefect_kscout.validity.core.arrays import Matrix, Vector
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
@@ -47,13 +47,13 @@ _SAFETY = 3.0
 
 
 def dunn_score(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: Vector,
     linkage: str = "single",
     diameter: str = "complete",
     *,
     metric: str = "euclidean",
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     sample_size: int | None = None,
     random_state: int = 0,
 ) -> float:

@@ -10,10 +10,10 @@ estimated from the exact neighbours of sampled rows.
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from prefect_kscout.validity.core.arrays import Matrix, Vector
 from prefect_kscout.validity.core.dataset import Pass
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
@@ -28,8 +28,8 @@ _EDGE_SECONDS = 4e-9  # for each edge and candidate
 
 
 def nni_score(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: Vector,
     n_neighbors: int = 10,
     log: bool = False,
     *,

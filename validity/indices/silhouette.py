@@ -9,11 +9,11 @@ Cosine distances cost one pass, and are always exact.
 from collections.abc import Generator
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector, ready
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.dataset import Block, Pass, add
 from prefect_kscout.validity.core.jit import kernel
@@ -49,11 +49,11 @@ class _Clusters(NamedTuple):
 
 
 def silhouette_score(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: Vector,
     *,
     metric: str = "euclidean",
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     sample_size: int | None = None,
     random_state: int = 0,
 ) -> float:

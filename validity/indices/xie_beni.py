@@ -3,9 +3,7 @@
 W is the inertia and n the total weight. One linear pass. Undefined where two centroids coincide.
 """
 
-from typing import Any
-
-from prefect_kscout.validity.core.arrays import Floats
+from prefect_kscout.validity.core.arrays import Floats, Matrix, Vector
 from prefect_kscout.validity.core.cluster_sums import Spread
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.centroids import centroid_index
@@ -23,7 +21,7 @@ XIE_BENI: Index = centroid_index("xie_beni", _finalize, higher_is_better=False)
 
 
 def xie_beni_score(
-    X: Any, labels: Any, *, metric: str = "euclidean", sample_weight: Any = None
+    X: Matrix, labels: Vector, *, metric: str = "euclidean", sample_weight: Vector | None = None
 ) -> float:
     """The crisp Xie-Beni index of X (rows, columns) under labels (rows,)."""
     return score_one(XIE_BENI, X, labels, metric=metric, sample_weight=sample_weight).value

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from support.platform import blobs, free_port
+from support.clusters import circle_table
+from support.platform import free_port
 from support.postgres import PASSWORD
 
 from prefect_kscout.flows import select_clusters
@@ -22,7 +23,7 @@ from prefect_kscout.tasks.reading import databases
 from prefect_kscout.validity import InputError
 from prefect_kscout.validity.core.urls import redact
 
-FRAME = blobs(4, 400).assign(shop_id=[f"shop-{i:03}" for i in range(400)])
+FRAME = circle_table(4, 400).assign(shop_id=[f"shop-{i:03}" for i in range(400)])
 QUERY = "SELECT * FROM shops WHERE shop_id LIKE 'shop%' AND ':a' <> '%s?' ORDER BY shop_id;"
 
 

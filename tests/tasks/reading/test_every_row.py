@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from support.platform import PATIENCE, blobs
+from support.clusters import circle_table
+from support.platform import PATIENCE
 from support.tables import labels, measurements, read, refusal, rows, saved
 
 from prefect_kscout.tasks import pipelines, select_table
@@ -35,7 +36,7 @@ def with_notes(separator, notes, n=300, place=3):
 
 
 def test_links_and_files_with_no_extension_are_read_and_the_rest_is_named(tmp_path, stages):
-    folder, frame = tmp_path / "in", blobs()
+    folder, frame = tmp_path / "in", circle_table()
     saved(frame[:100], folder / "day=1" / "a.parquet")
     frame[100:200].to_parquet(folder / "day=1" / "000000_0", index=False)
     saved(frame[200:], tmp_path / "elsewhere" / "b.parquet")
@@ -190,7 +191,7 @@ def test_the_encoding_is_asked_for_and_used(tmp_path, name):
 
 @pytest.mark.parametrize(("name", "dtype"), [("t.csv", float), ("t.parquet", int)])
 def test_score_leaves_noise_out_and_counts_it(tmp_path, name, dtype):
-    frame = blobs().assign(group=np.arange(300) % 3)
+    frame = circle_table().assign(group=np.arange(300) % 3)
     noise = pd.DataFrame({"x": frame.x[:20] + 0.01, "y": frame.y[:20], "group": -1})
     path = saved(pd.concat([noise, frame]).astype({"group": dtype}), tmp_path / name)
     _, result = pipelines.score(build_job(path, labels="group", scale="none"))

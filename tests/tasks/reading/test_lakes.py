@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.transforms import MonthTransform
 from pyiceberg.types import DoubleType
+from support.clusters import circle_table
 from support.lakes import Lake
-from support.platform import blobs
 from support.tables import labels, measurements, read, refusal, saved
 
 from prefect_kscout.tasks import select_table
@@ -205,8 +205,8 @@ def test_hudi_is_refused(tmp_path):
 
 
 def test_a_run_records_its_snapshot_and_resumes_on_it(local, stages):
-    write_deltalake(local.url, blobs(5))
-    write_deltalake(local.url, blobs(3), mode="overwrite")
+    write_deltalake(local.url, circle_table(5))
+    write_deltalake(local.url, circle_table(3), mode="overwrite")
     first, again = (select_table(local.url, clusters="2:6").result for _ in range(2))
     assert (first["n_clusters"], first["n_rows_read"], first["n_files"]) == (3, 300, 1)
     assert (first["snapshot"]["version"], again["resumed"]) == (1, ["fit", "score"])

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from support.platform import blobs
+from support.clusters import circle_table
 from support.tables import read, saved
 
 from prefect_kscout.tasks import pipelines
@@ -91,13 +91,13 @@ def test_codes_do_not_hide_ratings_and_flags(tmp_path, rng):
     ],
 )
 def test_a_genuine_value_is_no_code(tmp_path, others, value, times):
-    frame = blobs(n_rows=N).assign(price=np.append([value] * times, others[times:]))
+    frame = circle_table(n_rows=N).assign(price=np.append([value] * times, others[times:]))
     table = read(saved(frame, tmp_path / "t.parquet"))
     assert (table.n_dropped, table.warnings, table.reader.width) == (0, [], 3)
 
 
 def test_a_saved_run_leaves_the_same_rows_out_of_files_and_of_frames(tmp_path, stages, rng):
-    frame = blobs(4, 400).assign(v=list(rng.normal(size=(400, 3))), cost="$1.5")
+    frame = circle_table(4, 400).assign(v=list(rng.normal(size=(400, 3))), cost="$1.5")
     frame.loc[::2, "cost"] = "$1.6"
     frame.loc[[3, 4], "x"] = -999
     options = {"clusters": "2:6", "scale": "none", "columns": list(frame)}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
-from support.rule import blobs, lattice, rings
+from support.clusters import blobs, lattice, rings
 
 from prefect_kscout.validity import InputError, select
 

@@ -6,7 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
-from support.rule import Answer, blobs, lattice, rings
+from support.clusters import blobs, lattice, rings
+from support.rule import Answer
 
 from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.spectral import njw

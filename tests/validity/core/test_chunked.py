@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.neighbors import KINDS, blobs, brute_knn, log_nni
+from support.clusters import boxed_blobs
+from support.neighbors import KINDS, brute_knn, log_nni
 
 from prefect_kscout.validity import select
 from prefect_kscout.validity.core import execution, intake
@@ -48,14 +49,14 @@ def test_any_chunks_give_the_bits_of_an_array(chunks, kind, d, block_rows, metri
 
 
 def test_the_first_read_fetches_the_same_rows_as_a_pass():
-    X, weights = blobs(70_000, 2)[0] + 1000, np.arange(70_000) % 5 + 1
+    X, weights = boxed_blobs(70_000, 2)[0] + 1000, np.arange(70_000) % 5 + 1
     fetching = as_dataset(da.from_array(X, 9000), weights, seed=3)
     rows = fetching.fetched[0][::7]
     np.testing.assert_equal(fetching.take(rows), as_dataset(X, weights).take(rows))
 
 
 def test_data_that_cannot_be_kept_is_read_four_times_and_gives_the_same_scores(monkeypatch):
-    X, reads = blobs(80_000, 3, box=4)[0], Counter()
+    X, reads = boxed_blobs(80_000, 3, box=4)[0], Counter()
 
     def chunk(rows, block_id):
         reads[block_id] += 1

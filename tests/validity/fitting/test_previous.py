@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
-from support.rule import Answer, blobs, lattice, rings
+from support.clusters import blobs, lattice, rings
+from support.rule import Answer
 
 
 def test_fresh_samples_keep_the_count_and_a_new_class_shows_at_once():

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
-from support.pairs import KINDS, VARIANTS, awkward, blobs, brute_dunn, candidates, estimates, sweep
+from support.clusters import normal_blobs
+from support.pairs import KINDS, VARIANTS, awkward, brute_dunn, candidates, estimates, sweep
 
 from prefect_kscout.validity import InputError, dunn_score
 from prefect_kscout.validity.core.dataset import Dataset
@@ -107,7 +108,7 @@ def test_foreign_rows_are_at_least_their_margins_apart(kind):
 
 def test_more_clusters_than_can_be_tabulated(as_if_large, monkeypatch):
     monkeypatch.setattr(margins, "_MAX_TABLE", 100)
-    X, labels = blobs(400, 2, 30, 20.0)
+    X, labels = normal_blobs(400, 2, 30, 20.0)
     truth = brute_dunn(X, labels)["single", "complete"]
     assert dunn_score(X, labels) == pytest.approx(truth, rel=1e-9)
     assert_honest(score_one(DUNN, X, labels, sample_size=100), truth)
@@ -160,7 +161,7 @@ def test_undefined_cases_say_why(sample_size, as_if_large):
 
 @pytest.mark.parametrize("options", [{}, {"rule": "dunn"}])
 def test_a_sweep_past_the_budget_is_exact_or_honest(options, as_if_large):
-    X, _ = blobs(900, 3, 4, 4.0)
+    X, _ = normal_blobs(900, 3, 4, 4.0)
     truths = None
     for variant in VARIANTS:
         scores, labels = sweep(
@@ -183,7 +184,7 @@ def test_short_lists_and_small_samples_are_honest(kind, as_if_large):
 
 
 def test_boundary_rows_find_the_exact_values_in_one_pass(monkeypatch):
-    X, _ = blobs(40_000, 2, 5, 8.0)
+    X, _ = normal_blobs(40_000, 2, 5, 8.0)
     exact, _ = sweep(DUNN, X, range(2, 9), exact=True)
     scoring, _ = candidates(X, range(2, 9))
     reads, reduce = [], Dataset.reduce
@@ -195,7 +196,7 @@ def test_boundary_rows_find_the_exact_values_in_one_pass(monkeypatch):
 
 
 def test_a_pass_over_some_of_the_rows_proves_nothing(monkeypatch):
-    X, _ = blobs(100_000, 2, 5, 8.0)
+    X, _ = normal_blobs(100_000, 2, 5, 8.0)
     exact, _ = sweep(DUNN, X, range(2, 6), exact=True)
     monkeypatch.setattr(dunn_extremes, "_BUDGET", 1)
     monkeypatch.setattr(dunn_extremes, "_BUDGET_PER_ROW", 100)  # every second row
@@ -220,13 +221,13 @@ def test_exact_sweeps_match_brute_force(kind, as_if_large, monkeypatch):
 @pytest.mark.parametrize("columns", [3, 20])
 def test_a_scan_without_room_for_sums_matches_brute_force(columns, monkeypatch):
     monkeypatch.setattr(sums, "_TABLE_VALUES", 0)
-    scores, labels = sweep(DUNN, X := blobs(700, columns, 4, 1.0)[0], [2, 5, 30])
+    scores, labels = sweep(DUNN, X := normal_blobs(700, columns, 4, 1.0)[0], [2, 5, 30])
     truths = [brute_dunn(X, each)["single", "complete"] for each in labels]
     assert [each.value for each in scores] == pytest.approx(truths, rel=1e-9)
 
 
 def test_an_exact_search_gathers_few_rows_at_a_time(monkeypatch):
-    X, _ = blobs(60_000, 6, 6, 3.0)
+    X, _ = normal_blobs(60_000, 6, 6, 3.0)
     expected, _ = sweep(DUNN, X, [2, 3, 12], exact=True)
     sizes, search = [], pruning.closest_foreign
     monkeypatch.setattr(pruning, "_VALUES_PER_TASK", 6 * 2000)
@@ -246,7 +247,7 @@ def test_a_curved_border_gives_a_close_bound():
 
 
 def test_estimated_averages_cover_the_truth():
-    X, labels = blobs(3000, 4, 6, 2.0)
+    X, labels = normal_blobs(3000, 4, 6, 2.0)
     truth = dunn_score(X, labels, "average", "average")
     scores = estimates(DUNN, X, labels, 400, range(40), linkage="average", diameter="average")
     assert sum(abs(each.value - truth) <= 1.96 * each.error for each in scores) >= 36
@@ -254,7 +255,7 @@ def test_estimated_averages_cover_the_truth():
 
 
 def test_workers_give_the_same_bits(request):
-    X, _ = blobs(12_000, 6, 4, 2.0)
+    X, _ = normal_blobs(12_000, 6, 4, 2.0)
     options = [{}, {"exact": True}, {"linkage": "complete", "diameter": "average"}]
     on_threads = [sweep(DUNN, X, [2, 5], **each)[0] for each in options]
     request.getfixturevalue("process_client")

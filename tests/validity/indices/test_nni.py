@@ -5,7 +5,8 @@ import dask.array as da
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_wine
-from support.neighbors import KINDS, blobs, brute_knn, log_nni
+from support.clusters import boxed_blobs
+from support.neighbors import KINDS, brute_knn, log_nni
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.intake import as_dataset
@@ -55,20 +56,20 @@ def test_many_candidates_over_regions_match_brute_force(kind, seed):
 
 
 def test_ragged_chunks_and_labels_of_any_type():
-    X, y = blobs(200, 3, box=2)
+    X, y = boxed_blobs(200, 3, box=2)
     names = da.from_array(np.array(list("abcd"))[y], 33)
     found = nni_score(da.from_array(X, ((0, 7, 0, 193), 3)), names)
     assert found == pytest.approx(np.exp(log_nni(brute_knn(X, 10), y)), rel=1e-9)
 
 
 def test_large_units_overflow_the_value_but_not_its_logarithm():
-    X, y = blobs(300, 2, box=2)
+    X, y = boxed_blobs(300, 2, box=2)
     assert nni_score(X * 1e5, y) == np.inf
     assert nni_score(X * 1e5, y, log=True) == pytest.approx(log_nni(brute_knn(X * 1e5, 10), y))
 
 
 def test_separate_clusters_score_zero():
-    X, y = blobs(300, 8)
+    X, y = boxed_blobs(300, 8)
     assert (nni_score(X, y), nni_score(X, y, log=True)) == (0, -np.inf)
 
 
@@ -105,7 +106,7 @@ def test_the_pick_is_the_largest_count_of_least_nni_and_never_a_bound(scores, co
 
 
 def test_worker_processes_give_the_same_bits_as_threads(process_client):
-    X, y = blobs(3000, 3, box=3)
+    X, y = boxed_blobs(3000, 3, box=3)
 
     def results():
         data = as_dataset(X, labels=y, block_rows=500)

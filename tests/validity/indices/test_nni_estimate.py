@@ -5,7 +5,8 @@ import dask
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.neighbors import KINDS, blobs, brute_knn
+from support.clusters import boxed_blobs
+from support.neighbors import KINDS, brute_knn
 
 from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
 from prefect_kscout.validity.clustering.kmeans import fit_kmeans
@@ -59,10 +60,10 @@ def errors_off(score, exact):
 @pytest.mark.parametrize(
     "X",
     [
-        blobs(12_000, 2, box=3)[0],
-        blobs(12_000, 2, box=3)[0] * 10,
-        blobs(5000, 12, box=1)[0],
-        np.round(blobs(16_000, 4, box=2)[0]),
+        boxed_blobs(12_000, 2, box=3)[0],
+        boxed_blobs(12_000, 2, box=3)[0] * 10,
+        boxed_blobs(5000, 12, box=1)[0],
+        np.round(boxed_blobs(16_000, 4, box=2)[0]),
     ],
     ids=["touching", "larger units", "wide", "grid"],
 )
@@ -77,7 +78,7 @@ def test_error_bars_cover_as_often_as_they_claim(X):
 
 @pytest.mark.parametrize("unit", [100, 3e4])
 def test_large_units_get_a_bound_that_holds(unit):
-    pairs = against_exact(blobs(5000, 2, 15, box=15)[0] * unit, [5, 15, 20], 500, 8)
+    pairs = against_exact(boxed_blobs(5000, 2, 15, box=15)[0] * unit, [5, 15, 20], 500, 8)
     assert sum(score.status == "lower_bound" for score, _ in pairs) > 0.6 * len(pairs)
     for score, exact in pairs:
         if score.status == "lower_bound":
@@ -87,7 +88,7 @@ def test_large_units_get_a_bound_that_holds(unit):
 
 
 def test_a_bound_from_the_score_function_comes_with_a_warning():
-    X, y = blobs(3000, 2, box=2)
+    X, y = boxed_blobs(3000, 2, box=2)
     with pytest.warns(UserWarning, match="lower bound"):
         assert nni_score(X * 1e4, y, log=True, sample_size=300) < nni_score(X * 1e4, y, log=True)
 
@@ -136,7 +137,11 @@ def test_one_row_clusters_beside_a_huge_one_for_every_seed(size, least_share):
 
 
 def test_a_sweep_past_the_budget_reads_the_data_twice_unless_nni_decides(monkeypatch):
-    scoring, reads, reduce = sweep(blobs(20_000, 100, box=5)[0], [3, 4, 5]), [], Dataset.reduce
+    scoring, reads, reduce = (
+        sweep(boxed_blobs(20_000, 100, box=5)[0], [3, 4, 5]),
+        [],
+        Dataset.reduce,
+    )
     monkeypatch.setattr(Dataset, "reduce", lambda *args: reads.append(1) or reduce(*args))
     assert evaluate([NNI], scoring)["nni"][2].status == "estimate"
     assert len(reads) == 2

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import metrics
-from support.pairs import KINDS, awkward, blobs, brute_dunn, candidates, estimates, sweep
+from support.clusters import normal_blobs
+from support.pairs import KINDS, awkward, brute_dunn, candidates, estimates, sweep
 
 from prefect_kscout.validity import InputError, silhouette_score
 from prefect_kscout.validity.core.settings import Settings
@@ -58,7 +59,7 @@ def test_integer_weights_act_as_copies(metric):
 
 @pytest.mark.parametrize("columns", [2, 40, 120])
 def test_one_visit_serves_every_candidate_and_dunn(columns, monkeypatch):
-    X, _ = blobs(1100, columns, 4, 1.0)
+    X, _ = normal_blobs(1100, columns, 4, 1.0)
     scoring, labels = candidates(X, [1, 2, 3, 9, 30])
     visits, visit = [], sums._visit
     monkeypatch.setattr(sums, "_visit", lambda *args: visits.append(1) or visit(*args))
@@ -104,7 +105,7 @@ def test_errors_hold_in_a_sweep_with_small_clusters_and_rare_rows():
 
 
 def test_many_labels_need_no_table_of_rows_or_labels_by_labels():
-    X, labels = blobs(12_000, 2, 4000, 30.0)
+    X, labels = normal_blobs(12_000, 2, 4000, 30.0)
     for index in indices_of(Settings())[1:]:
         score_one(index, X[:6000], labels[:6000] % 2, sample_size=300)  # loads the kernels
         tracemalloc.start()
@@ -116,7 +117,7 @@ def test_many_labels_need_no_table_of_rows_or_labels_by_labels():
 
 def test_a_default_that_costs_too_much_does_not_stop_another_exact_rule(monkeypatch):
     monkeypatch.setattr(budget, "_MAX_SECONDS", 0)
-    (score,), _ = sweep(SILHOUETTE, blobs(200, 2, 4, 3.0)[0], [4], rule="dunn", exact=True)
+    (score,), _ = sweep(SILHOUETTE, normal_blobs(200, 2, 4, 3.0)[0], [4], rule="dunn", exact=True)
     assert (score.status, "CPU-hours" in score.reason) == ("undefined", True)
     SILHOUETTE.check(200, 2, Settings(rule="dunn", exact=True))
     for asked in ({"rule": "dunn", "indices": "silhouette"}, {"rule": "silhouette"}, {}):
@@ -125,7 +126,7 @@ def test_a_default_that_costs_too_much_does_not_stop_another_exact_rule(monkeypa
 
 
 def test_a_few_heavy_rows_do_not_hide_the_error_of_the_rest():
-    X, labels = blobs(1500, 3, 4, 2.0)
+    X, labels = normal_blobs(1500, 3, 4, 2.0)
     weights = np.where(np.arange(1500) < 6, 1e5, 1.0)
     truth = silhouette_score(X, labels, sample_weight=weights)
     for score in estimates(SILHOUETTE, X, labels, 200, range(20), weights):
@@ -157,7 +158,7 @@ def test_one_huge_cluster_and_a_few_single_rows_on_any_sample():
     ],
 )
 def test_a_deciding_silhouette_has_the_larger_budget(rows, options, status):
-    X, _ = blobs(rows, 2, 4, 3.0)
+    X, _ = normal_blobs(rows, 2, 4, 3.0)
     (score,), _ = sweep(SILHOUETTE, X, [4], **options)
     (exact,), _ = sweep(SILHOUETTE, X, [4], exact=True)
     assert (score.status, exact.status) == (status, "exact")
@@ -165,7 +166,7 @@ def test_a_deciding_silhouette_has_the_larger_budget(rows, options, status):
 
 
 def test_workers_give_the_same_bits(request):
-    X, _ = blobs(12_000, 3, 4, 2.0)
+    X, _ = normal_blobs(12_000, 3, 4, 2.0)
     on_threads = [sweep(SILHOUETTE, X, [2, 5], exact=exact)[0] for exact in (False, True)]
     request.getfixturevalue("process_client")
     assert [sweep(SILHOUETTE, X, [2, 5], exact=exact)[0] for exact in (False, True)] == on_threads

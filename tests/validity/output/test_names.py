@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.outputs import blobs, run_of
+from support.clusters import blob_table
+from support.outputs import run_of
 
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -110,7 +111,7 @@ def test_many_clusters_in_one_long_column_have_short_distinct_names():
 
 
 def test_a_saved_selection_is_named_from_its_centres(tmp_path):
-    select(blobs((0, 1)), clusters=[2], indices=[]).save(tmp_path)
+    select(blob_table((0, 1)), clusters=[2], indices=[]).save(tmp_path)
     names = sorted(name.partition(" (")[0] for name in load_run(tmp_path).result["names"])
     assert names == ["high a", "low a"]
 

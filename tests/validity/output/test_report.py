@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
-from support.outputs import blobs, run_of
+from support.clusters import blob_table
+from support.outputs import run_of
 
 from prefect_kscout.validity import Score, select
 from prefect_kscout.validity.clustering.candidates import Candidate
@@ -30,7 +31,7 @@ NAMES = [
 @pytest.fixture(scope="module")
 def awkward():
     """A second run on awkward names, with one row in a cluster of its own."""
-    frame = blobs(columns=NAMES)
+    frame = blob_table(columns=NAMES)
     found = select(frame, clusters=[3], indices=["dunn"])
     frame.loc[len(frame)] = 777.0
     centers = np.vstack([found.centers, [777.0] * 3])
@@ -44,7 +45,7 @@ def awkward():
 
 @pytest.fixture(scope="module")
 def selection():
-    return select(blobs(), clusters="2:6", indices=["dunn"])
+    return select(blob_table(), clusters="2:6", indices=["dunn"])
 
 
 def text_of(markup):
@@ -108,7 +109,7 @@ def test_lone_rows_are_not_drawn():
 
 
 def test_the_traits_are_in_original_units():
-    frame = blobs((0, 1), columns=["income", "b", "c"]) * [1000, 1, 0]
+    frame = blob_table((0, 1), columns=["income", "b", "c"]) * [1000, 1, 0]
     markdown = report.to_markdown(run_of(frame, 2))
     line = next(line for line in markdown.splitlines() if line.startswith("| income |"))
     assert f"| {round(frame.income[60:].mean(), -2):,.0f} |" in line
@@ -159,8 +160,8 @@ def test_odd_data_gets_a_whole_report(X, clusters, expected):
 
 
 def test_splits_follow_the_ids_that_the_clusters_keep():
-    first = run_of(blobs((0, 1, 2)), 3)
-    frame = blobs((2, 2, 2, 1, 1, 0), seed=1)
+    first = run_of(blob_table((0, 1, 2)), 3)
+    frame = blob_table((2, 2, 2, 1, 1, 0), seed=1)
     found = select(frame, clusters=[3], indices=[])
     assert found.sizes.tolist() == [180, 120, 60]
     splits = [
@@ -186,13 +187,13 @@ def test_splits_follow_the_ids_that_the_clusters_keep():
     ("which", "kind"), [((0, 1, 2), "Natural clusters"), ((0,) * 3, "Cuts of one blob")]
 )
 def test_the_report_says_whether_the_clusters_are_natural(which, kind):
-    assert f"| **{kind}** |" in report.to_markdown(run_of(blobs(which), 3, rule="auto"))
+    assert f"| **{kind}** |" in report.to_markdown(run_of(blob_table(which), 3, rule="auto"))
 
 
 def test_a_failed_figure_is_a_warning_and_each_is_drawn_once(monkeypatch):
     calls = []
     monkeypatch.setattr(figures, "curves", lambda result: calls.append(1) or 1 / 0)
-    run = run_of(blobs(), 3)
+    run = run_of(blob_table(), 3)
     assert report.to_html(run).count("<img") == 1
     assert "curves could not be drawn" in report.to_markdown(run)
     assert calls == [1]
@@ -234,4 +235,4 @@ def test_the_label_of_a_cut_lies_away_from_its_border():
 
 def test_indices_that_had_one_count_to_pick_are_not_said_to_agree(selection):
     assert "Indices that agree" in report.selection_html(selection)
-    assert "Indices that agree" not in report.to_markdown(run_of(blobs(), 3))
+    assert "Indices that agree" not in report.to_markdown(run_of(blob_table(), 3))

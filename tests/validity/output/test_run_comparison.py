@@ -2,7 +2,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from support.outputs import CENTERS, blobs, parts_of, run_of
+from support.clusters import CENTERS, blob_table
+from support.outputs import parts_of, run_of
 
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -13,7 +14,7 @@ AT_CENTERS = pd.DataFrame(CENTERS, columns=list("abc"))
 
 @pytest.fixture(scope="module")
 def first():
-    return run_of(blobs((0, 1, 2, 3)), 4)
+    return run_of(blob_table((0, 1, 2, 3)), 4)
 
 
 def ids(run, which):
@@ -21,7 +22,7 @@ def ids(run, which):
 
 
 def test_the_profile_matches_brute_force_in_one_pass(monkeypatch):
-    features = blobs().to_numpy()
+    features = blob_table().to_numpy()
     scale, shift = np.array([[1, 1e3, 1e-3], [1e8, 0, 0]])
     originals = features * scale + shift
     weights = np.random.default_rng(0).integers(0, 4, len(features)).astype(float)
@@ -43,7 +44,7 @@ def test_the_profile_matches_brute_force_in_one_pass(monkeypatch):
 
 
 def test_ids_survive_a_cluster_coming_and_going(first, tmp_path):
-    frame = blobs((4, 3, 3, 2, 1, 0), seed=1)
+    frame = blob_table((4, 3, 3, 2, 1, 0), seed=1)
     more = run_of(frame, 5, previous=first)
     assert ids(more, range(5)) == [*ids(first, range(4)), 4]
     assert (more.comparison["changed"], more.comparison["new_clusters"]) == (True, [4])
@@ -53,7 +54,7 @@ def test_ids_survive_a_cluster_coming_and_going(first, tmp_path):
     np.testing.assert_allclose(more.result["centers"], frame.groupby(labels).mean())
 
     save_run(more, None, tmp_path)
-    frame = blobs((3, 4), seed=2)
+    frame = blob_table((3, 4), seed=2)
     fewer = run_of(frame, 2, previous=load_run(tmp_path))
     assert ids(fewer, (3, 4)) == ids(more, (3, 4))
     assert fewer.comparison["gone_clusters"] == sorted(ids(first, range(3)))
@@ -63,7 +64,7 @@ def test_ids_survive_a_cluster_coming_and_going(first, tmp_path):
 
 
 def test_drift_is_in_standard_deviations(first):
-    frame = blobs((0, 1, 2, 3))
+    frame = blob_table((0, 1, 2, 3))
     frame.loc[:59, "b"] += 6
     change = run_of(frame, 4, previous=first).comparison
     drift = {each["cluster"]: each for each in change["clusters"]}
@@ -74,7 +75,7 @@ def test_drift_is_in_standard_deviations(first):
 
 
 def test_ids_survive_other_columns_and_scaling(first):
-    frame = blobs((3, 1, 0, 2), seed=3)
+    frame = blob_table((3, 1, 0, 2), seed=3)
     mirrored = Preprocessing(dict.fromkeys("cab", 1), center=np.zeros(3), spread=-np.arange(1.0, 4))
     run = run_of(frame[list("cab")], 4, mirrored, first)
     assert ids(run, range(4)) == ids(first, range(4))
@@ -88,13 +89,13 @@ def test_ids_survive_other_columns_and_scaling(first):
     assert (run.comparison["columns_added"], run.comparison["columns_removed"]) == (["z"], ["c"])
     assert "since the previous run, columns added: z; columns removed: c." in run.warnings[-1]
 
-    unrelated = run_of(blobs(columns="xyz"), 3, previous=first)
+    unrelated = run_of(blob_table(columns="xyz"), 3, previous=first)
     assert (unrelated.comparison["matched_by"], unrelated.cluster_ids) == (None, [0, 1, 2])
 
 
 def test_another_source_keeps_the_ids_only_if_its_clusters_are_alike(first):
     last = np.argsort(ids(first, range(4)))[2:]
-    frame, context = blobs(last), {"source": "other.csv"}
+    frame, context = blob_table(last), {"source": "other.csv"}
     assert run_of(frame, 2, previous=first, context=context).cluster_ids == [2, 3]
     assert run_of(frame * 3, 2, previous=first, context=context).cluster_ids == [0, 1]
 

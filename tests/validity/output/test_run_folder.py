@@ -7,7 +7,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from support.outputs import blobs, parts_of, run_of
+from support.clusters import blob_table
+from support.outputs import parts_of, run_of
 
 from prefect_kscout.validity import InputError, load_run, select
 from prefect_kscout.validity.core.packing import pack, unpack
@@ -24,7 +25,7 @@ from prefect_kscout.validity.output.runs.layout import is_output
 from prefect_kscout.validity.output.runs.store import Place
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "run-v1"
-FRAME = blobs()
+FRAME = blob_table()
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
-from support.platform import blobs
+from support.clusters import circle_table
 from support.tables import saved
 
 from prefect_kscout.tasks import select_table, steps
@@ -30,7 +30,7 @@ def predicted(frame, folder, **options):
 
 
 def test_ids_clusters_and_names_with_no_formula(tmp_path):
-    frame = blobs(3, 120).rename(columns={"x": "=x"})
+    frame = circle_table(3, 120).rename(columns={"x": "=x"})
     frame.loc[119] = np.nan
     frame = frame.assign(name=(RISKY + SAFE) * 10, **{"@id": -np.arange(120)})
     run, rows = predicted(frame, tmp_path, id="name,@id")
@@ -44,16 +44,20 @@ def test_ids_clusters_and_names_with_no_formula(tmp_path):
 
 
 def test_each_group_has_its_own_names_and_rows_are_numbered(tmp_path):
-    frame = pd.concat([blobs(3, 90).assign(shop="a b"), (-blobs(3, 90)).assign(shop="c")])
+    frame = pd.concat(
+        [circle_table(3, 90).assign(shop="a b"), (-circle_table(3, 90)).assign(shop="c")]
+    )
     run, rows = predicted(frame, tmp_path, by="shop")
     assert [(int(row["row_number"]), row["shop"]) for row in rows] == list(enumerate(frame.shop))
     assert all(row["name"] == run.groups[row["shop"]].names[int(row["cluster"])] for row in rows)
 
 
 def test_only_our_own_file_is_replaced(tmp_path):
-    assert predicted(blobs(3, 90), tmp_path)[1] == predicted(blobs(3, 90), tmp_path)[1]
+    assert (
+        predicted(circle_table(3, 90), tmp_path)[1] == predicted(circle_table(3, 90), tmp_path)[1]
+    )
     edited = pd.read_csv(tmp_path / "out.csv").to_csv(index=False)
     (tmp_path / "out.csv").write_text(edited)
     with pytest.raises(InputError, match="not a labels file"):
-        predicted(blobs(3, 90), tmp_path)
+        predicted(circle_table(3, 90), tmp_path)
     assert (tmp_path / "out.csv").read_text() == edited

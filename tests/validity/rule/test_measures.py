@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 from sklearn import metrics
-from support.rule import blobs, lattice
+from support.clusters import blobs, lattice
 
 from prefect_kscout.validity.clustering.pool import Labelling
 from prefect_kscout.validity.clustering.preparing import prepare

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.rule import Answer, blobs, lattice, rings
+from support.clusters import blobs, lattice, rings
+from support.rule import Answer
 
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.kmeans import fit_kmeans

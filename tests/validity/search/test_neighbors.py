@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.neighbors import KINDS, blobs, brute_knn, brute_query
+from support.clusters import boxed_blobs
+from support.neighbors import KINDS, brute_knn, brute_query
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.intake import as_dataset
@@ -40,7 +41,7 @@ def test_all_pairs_of_wide_rows_match_brute_force(kind):
 
 
 def test_the_float32_shortlists_settle_ordinary_rows_over_many_strips():
-    X, _ = blobs(1700, 48)
+    X, _ = boxed_blobs(1700, 48)
     distances, ids, unsettled = dense_knn(X, 10, parallel=True)
     assert not len(unsettled)
     assert_same((distances, ids), [each[:, 1:] for each in query(X, X, 11)])
@@ -53,12 +54,12 @@ def test_regions_smaller_than_k_after_a_shuffle_in_stages(kind):
 
 
 def test_every_other_row_can_be_a_neighbour():
-    X, _ = blobs(300, 1)
+    X, _ = boxed_blobs(300, 1)
     assert_same(knn(X, 299), brute_knn(X, 299))
 
 
 def test_queries_far_from_the_points_and_none_at_all():
-    X, _ = blobs(400, 3)
+    X, _ = boxed_blobs(400, 3)
     assert_same(query(X * 1e-60, X * 1e60, 2), brute_query(X * 1e-60, X * 1e60, 2))
     assert query(X, X[:0], 2).ids.shape == (0, 2)
 
@@ -70,14 +71,14 @@ def test_twins_are_each_others_neighbour():
 
 
 def test_any_input_gives_the_same_arrays():
-    X, _ = blobs(90, 3)
+    X, _ = boxed_blobs(90, 3)
     X.flags.writeable = False
     for given in X, np.asfortranarray(X), pd.DataFrame(X), da.from_array(X, ((0, 5, 0, 85), 2)):
         assert_same(nearest_neighbors(given, 4), brute_knn(X, 4))
 
 
 def test_cosine_distances():
-    X, _ = blobs(200, 5)
+    X, _ = boxed_blobs(200, 5)
     unit = X / np.linalg.norm(X, axis=1, keepdims=True)
     distances, indices = nearest_neighbors(X, 3, metric="cosine")
     assert_array_equal(indices, brute_knn(unit, 3)[1])

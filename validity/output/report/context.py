@@ -14,8 +14,18 @@ from prefect_kscout.validity.output.runs.history import HELD
 _MOST_COLUMNS = 50
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.
 _ROUTINE = (
-    *("estimated", "infeasible", "neighbors_cut", "no_header", "outliers", "range_cut", "reduced"),
-    *("missing_values", "rows_dropped", "scaled", "small_groups", "weights_ignored"),
+    "estimated",
+    "infeasible",
+    "neighbors_cut",
+    "no_header",
+    "outliers",
+    "range_cut",
+    "reduced",
+    "missing_values",
+    "rows_dropped",
+    "scaled",
+    "small_groups",
+    "weights_ignored",
 )
 
 

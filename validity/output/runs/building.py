@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.arrays import Array, Vector
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.notices import Notice
@@ -35,7 +35,7 @@ def build_run(
     selection: Selection,
     originals: Any = None,
     *,
-    weights: Any = None,
+    weights: Vector | None = None,
     preprocessing: Preprocessing | None = None,
     context: Mapping[str, Any] | None = None,
     previous: Run | None = None,

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from prefect_kscout.validity.core.arrays import Vector
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.text import listing
@@ -95,7 +96,7 @@ def save_selection(selection: "Selection", path: Location, storage_options: Opti
     save_run(run, parts, path, storage_options)
 
 
-def _label_table(labels: Any) -> pa.Table:
+def _label_table(labels: Vector) -> pa.Table:
     return pa.table({"cluster": np.asarray(labels, np.int32)})
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core import cells
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.arrays import Array, Matrix
 from prefect_kscout.validity.core.inputs import named_columns
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -76,7 +76,7 @@ class GroupedRun(Record):
     def group_names(self) -> GroupNames:
         return GroupNames(self.result["groups"])
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """Each row's cluster within its group, for a pandas DataFrame or an Arrow table.
 
         It is -1 for a row that a run would leave out, or whose group has no model.

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core import cells
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.arrays import Array, Matrix
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import (
     Rows,
@@ -23,7 +23,7 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 NO_CLUSTER = -1
 
 
-def predict(model: Model, preprocessing: Preprocessing | None, X: Any) -> Any:
+def predict(model: Model, preprocessing: Preprocessing | None, X: Matrix) -> Any:
     """Return each row's cluster, or NO_CLUSTER where a run would have left the row out."""
     if model.reduction:  # of a sparse matrix
         return model.label(X)
@@ -38,7 +38,7 @@ def predict(model: Model, preprocessing: Preprocessing | None, X: Any) -> Any:
     return map_rows(rows, partial(_clusters, model, preprocessing))
 
 
-def _rows(X: Any, preprocessing: Preprocessing) -> Rows:
+def _rows(X: Matrix, preprocessing: Preprocessing) -> Rows:
     given, inputs = set(column_names(X)), preprocessing.inputs
     # A list may also come as a column for each element.
     if not given or (given >= {*preprocessing.columns} and not given >= inputs.keys()):

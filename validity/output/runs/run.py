@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Model
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs.comparison import Comparison
@@ -226,7 +226,7 @@ class Run(Record):
         """A function from preprocessed rows to clusters, distances and margins, for workers."""
         return partial(assign, self.model, self.spread)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Matrix) -> Any:
         """The cluster of each row of X, which is in the original columns and units.
 
         It is -1 for a row that a run would leave out, such as one that lacks most features.

@@ -7,13 +7,13 @@ and then only in the regions that its rows' k-th distances reach.
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, ready
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.execution import dask_owns_the_cores, run_tasks
 from prefect_kscout.validity.core.inputs import constant, matrix_rows
@@ -64,7 +64,7 @@ class Stretch:
 
 @dask_owns_the_cores()
 def nearest_neighbors(
-    X: Any, n_neighbors: int = 10, metric: str = "euclidean"
+    X: Matrix, n_neighbors: int = 10, metric: str = "euclidean"
 ) -> tuple[Floats, Array]:
     """Return the exact nearest other rows of every row, as `(distances, indices)`.
 

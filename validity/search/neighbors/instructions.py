@@ -3,15 +3,18 @@
 Arrays must be C-contiguous; offsets are flat and unchecked.
 """
 
+from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
 from prefect_kscout.validity.core.simd import (
     LANES,
+    Typed,
     addresses,
     emit_bits,
     emit_call,
@@ -29,15 +32,26 @@ STEP = 4  # places of a ranking that move at once
 _FLOAT, _DOUBLE, _WORD = ir.FloatType(), ir.DoubleType(), ir.IntType(64)
 
 
-def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
+def _add_product(builder: ir.IRBuilder, total: ir.Value, a: ir.Value, b: ir.Value) -> None:
     builder.store(emit_call(builder, "fmuladd", a, b, builder.load(total)), total)
 
 
 @operation
-def box_gaps(_: Any, out: Any, at: Any, group: Any, low: Any, high: Any, node: Any, d: Any) -> Any:
+def box_gaps(
+    _: object,
+    out: types.Type,
+    at: types.Type,
+    group: types.Type,
+    low: types.Type,
+    high: types.Type,
+    node: types.Type,
+    d: types.Type,
+) -> Typed:
     """Write, from `at` on, the squared distances of a (d, LANES) group to a node's box."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         out, at, group, low, high, node, d = addresses(context, builder, signature, args)
         half = ir.VectorType(_DOUBLE, LANES // 2)  # all lanes at once would not fit the registers
         for first in map(_WORD, (0, half.count)):
@@ -57,20 +71,31 @@ def box_gaps(_: Any, out: Any, at: Any, group: Any, low: Any, high: Any, node: A
 
 
 @operation
-def lowest_bit(_: Any, word: Any) -> Any:
+def lowest_bit(_: object, word: types.Type) -> Typed:
     """The position of the lowest set bit of a word that is not zero."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), emit
 
 
 @operation
-def store_narrowed(_: Any, array: Any, offset: Any, a: Any, b: Any, scale: Any) -> Any:
+def store_narrowed(
+    _: object,
+    array: types.Type,
+    offset: types.Type,
+    a: types.Type,
+    b: types.Type,
+    scale: types.Type,
+) -> Typed:
     """Write the lanes of (a - b) x scale into a float32 array."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         data, offset, a, b, scale = addresses(context, builder, signature, args)
         values = builder.fmul(builder.fsub(a, b), scale)
         emit_store(builder, data, offset, builder.fptrunc(values, ir.VectorType(_FLOAT, LANES)))
@@ -79,25 +104,35 @@ def store_narrowed(_: Any, array: Any, offset: Any, a: Any, b: Any, scale: Any) 
 
 
 @operation
-def screen(_: Any, tiles: Any, tile: Any, queries: Any, limits: Any, lanes: Any, d: Any) -> Any:
+def screen(
+    _: object,
+    tiles: types.Type,
+    tile: types.Type,
+    queries: types.Type,
+    limits: types.Type,
+    lanes: types.Type,
+    d: types.Type,
+) -> Typed:
     """Bit TILE x i + j is set unless point j's norm + its product with query i exceeds i's limit.
 
     A tile is (d + 1, TILE) with the norms last; `queries` is (d, LANES); `lanes` names QUAD of
     them. All is float32, and a NaN from overflow sets the bit.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         tiles, tile, queries, limits, lanes, d = addresses(context, builder, signature, args)
         lanes = cgutils.unpack_tuple(builder, lanes)
         vector = ir.VectorType(_FLOAT, TILE)
         first = builder.mul(tile, builder.add(d, _WORD(1)))
 
-        def column(j: Any) -> Any:
+        def column(j: ir.Value) -> ir.Value:
             return emit_load(
                 builder, tiles, builder.mul(builder.add(first, j), _WORD(TILE)), vector
             )
 
-        def spread(data: Any, offset: Any) -> Any:
+        def spread(data: ir.Value, offset: ir.Value) -> ir.Value:
             return emit_splat(builder, emit_load(builder, data, offset, _FLOAT), TILE)
 
         sums = [cgutils.alloca_once_value(builder, column(d)) for _ in lanes]
@@ -115,17 +150,23 @@ def screen(_: Any, tiles: Any, tile: Any, queries: Any, limits: Any, lanes: Any,
 
 
 @operation
-def squared_distance(_: Any, A: Any, i: Any, B: Any, j: Any, d: Any) -> Any:
+def squared_distance(
+    _: object, A: types.Type, i: types.Type, B: types.Type, j: types.Type, d: types.Type
+) -> Typed:
     """Between row i of A and row j of B, unfused and summed in eight lanes and then the rest.
 
     That is NumPy's order up to 128 columns, so even ties that hang on the last bit match it.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         A, i, B, j, d = addresses(context, builder, signature, args)
         a, b = builder.gep(A, [builder.mul(i, d)]), builder.gep(B, [builder.mul(j, d)])
 
-        def accumulate(total: Any, kind: Any, start: Any, stop: Any, step: int) -> Any:
+        def accumulate(
+            total: ir.Value, kind: ir.Value, start: ir.Value, stop: ir.Value, step: int
+        ) -> ir.Value:
             cell = cgutils.alloca_once_value(builder, total)
             with cgutils.for_range_slice(builder, start, stop, _WORD(step)) as (at, _):
                 gap = builder.fsub(emit_load(builder, a, at, kind), emit_load(builder, b, at, kind))
@@ -147,15 +188,23 @@ def squared_distance(_: Any, A: Any, i: Any, B: Any, j: Any, d: Any) -> Any:
 
 @operation
 def insert(
-    _: Any, distances: Any, ids: Any, lane: Any, places: Any, distance: Any, name: Any
-) -> Any:
+    _: object,
+    distances: types.Type,
+    ids: types.Type,
+    lane: types.Type,
+    places: types.Type,
+    distance: types.Type,
+    name: types.Type,
+) -> Typed:
     """Put (distance, name) in its place in one sorted row of two (LANES, places) arrays.
 
     The last entry drops out. No branch depends on the values: such a branch is a coin toss, and
     guessing it wrong was most of the cost of a search in few columns.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         *arrays, lane, places, distance, name = addresses(context, builder, signature, args)
         new = [emit_splat(builder, value, STEP) for value in (distance, name)]
         one_on = ir.VectorType(ir.IntType(32), STEP)(list(range(STEP - 1, 2 * STEP - 1)))
