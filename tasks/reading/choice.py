@@ -28,6 +28,7 @@ REASONS = {
     "constant": "constant",
     "empty": "empty",
     "missing": "mostly missing",
+    "absent": "not in every file",
     "partition": "a Hive partition",
     "ragged": "lists of varying length",
     "other": "nested or binary values",
@@ -36,14 +37,21 @@ REASONS = {
 FEW_VALUED = {REASONS[kind] for kind in ("constant", "flag", "few", "still")}
 # The reasons that mean a fault in a column that used to be a feature.
 UNUSABLE = {
-    REASONS[kind] for kind in ("text", "date", "constant", "empty", "missing", "ragged", "other")
+    REASONS[kind]
+    for kind in ("text", "date", "constant", "empty", "missing", "absent", "ragged", "other")
 }
 
 
 def choose(
-    candidates: Sequence[Column], found: Scan, codes: Mapping[str, Sequence[float]]
+    candidates: Sequence[Column],
+    found: Scan,
+    codes: Mapping[str, Sequence[float]],
+    mostly_missing: Collection[str],
 ) -> dict[str, str]:
-    """The candidates to leave out, each with its reason. `codes` stand for missing values."""
+    """The candidates to leave out, each with its reason. `codes` stand for missing values.
+
+    The `mostly_missing` ones are left out later, so no other column is left out because of them.
+    """
     kinds = {}
     for column in candidates:
         tally = found.tallies[column.name]
@@ -60,7 +68,12 @@ def choose(
         for each in candidates
         if each.name not in kinds
     }
-    return {name: REASONS[kind] for name, kind in (kinds | _by_values(tallies)).items()}
+    by_values = _by_values(tallies)
+    others = {each: tally for each, tally in tallies.items() if each.name not in mostly_missing}
+    if len(others) < len(tallies) and any(len(tally.values) != 1 for tally in others.values()):
+        by_values = {name: kind for name, kind in by_values.items() if name in mostly_missing}
+        by_values |= _by_values(others)
+    return {name: REASONS[kind] for name, kind in (kinds | by_values).items()}
 
 
 def _by_values(tallies: Mapping[Column, Tally]) -> dict[str, str]:

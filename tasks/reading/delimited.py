@@ -41,7 +41,7 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
 
 
 def cut(file: File, width: int) -> Cut:
-    """A place starts with the dialect."""
+    """Cut the file between rows. The first item of each piece's `place` is the dialect."""
     return _with_its_quoting(_cut, file)
 
 

@@ -39,8 +39,12 @@ _NO_ROWS = np.empty(0, np.int64)
 
 @dask_owns_the_cores()
 def load_table(plan: TablePlan) -> Table:
-    """Read the source once; again for categories, codes, a filter or rows that prove unusable."""
+    """Return the plan's table, after one pass over the source.
+
+    Categories, missing codes, a filter, or rows that prove unusable each take further passes.
+    """
     cuts = cut_files(plan)
+    plan = _without_absent_text(plan, cuts)
     pieces = (piece for cut in cuts for piece in cut.pieces)
     parts = _fetched(plan, into_parts(pieces, max(plan.reader.width, 2)))
     # Most sources lose no row, and then the sample taken on that guess is the right one.
@@ -106,6 +110,18 @@ def _cut_files(files: Sequence[File], width: int, needed: Sequence[str]) -> list
     return [cut_file(file, width, needed) for file in files]
 
 
+def _without_absent_text(plan: TablePlan, cuts: Sequence[Cut]) -> TablePlan:
+    """Leave out the text columns that a later file lacks, before a pass tries to read them."""
+    texts = {name for name, reason in plan.left_out.items() if reason == REASONS["text"]}
+    texts |= {column.name for column in plan.unsure}
+    absent = {name for cut in cuts if cut.pieces for name in texts if name not in cut.types}
+    return replace(
+        plan,
+        unsure=tuple(column for column in plan.unsure if column.name not in absent),
+        left_out={**plan.left_out, **dict.fromkeys(absent, REASONS["absent"])},
+    )
+
+
 def view_rows(inputs: Mapping[str, int], options: TableOptions, n_rows: int) -> Array:
     """Return the numbers of the rows on which to fit the preprocessing of these inputs."""
     size = int(np.clip(2**22 // max(sum(inputs.values()), 1), 4_096, 32_768))
@@ -120,7 +136,7 @@ def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
 
 
 def _fetched(plan: TablePlan, parts: list[Part]) -> list[Part]:
-    """The parts with their rows, if those are few and the files or the columns are many."""
+    """The parts, with their rows in memory if a small table has many files or many columns."""
     names = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
     n_cells = sum(part.n_rows for part in parts) * (plan.reader.width + len(names))
     n_bytes = sum(file.size or _FETCHED_BYTES for file in plan.files)
@@ -155,7 +171,7 @@ def _first_scan(plan: TablePlan, parts: Sequence[Part], guess: Sequence[int]) ->
 
 
 def _counts_differ(expected: Reader, final: Reader, found: Scan) -> bool:
-    """Whether the first scan judged rows by columns that would change its counts."""
+    """Whether the `final` reader may keep other rows, or other values, than the first scan did."""
     if final.noise or final.missing_codes != expected.missing_codes:
         return True
     return final.features != expected.features and (
@@ -200,6 +216,7 @@ def _file_warnings(plan: TablePlan, cuts: Sequence[Cut]) -> list[Notice]:
     for each in (*plan.source.warnings, *plan.warnings, *(x for cut in cuts for x in cut.warnings)):
         warnings.setdefault(each.code, each)
     extra = {name for cut in cuts if cut.pieces for name in cut.types} - {*plan.schema.names}
+    extra |= {name for name, reason in plan.left_out.items() if reason == REASONS["absent"]}
     if not extra or plan.options.columns:
         return list(warnings.values())
     text = f"{listed(sorted(extra))} are not in every file: not used."

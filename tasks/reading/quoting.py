@@ -39,7 +39,7 @@ def last_row_end(block: bytes, separators: bytes, quoting: Quoting) -> int:
 
 
 def stray_quote(block: bytes, separator: bytes, width: int) -> int | None:
-    """Where the first line starts whose quote takes in other rows or never closes, if one does.
+    """The start of the first line with a quote that takes in other rows or never closes, or None.
 
     `block` starts with a row. A cell of several lines holds rows if nearly all of its lines are
     as wide as the table, and they look alike.

@@ -51,7 +51,7 @@ def assign_roles(columns: Mapping[str, Column], head: Head, options: TableOption
     first = next(iter(columns))
     has_names = left_out.get(first) == REASONS["text"] and _names_rows(head.rows[first])
     if has_names and identifiers in ([], [options.by]):
-        identifiers.append(first)  # its reason stays, which tells the gate if it was a feature
+        identifiers.append(first)  # its reason stays, so a job can tell that a feature became text
     if not features:  # categories may take their place
         texts = (name for name, reason in left_out.items() if reason == REASONS["text"])
         for name in [name for name in texts if _has_few_values(head.rows[name])]:

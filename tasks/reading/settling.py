@@ -1,6 +1,6 @@
 """The final features of a table, once all its rows have been tallied."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from prefect_kscout.tasks.reading import categories
@@ -21,7 +21,7 @@ from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.scanning import Scan
 from prefect_kscout.tasks.reading.tallies import MANY_VALUES
 
-_SLIPS = 0.05
+_MOST_TYPOS = 0.05  # words for each number, in a column that is still one of numbers
 _NOISE = {"-1", "-1.0"}
 
 
@@ -58,8 +58,9 @@ def _named(plan: TablePlan, found: Scan) -> tuple[list[Column], list[str]]:
     numbers, texts = [], []
     for column in plan.reader.features:
         tally = found.tallies[column.name]
-        # Answers such as 0, 1, 2 and "3 or more" have too many words to be slips.
-        is_mixed = len(tally.values) < MANY_VALUES and tally.n_unreadable > _SLIPS * tally.n_numbers
+        # Answers such as 0, 1, 2 and "3 or more" have too many words to be typing errors.
+        has_many_words = tally.n_unreadable > _MOST_TYPOS * tally.n_numbers
+        is_mixed = has_many_words and len(tally.values) < MANY_VALUES
         if column.kind != "list" and holds_words(column, tally, is_mixed):
             texts.append(column.name)
         else:
@@ -70,16 +71,22 @@ def _named(plan: TablePlan, found: Scan) -> tuple[list[Column], list[str]]:
 def _chosen(
     plan: TablePlan, found: Scan, left_out: dict[str, str]
 ) -> tuple[list[Column], list[str]]:
-    """The numeric features, and if they are only flags or constants, the text columns to try.
+    """The numeric features, and the text columns to try as categories.
 
-    The other columns are added to `left_out`.
+    Text is tried only where every number has at most two values or is mostly missing. The columns
+    that are not numeric features are added to `left_out`.
     """
     candidates = [*plan.reader.features, *plan.unsure]
     codes = find_codes({each.name: found.tallies[each.name] for each in candidates})
-    left_out |= as_before(choose(candidates, found, codes), found, plan.was_used) | left_out
+    gaps = missing_counts(replace(plan.reader, features=(*candidates,), missing_codes=codes), found)
+    mostly_missing = _mostly_missing(gaps, found)
+    reasons = choose(candidates, found, codes, mostly_missing)
+    left_out |= as_before(reasons, found, plan.was_used) | left_out
     numbers = [column for column in candidates if column.name not in left_out]
-    if any(x.kind != "flag" and len(found.tallies[x.name].values) != 1 for x in numbers):
-        return numbers, []
+    for column in numbers:
+        values = found.tallies[column.name].without(codes.get(column.name, ())).values
+        if (column.kind == "list" or len(values) > 2) and column.name not in mostly_missing:
+            return numbers, []
     return numbers, [name for name, reason in left_out.items() if reason == REASONS["text"]]
 
 
@@ -104,11 +111,11 @@ def _informative(
     left_out: dict[str, str],
 ) -> list[Column]:
     """The features without those that say too little, which move to `left_out`."""
-    reasons = {}
+    reasons, mostly_missing = {}, _mostly_missing(gaps, found)
     for column in features:
         left_out.pop(column.name, None)
-        is_sparse = gaps[column.name] > found.rows.n_rows / 2
-        if is_sparse and (not plan.options.columns or column.name in plan.dispensable):
+        may_go = not plan.options.columns or column.name in plan.dispensable
+        if may_go and column.name in mostly_missing:
             reasons[column.name] = REASONS["missing"]
     if not plan.options.columns and any(column.values for column in features):
         numbers = (column.name for column in features if not column.values)
@@ -120,3 +127,7 @@ def _informative(
         return list(features)
     left_out |= reasons
     return [column for column in features if column.name not in reasons]
+
+
+def _mostly_missing(gaps: Mapping[str, int], found: Scan) -> set[str]:
+    return {name for name, n_rows in gaps.items() if n_rows > found.rows.n_rows / 2}

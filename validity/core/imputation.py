@@ -15,7 +15,8 @@ from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
 
 _ROUNDS, _MEDIAN_ROWS = 2, 63
-_ROWS_EACH, _FEWEST_ROWS = 8, 3  # of a component: on average, and at least, so that none is a row
+# The rows of a component, on average and at least. With one, its saved mean would be that row.
+_ROWS_EACH, _FEWEST_ROWS = 8, 3
 _MOST_NUMBERS, _FEWEST_COMPONENTS = 2**14, 8  # a wide table gets fewer components
 _MOST_COMPONENTS = 128
 _WIDENING = 4.0  # of the variances; with 2, gaps in a single blob still passed for clusters
@@ -55,8 +56,8 @@ def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator
     most = max(_MOST_NUMBERS // X.shape[1], _FEWEST_COMPONENTS)
     count = min(len(X) // _ROWS_EACH, 2 * math.isqrt(len(X)), _MOST_COMPONENTS, most)
     members = _members(rows, _seeds(rows, count, rng))
-    # An outlier becomes a seed, where no other row has a value beside it. It would spoil the
-    # variances, so it counts as missing.
+    # Outliers would spoil the variances. So a value counts as missing if its row is in no
+    # component, or if no other row of its component has a value in that column.
     has_company = members.T @ (members @ rows.known > 1)
     if len(members) > 1:
         rows = _Partial(*(each * has_company for each in rows))

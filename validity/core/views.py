@@ -119,9 +119,10 @@ def are_answers(unscaled: Preprocessing, X: Floats) -> bool:
 
 
 def balanced(unscaled: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
-    """The view of `are_answers` in which no column alone has a variance over 1 in any direction.
+    """The view for a table of categories and flags, in which none of them outweighs another.
 
-    As in correspondence analysis, a value's indicator is divided by the root of its share.
+    As in correspondence analysis, a value's indicator is divided by the root of its share. No
+    input alone then has a variance over 1 in any direction.
     """
     mean, spread = moments(X, mass)
     least = np.sqrt(_RARE) * np.where(spread > 0, np.ptp(X, axis=0), 1.0)
@@ -138,7 +139,7 @@ def count_associations(view: Preprocessing, X: Floats) -> int | None:
     rows = np.nan_to_num(replace(view, imputer=None).transform(X))
     axes = principal_axes(rows, min(X.shape[1], _MOST_ASSOCIATIONS))
     variances = (rows @ axes.T).var(axis=0)
-    # Where rows are near copies of a few patterns, a projection would pile up their slips instead.
+    # Where rows are near copies of a few patterns, a projection would make clusters of the rest.
     if variances[0] > _NEAR_COPIES * len(view.inputs):
         return None
     chance = (1 + np.sqrt((X.shape[1] - len(view.categories)) / len(X))) ** 2

@@ -129,3 +129,30 @@ def test_no_value_reaches_the_prefect_server(server, tmp_path):
     stored = server.everything(state.state_details.flow_run_id)
     assert b"unseen_categories" in stored
     assert not any(value in stored for value in (b"Llanfair", b"Zyxville", b"Quuxton"))
+
+
+def test_a_number_that_few_rows_have_does_not_displace_the_answers(tmp_path):
+    frame = survey(200, 4, 0.2)[0]
+    hours = measurements(200).score.where(np.arange(200) % 5 == 0)
+    table = read(saved(frame.assign(hours=hours), tmp_path / "t.csv"))
+    assert (table.n_rows, list(table.preprocessing.inputs)) == (200, list(frame))
+    assert table.left_out == {"hours": "mostly missing"}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("n_values", [2, 7])
+@pytest.mark.parametrize("frame", [measurements(), survey(120, 3, 0.2)[0].assign(member=True)])
+def test_text_that_one_file_lacks_is_left_out_in_either_order(tmp_path, suffix, n_values, frame):
+    wider = frame.assign(extra=ANSWERS[np.arange(120) % n_values])
+    for order, frames in enumerate([(frame, wider), (wider, frame)]):
+        for i, each in enumerate(frames):
+            saved(each, tmp_path / str(order) / f"{i}.{suffix}")
+        table = read(tmp_path / str(order))
+        assert (table.n_rows, "extra" in table.preprocessing.inputs) == (240, False)
+        assert "columns_differ" in [each.code for each in table.warnings]
+
+
+@pytest.mark.parametrize("spelling", [("no", "yes"), (0, 1), (1, 2)])
+def test_a_flag_joins_the_answers_however_it_is_written(tmp_path, spelling):
+    frame = survey(200, 4, 0.2)[0].assign(member=spelling * 100)
+    assert list(read(saved(frame, tmp_path / "t.csv")).preprocessing.inputs) == list(frame)

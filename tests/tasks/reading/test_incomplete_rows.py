@@ -99,3 +99,14 @@ def test_far_outliers_do_not_spoil_the_estimates(tmp_path):
     table = read(saved(frame := frame.dropna(thresh=2), tmp_path / "t.parquet"))
     medians = frame.groupby(groups[frame.index]).transform("median")
     assert_allclose(table.features.compute()[2:], medians[2:], atol=5)
+
+
+@pytest.mark.parametrize("is_embedding", [False, True])
+def test_a_mostly_missing_column_does_not_push_the_others_out(tmp_path, is_embedding):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"children": rng.integers(0, 5, 200), "cars": rng.integers(0, 3, 200)})
+    rare = rng.normal(size=(200, 16) if is_embedding else 200).tolist()
+    rare = [value if row % 5 == 0 else None for row, value in enumerate(rare)]
+    table = read(saved(frame.assign(rare=rare), tmp_path / "t.parquet"))
+    assert table.left_out == {"rare": "mostly missing"}
+    assert_array_equal(table.originals, frame)

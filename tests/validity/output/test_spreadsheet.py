@@ -1,9 +1,11 @@
 """Predicted labels as a CSV file."""
 
 import csv
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support.clusters import circle_table
 from support.tables import saved
@@ -61,3 +63,14 @@ def test_only_our_own_file_is_replaced(tmp_path):
     with pytest.raises(InputError, match="not a labels file"):
         predicted(circle_table(3, 90), tmp_path)
     assert (tmp_path / "out.csv").read_text() == edited
+
+
+def test_binary_identifiers_are_written_as_people_write_them(tmp_path):
+    keys = [UUID(int=7**45 * i % 2**128) for i in range(90)]
+    frame = circle_table(3, 90).assign(
+        key=pd.array([key.bytes for key in keys], pd.ArrowDtype(pa.binary(16))),
+        raw=[b"ab", b"\xff\x00", None] * 30,
+    )
+    rows = predicted(frame, tmp_path, id="key,raw")[1]
+    assert [row["key"] for row in rows] == list(map(str, keys))
+    assert [row["raw"] for row in rows] == ["ab", "ff00", ""] * 30

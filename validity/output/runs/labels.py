@@ -34,7 +34,10 @@ from prefect_kscout.validity.output.runs.store import (
 
 _JOINED = f"labels{PART_SUFFIX}"
 _REPEATING = ["cluster", "source_file", "n_missing"]  # in other columns a dictionary only costs
-_OTHER_FORMATS = (".tsv", ".txt", ".gz", ".xlsx", ".json", ".npy", ".arrow", ".feather")
+_OTHER_FORMATS = (
+    *(".tsv", ".txt", ".gz", ".zip", ".xlsx", ".xls", ".ods"),
+    *(".json", ".jsonl", ".npy", ".arrow", ".feather"),
+)
 
 
 @dask_owns_the_cores()

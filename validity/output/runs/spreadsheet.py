@@ -1,7 +1,9 @@
 """Labels as a CSV file for people: the identifiers, the cluster and its name, and how it fits."""
 
 import codecs
+from contextlib import suppress
 from typing import IO
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +22,8 @@ SIGNATURE_BYTES = 2**12
 _FORMULA = r"^([\t\r]|\s*[-+=@])"
 _NUMBER = r"^-\d+(\.\d+)?$"
 _DIGITS = 4
+_UUID = pa.binary(16)  # as Parquet and Arrow store one
+_BINARY_TYPES = {each.id for each in (pa.binary(), pa.large_binary(), pa.binary_view(), _UUID)}
 
 
 def is_labels_csv(start: bytes) -> bool:
@@ -79,7 +83,21 @@ def _for_csv(column: pa.Array) -> pa.Array:
     kind = cells.kind_of((column := cells.plain(column)).type)
     if kind in ("number", "flag", "date"):
         return column
-    return _as_text(column if kind == "text" else cells.to_text(column))
+    if column.type == _UUID:
+        column = pa.array([x and str(UUID(bytes=x)) for x in column.to_pylist()], pa.string())
+    elif column.type.id in _BINARY_TYPES:
+        column = pa.array([x and _from_bytes(x) for x in column.to_pylist()], pa.string())
+    elif kind != "text":
+        column = cells.to_text(column)
+    return _as_text(column)
+
+
+def _from_bytes(cell: bytes) -> str:
+    """The text that the bytes spell, or else their hexadecimal digits."""
+    with suppress(UnicodeDecodeError):
+        if (text := cell.decode()).isprintable():
+            return text
+    return cell.hex()
 
 
 def _as_text(text: pa.Array) -> pa.Array:
