@@ -18,6 +18,13 @@ def _outliers(rng, n, d):
     return X
 
 
+def _probabilities(rng, n, d):
+    """Like a confident classifier's: many rows differ so little that the squares underflow."""
+    X = rng.random((n, d)) * 10.0 ** rng.uniform(-164, -160, (n, 1))
+    X[np.arange(n), rng.integers(min(d, 2), size=n)] = 1.0
+    return X
+
+
 KINDS = {
     "blobs": lambda rng, n, d: boxed_blobs(n, d, seed=rng)[0],
     "grid": lambda rng, n, d: rng.integers(4, size=(n, d)),
@@ -31,6 +38,7 @@ KINDS = {
     "float32": lambda rng, n, d: (1e4 + rng.integers(50, size=(n, d)) / 100).astype(np.float32),
     "shifted": lambda rng, n, d: rng.normal(size=(n, d)) + 1e8,
     "int16": lambda rng, n, d: rng.integers(-(2**15), 2**15, (n, d), np.int16),
+    "probabilities": _probabilities,
     "tiny": lambda rng, n, d: rng.normal(size=(n, d)) * 1e-100,
     "huge": lambda rng, n, d: rng.normal(size=(n, d)) * 1e100,
 }

@@ -14,7 +14,7 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors.instructions import squared_distance
 from prefect_kscout.validity.search.neighbors.search import Nearest, improve
 from prefect_kscout.validity.search.neighbors.splits import split
-from prefect_kscout.validity.search.neighbors.tree import build_tree
+from prefect_kscout.validity.search.neighbors.tree import LEAST_RADIUS, build_tree
 from prefect_kscout.validity.search.pairs.margins import Bisectors
 
 _ROUNDING = 1 + 1e-9
@@ -25,7 +25,10 @@ class Margins:
 
     def __init__(self, center_sets: Sequence[Floats], which: Array) -> None:
         self.which = which
-        self._planes = Bisectors.between([center_sets[j] for j in which]) if len(which) else None
+        centers = [center_sets[j] for j in which]
+        # Squared distances that underflow would leave tiny margins too great.
+        offsets = [np.full((len(each), len(each)), -LEAST_RADIUS) for each in centers]
+        self._planes = Bisectors.between(centers, offsets) if centers else None
 
     def of(self, X: Floats, labels: Array) -> Floats:
         """Return (chosen candidates, rows), rounded down, given all candidates' labels."""
@@ -51,13 +54,13 @@ class Reach:
         self.radii = self.tight(self.anchors)
 
     def tight(self, X: Floats) -> Floats:
-        """By a search of the sample."""
+        """Return each row's reach, by a search of the sample."""
         found = Nearest.empty(len(X), self.k)
         improve(found, self.tree, X)
         return found.distances[:, -1] * _ROUNDING
 
     def quick(self, X: Floats) -> Floats:
-        """By way of a nearby anchor, within whose radius there are enough rows."""
+        """Return a looser reach: to a nearby anchor, plus the radius that holds enough rows."""
         reach = np.empty(len(X))
         _via_anchors(
             ready(X), self.cells.leaf_of(X), self.anchor_of, self.anchors, self.radii, reach

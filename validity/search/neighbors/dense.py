@@ -18,11 +18,10 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.simd import LANES, at_most, in_order, load, splat, store, subtract
 from prefect_kscout.validity.search.neighbors.instructions import lowest_bit, squared_distance
 from prefect_kscout.validity.search.neighbors.splits import split
-from prefect_kscout.validity.search.neighbors.tree import tolerance
+from prefect_kscout.validity.search.neighbors.tree import LEAST_RADIUS, UNDERFLOW, tolerance
 
 _STRIP = 384  # rows, so that a product stays in the cache
 _SPARE = 3  # places on a shortlist beyond k, and more in many columns, which round more
-_UNDERFLOW = 1e-30
 
 
 class _Shortlists(NamedTuple):
@@ -36,6 +35,14 @@ class _Shortlists(NamedTuple):
     keys: Array  # (rows, places), ascending
     rows: Array  # (rows, places)
     limits: Array  # no row with a greater key is wanted
+
+
+class _Ranked(NamedTuple):
+    """The result, by row number."""
+
+    distances: Floats  # (rows, k)
+    ids: Array
+    settled: Array  # (rows,): whether no row outside the shortlist can be as near as the k-th
 
 
 def beats_a_tree(n_rows: int, n_columns: int, k: int) -> bool:
@@ -62,11 +69,11 @@ def dense_knn(X: Floats, k: int, parallel: bool) -> tuple[Floats, Array, Array]:
     # The tasks of a round share no rows, so they may write to the same arrays.
     within = [(each, each) for each in quarters]
     for pairs in within, [(a, b), (c, e)], [(a, c), (b, e)], [(a, e), (b, c)]:
-        run_tasks([partial(_meet, lists, *pair) for pair in pairs], parallel)
-    distances, ids, settled = np.empty((n, k)), np.empty((n, k), np.int64), np.empty(n, bool)
-    ranking = partial(_rank, X, order, lists, scale, distances, ids, settled)
+        run_tasks([partial(_compare, lists, *pair) for pair in pairs], parallel)
+    out = _Ranked(np.empty((n, k)), np.empty((n, k), np.int64), np.empty(n, bool))
+    ranking = partial(_rank, X, order, lists, scale, out)
     run_tasks([partial(ranking, each.start, min(each.stop, n)) for each in quarters], parallel)
-    return distances, ids, np.flatnonzero(~settled)
+    return out.distances, out.ids, np.flatnonzero(~out.settled)
 
 
 def _strips(rows: range) -> Iterator[slice]:
@@ -75,7 +82,7 @@ def _strips(rows: range) -> Iterator[slice]:
     return (slice(*span) for span in pairwise(edges) if span[0] < span[1])
 
 
-def _meet(lists: _Shortlists, ours: range, theirs: range) -> None:
+def _compare(lists: _Shortlists, ours: range, theirs: range) -> None:
     """Offer every pair of one of our rows and one of theirs to both shortlists."""
     memory = aligned(((_STRIP + LANES) ** 2,), np.float32)
     ladder = aligned((lists.keys.shape[1] + 1, LANES), np.float32)
@@ -92,7 +99,7 @@ def _meet(lists: _Shortlists, ours: range, theirs: range) -> None:
 @kernel(fast=True)
 def _narrow(X: Floats, order: Array, center: Floats, slack: float, lists: _Shortlists) -> float:
     """Fill `lists.X` and `lists.halves`; return the factor by which distances were scaled."""
-    most = 1e-150
+    most = LEAST_RADIUS
     for i in range(X.shape[0]):
         squares = 0.0
         for j in range(X.shape[1]):
@@ -105,14 +112,17 @@ def _narrow(X: Floats, order: Array, center: Floats, slack: float, lists: _Short
             value = (X[row, j] - center[j]) * scale
             narrow[i, j] = value
             squares += value * value
-        lists.halves[i] = 0.5 * squares * (1.0 - slack) - _UNDERFLOW
+        lists.halves[i] = 0.5 * squares * (1.0 - slack) - UNDERFLOW
         lists.limits[i] = np.inf
     return scale
 
 
 @kernel
 def _first_limits(products: Array, first: int, lists: _Shortlists, ladder: Array) -> None:
-    """Limit each row of a strip by its keys within the strip, which saves most insertions."""
+    """Limit each row of a strip by its keys within the strip, which saves most insertions.
+
+    `ladder` is scratch: each lane's least keys, in rising order.
+    """
     halves, limits = lists.halves, lists.limits
     for start in range(0, products.shape[1], LANES):
         for rung in range(ladder.shape[0]):
@@ -168,17 +178,10 @@ def _offer(products: Array, ours: int, theirs: int, lists: _Shortlists) -> None:
 
 @kernel
 def _rank(
-    X: Floats,
-    order: Array,
-    lists: _Shortlists,
-    scale: float,
-    distances: Floats,
-    ids: Array,
-    settled: Array,
-    first: int,
-    last: int,
+    X: Floats, order: Array, lists: _Shortlists, scale: float, out: _Ranked, first: int, last: int
 ) -> None:
     """Rank some shortlists by float64 distances, and say which of them are sure to be right."""
+    distances, ids, settled = out
     k = ids.shape[1]
     for i in range(first, last):
         row = order[i]

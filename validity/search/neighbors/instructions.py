@@ -198,8 +198,8 @@ def insert(
 ) -> Typed:
     """Put (distance, name) in its place in one sorted row of two (LANES, places) arrays.
 
-    The last entry drops out. No branch depends on the values: such a branch is a coin toss, and
-    guessing it wrong was most of the cost of a search in few columns.
+    The last entry drops out. No branch depends on the values: the processor could not predict
+    it, and that would be most of the cost of a search in few columns.
     """
 
     def emit(

@@ -67,12 +67,12 @@ class _Scratch(NamedTuple):
 
     group: Floats  # (columns, LANES): their values
     gaps: Floats  # for each node on the stack, their squared distances to its box
-    home: Floats
+    home: Floats  # the number of each one's own leaf
     worst: Floats  # the distance within which each still takes rows
     reach: Floats  # its square, rounded up
     to_center: Floats  # squared, rounded down
     shifted: Array  # the group in float32, as the leaf's tiles see it
-    limits: Array
+    limits: Array  # what `screen` compares with: reach less to_center, in the leaf's scale
     best: Floats  # (LANES, places): each one's ranking
     best_ids: Array
     ladder: Floats  # (rungs, LANES): the least squared distances to a few rows nearby

@@ -9,6 +9,11 @@ from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors.instructions import TILE, squared_distance
 from prefect_kscout.validity.search.neighbors.splits import Splits, split
 
+# Rows are divided by a radius for the float32 screen. A smaller one would let the screen tell apart
+# rows whose squared distances underflow in float64, and so tie, and rule out some that should win.
+LEAST_RADIUS = 1e-140
+UNDERFLOW = 1e-30  # more than underflow, in either type, takes from a scaled squared distance
+
 
 class Tree(NamedTuple):
     """Rows in the order of their leaves, and what bounds the distance to each node."""
@@ -94,7 +99,7 @@ def _describe(tree: Tree, middle: Floats, slack: float) -> None:
             center[node, j] = middle[0, j] + center[node, j] / mass
         for i in range(size):
             most = max(most, squared_distance(X, first + i, center, node, d))
-        radius[node] = np.sqrt(most) + 1e-150
+        radius[node] = np.sqrt(most) + LEAST_RADIUS
         scale = 1.0 / radius[node]
         for i in range(size):
             tile, squares = first_tile[node] + i // TILE, 0.0
@@ -102,6 +107,6 @@ def _describe(tree: Tree, middle: Floats, slack: float) -> None:
                 p = (X[first + i, j] - center[node, j]) * scale
                 tiles[tile, j, i % TILE] = -2.0 * p
                 squares += p * p
-            tiles[tile, d, i % TILE] = squares * (1.0 - slack) - 1e-30  # and for underflow
+            tiles[tile, d, i % TILE] = squares * (1.0 - slack) - UNDERFLOW
         for i in range(size, (size + TILE - 1) // TILE * TILE):
             tiles[first_tile[node] + i // TILE, d, i % TILE] = np.inf
