@@ -7,15 +7,18 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib import import_module
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import dask
 from dask import threaded
+from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.task_spec import Task
 from threadpoolctl import ThreadpoolController
@@ -29,6 +32,8 @@ _DISK_SHARE = 0.4
 _LEAST_MEMORY = 2**29  # of any machine that can run us
 _FEW_VALUES = 2**13
 _SERIAL = ("sync", "synchronous", "single-threaded", dask.get)
+# File systems that many machines may mount, by the start of their names in /proc/mounts.
+_NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "panfs", "weka", "fuse")
 
 T = TypeVar("T")
 
@@ -60,11 +65,17 @@ def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> li
     They share the caller's memory, and cost far less than Delayed objects. Inside a task, or for
     work of under a millisecond, turn `parallel` off: the caller then runs them.
     """
-    serial = in_task.get() or dask.config.get("scheduler", None) in _SERIAL
-    if serial or not parallel or len(functions) < 2:
+    if not parallel or len(functions) < 2 or not _may_use_threads():
         return [function() for function in functions]
     graph = {("task", i): Task(("task", i), function) for i, function in enumerate(functions)}
     return list(threaded.get(graph, list(graph)))
+
+
+def _may_use_threads() -> bool:
+    if in_task.get() or dask.config.get("scheduler", None) in _SERIAL:
+        return False
+    # Dask would send the tasks to a configured pool of processes, and their writes would be lost.
+    return isinstance(dask.config.get("pool", None), ThreadPoolExecutor | ThreadPool | None)
 
 
 def fits_in_memory(n_bytes: int) -> bool:
@@ -85,7 +96,9 @@ def can_keep(n_bytes: int) -> bool:
     """Whether so much data fits in the workers' memory, or on the disks that they spill to."""
     if fits_in_memory(n_bytes):
         return True
-    if not (client := active_client()):
+    client = active_client()
+    # A scheduler set beside the client would keep the data in this process, which cannot spill.
+    if not client or not isinstance(getattr(get_scheduler(), "__self__", None), type(client)):
         return False
     rooms = list(client.run(_spill_room, on_error="ignore").values())
     sharing = Counter(disk for disk, _, _ in rooms)
@@ -97,18 +110,28 @@ def can_keep(n_bytes: int) -> bool:
 def _spill_room(dask_worker: "Worker") -> tuple[tuple[str, int], int, float]:
     """A worker's spill disk, the free bytes there, and the most that it may spill."""
     folder, memory = Path(dask_worker.local_directory).resolve(), dask_worker.memory_manager
-    spills = memory.memory_limit and memory.memory_target_fraction and not _is_in_memory(folder)
+    kind, usage = _file_system(folder), shutil.disk_usage(folder)
+    on_disk = kind not in ("tmpfs", "ramfs")  # as many containers' /tmp is not
+    spills = memory.memory_limit and memory.memory_target_fraction and on_disk
     most = (memory.max_spill or math.inf) if spills else 0
-    return (socket.gethostname(), folder.stat().st_dev), shutil.disk_usage(folder).free, most
+    # Containers see one disk under different host names and device numbers, but at one size.
+    disk = "" if kind.startswith(_NETWORKED) else _machine(), usage.total
+    return disk, usage.free, most
 
 
-def _is_in_memory(folder: Path) -> bool:
-    """Whether a folder's files take memory, as those in many containers' /tmp do."""
+def _machine() -> str:
+    """A name that all the containers on one machine share."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return boot.read_text() if boot.exists() else socket.gethostname()
+
+
+def _file_system(folder: Path) -> str:
+    """The kind of file system that holds a folder; empty if that is unknown."""
     mounts = Path("/proc/mounts")
     lines = mounts.read_text(errors="replace").splitlines() if mounts.exists() else []
     kinds = {place: kind for _, place, kind, *_ in map(str.split, lines)}
     place = max(filter(folder.is_relative_to, kinds), key=len, default="")
-    return kinds.get(place) in ("tmpfs", "ramfs")
+    return kinds.get(place, "")
 
 
 @contextmanager

@@ -101,11 +101,12 @@ def _build(
     offsets = block_offsets(len(rows), rows.n_columns, block_rows)
     local = not active_client() and not any(each.lazy for each in inputs.values())
     if local and is_small(len(rows), rows.n_columns):
-        return _held(
+        return _in_process(
             {name: each.pieces[0] for name, each in inputs.items()}, rows, metric, block_rows
         )
 
-    resident = local or can_keep(len(rows) * rows.n_columns * rows.itemsize)
+    row_bytes = sum(each.n_columns * each.itemsize for each in inputs.values())
+    resident = local or can_keep(len(rows) * row_bytes)
     parts = {name: each.cut(offsets, resident) for name, each in inputs.items()}
     weights = parts.get("sample_weight")
     wanted = np.empty(0, np.int64) if seed is None else _sampled(len(rows), rows.n_columns, seed)
@@ -149,14 +150,16 @@ def _sampled(n_rows: int, n_columns: int, seed: int) -> Array:
     return np.union1d(fitting_rows(n_rows, size, seed), scoring_rows(n_rows, size, seed))
 
 
-def _held(arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | None) -> Dataset:
+def _in_process(
+    arrays: dict[str, Array], rows: Rows, metric: str, block_rows: int | None
+) -> Dataset:
     """The same data set for small arrays in this process, with its blocks made once."""
     X, weights, labels = ready(arrays["X"]), arrays.get("sample_weight"), arrays.get("labels")
     low, high, kept, *_ = _check_block(X, weights, metric, 0, np.empty(0, np.int64))
     if weights is not None and kept < len(X):
         _check_some_weight(kept)
         arrays = {name: _with_weight(each, weights) for name, each in arrays.items()}
-        return _held(arrays, rows, metric, block_rows)
+        return _in_process(arrays, rows, metric, block_rows)
     offsets = block_offsets(len(X), rows.n_columns, block_rows)
     data = _dataset(rows, [], offsets, [low], [high], metric)
     whole = Block(

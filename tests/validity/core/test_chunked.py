@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -78,3 +79,24 @@ def test_blocks_beyond_memory_are_kept_if_the_disks_have_room(process_client, mo
     assert execution.can_keep(10**6) == all(most for *_, most in rooms)  # none if /tmp is in memory
     assert len({disk for disk, *_ in rooms}) == 1
     assert not execution.can_keep(min(free for _, free, _ in rooms) // 2)
+    with dask.config.set(scheduler="threads"):
+        assert not execution.can_keep(10**6)
+
+
+@pytest.mark.parametrize(("kind", "n_disks"), [("ext4", 2), ("nfs4", 1)])
+def test_workers_that_share_a_disk_count_it_once(kind, n_disks, tmp_path, monkeypatch):
+    memory = SimpleNamespace(memory_limit=2**30, memory_target_fraction=0.6, max_spill=False)
+    worker, disks = SimpleNamespace(local_directory=tmp_path, memory_manager=memory), set()
+    monkeypatch.setattr(execution, "_file_system", lambda folder: kind)
+    for machine, container in "ax", "ay", "bz":
+        monkeypatch.setattr(execution, "_machine", partial(str, machine))
+        monkeypatch.setattr(execution.socket, "gethostname", partial(str, container))
+        disks.add(execution._spill_room(worker)[0])
+    assert len(disks) == n_disks
+
+
+def test_weights_and_labels_count_towards_what_is_kept(monkeypatch):
+    asked = []
+    monkeypatch.setattr(intake, "can_keep", asked.append)
+    as_dataset(da.ones((100, 1), dtype=np.float32), np.ones(100), labels=np.zeros(100))
+    assert asked == [100 * (4 + 8 + 8)]

@@ -1,3 +1,5 @@
+from concurrent.futures import ProcessPoolExecutor
+
 import dask
 import dask.array as da
 import numpy as np
@@ -45,6 +47,17 @@ def test_the_float32_shortlists_settle_ordinary_rows_over_many_strips():
     distances, ids, unsettled = dense_knn(X, 10, parallel=True)
     assert not len(unsettled)
     assert_same((distances, ids), [each[:, 1:] for each in query(X, X, 11)])
+
+
+def test_wide_rows_whose_squared_distances_all_underflow():
+    X = np.random.default_rng(0).random((300, 50)) * 2e-162
+    assert_same(knn(X, 5), brute_knn(X, 5))
+
+
+def test_a_pool_of_processes_in_dasks_settings_loses_no_result():
+    X, _ = boxed_blobs(400, 50)
+    with ProcessPoolExecutor(1) as pool, dask.config.set(pool=pool):
+        assert_same(nearest_neighbors(X, 3), brute_knn(X, 3))
 
 
 @pytest.mark.parametrize("kind", ["grid", "duplicates", "blobs"])
