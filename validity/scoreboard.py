@@ -51,6 +51,7 @@ class Scoreboard:
         return all(
             row in self.scored
             and np.array_equal(self.scored[row].candidate.prototypes, each.prototypes)
+            and np.array_equal(self.scored[row].candidate.cluster_of, each.cluster_of)
             for row, each in candidates.items()
         )
 
@@ -101,13 +102,12 @@ def score_candidates(
     assert scoring.sample.labels is not None
     sample_labels = scoring.sample.labels.astype(np.uint16)
 
-    scored = {}
+    scored, centers = {}, scoring.centers
     for i, (row, each) in enumerate(candidates.items()):
-        own = each.prototypes[np.argsort(each.cluster_of)] if each.has_centers else None
         scored[row] = Scored(
             candidate=each,
             sizes=scoring.sizes[i],
-            centers=scoring.centroids[i] if own is None else own,
+            centers=centers[i],
             inertia=inertias[i].value,
             scores={name: values[i] for name, values in scores.items()},
             sample_labels=sample_labels[i],

@@ -96,7 +96,7 @@ class Dataset:
         return self.weights is not None
 
     @cached_property
-    def held(self) -> list[Block] | None:
+    def _whole_blocks(self) -> list[Block] | None:
         """The blocks of `whole`, if there is one."""
         if self.whole is None:
             return None
@@ -110,8 +110,8 @@ class Dataset:
 
     def map(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
         """Return a Delayed `function(block, *args)` for each block."""
-        if self.held:
-            return [delayed(_apply)(constant((function, each, args))) for each in self.held]
+        if blocks := self._whole_blocks:
+            return [delayed(_apply)(constant((function, each, args))) for each in blocks]
         shared = constant((function, args, self.origin, self.metric, self.labeller))
         absent = [None] * len(self.values)
         task = delayed(_on_block, name="block")
@@ -128,11 +128,11 @@ class Dataset:
 
     def reduce(self, *passes: Pass) -> tuple[Any, ...]:
         """Return the total of each pass, reading the data once for all of them."""
-        if not self.held:
+        if not (blocks := self._whole_blocks):
             merge = partial(_merge_each, [each.merge for each in passes])
             return tuple(tree_reduce(merge, self.map(_partials, passes)).compute())
-        tasks = [partial(p.partial, block, *p.args) for p in passes for block in self.held]
-        found, n = run_tasks(tasks, self._repays_threads), len(self.held)
+        tasks = [partial(p.partial, block, *p.args) for p in passes for block in blocks]
+        found, n = run_tasks(tasks, self._repays_threads), len(blocks)
         return tuple(
             _merge_in_groups(partial(_merge_all, each.merge), found[i * n : (i + 1) * n])
             for i, each in enumerate(passes)

@@ -35,8 +35,8 @@ class Scoring:
     sample_size: int | None = None  # a score function's request for an estimate
     exact: bool = False  # no estimates at all
     shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
-    # By index: the pass that it opened with, and its total.
-    opened: dict[str, tuple[Pass, Any]] = field(default_factory=dict)
+    # By index: its first pass and the total, if that was run.
+    first_passes: dict[str, tuple[Pass, Any]] = field(default_factory=dict)
 
     @property
     def centers(self) -> list[Floats]:

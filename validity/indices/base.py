@@ -21,7 +21,7 @@ class Score:
     value: float
     status: Status = "exact"
     error: float | None = None  # the standard error of an estimate
-    reason: str = ""  # why it is undefined
+    reason: str = ""  # why it is undefined, or only a bound
     log: float | None = None  # for a value that may overflow
 
     @classmethod
@@ -40,9 +40,9 @@ class Index:
     Score per candidate. The passes that all indices yield at one step share one read of the data.
     `pick(counts, scores)` returns the best candidate's position, or None; by default it goes by
     `higher_is_better`. `check(n_rows, n_columns, settings)` refuses what would cost too much.
-    `opening(scoring)` may return a Pass that shares the read which finds the centroids. It sees
+    `first_pass(scoring)` may return a Pass that shares the read which finds the centroids. It sees
     only the sample's estimates of sizes, masses and centroids. If it was run, the plan finds it
-    and its total in `scoring.opened[name]`.
+    and its total in `scoring.first_passes[name]`.
     """
 
     name: str
@@ -50,7 +50,7 @@ class Index:
     plan: Callable[[Scoring], Plan]
     pick: Callable[[Sequence[int], Sequence[Score]], int | None] | None = None
     check: Callable[[int, int, Settings], None] | None = None
-    opening: Callable[[Scoring], Pass | None] | None = None
+    first_pass: Callable[[Scoring], Pass | None] | None = None
 
     @classmethod
     def reduction(

@@ -34,7 +34,7 @@ def prepare(
 ) -> Scoring:
     """Find what every index may use, in one pass over labelled data.
 
-    `size` asks for estimates from so many rows. The openings of `indices` share the pass.
+    `size` asks for estimates from so many rows. The first passes of `indices` share the read.
     """
     counts = [each.c for each in candidates] if candidates else data.reduce(Pass(_count, max))[0]
     rows = scoring_rows(data.n_rows, size or sample_size(data.n_columns), settings.random_state)
@@ -55,17 +55,17 @@ def prepare(
         )
 
     if not candidates or len(rows) == data.n_rows:
-        if data.whole:  # whose rows need no joining
+        if data.whole:  # taking its rows needs no pass
             return scoring(data.take(rows), *data.reduce(summing(counts))[0])
         totals, sample = data.reduce(summing(counts), data.taking(rows))
         return scoring(sample, *totals)
     sample = data.take(rows)
     preview = scoring(sample, *_extrapolated(sample, bounds, data.n_rows))
-    asked = {each.name: each.opening(preview) for each in indices if each.opening}
-    openings = {name: each for name, each in asked.items() if each}
-    totals, *others = data.reduce(summing(counts), *openings.values())
-    opened = dict(zip(openings, zip(openings.values(), others, strict=True), strict=True))
-    return replace(scoring(sample, *totals), opened=opened)
+    asked = {each.name: each.first_pass(preview) for each in indices if each.first_pass}
+    passes = {name: each for name, each in asked.items() if each}
+    totals, *others = data.reduce(summing(counts), *passes.values())
+    first_passes = dict(zip(passes, zip(passes.values(), others, strict=True), strict=True))
+    return replace(scoring(sample, *totals), first_passes=first_passes)
 
 
 def _extrapolated(sample: Block, bounds: Array, n_rows: int) -> tuple[Floats, Floats, Floats]:

@@ -62,7 +62,7 @@ def _plan(scoring: Scoring) -> Plan:
     return (yield from estimated_scores(scoring))
 
 
-def _opening(scoring: Scoring) -> Pass | None:
+def _first_pass(scoring: Scoring) -> Pass | None:
     return None if _is_exact(scoring) else choosing_rows(scoring)
 
 
@@ -97,4 +97,6 @@ def _log(score: Score) -> float:
     return np.nan if score.log is None else score.log
 
 
-NNI = Index("nni", higher_is_better=False, plan=_plan, pick=_pick, check=_check, opening=_opening)
+NNI = Index(
+    "nni", higher_is_better=False, plan=_plan, pick=_pick, check=_check, first_pass=_first_pass
+)

@@ -21,7 +21,7 @@ from prefect_kscout.validity.search.neighbors.stream import searching
 _LEAST_ROWS = 20  # effective rows with a crossing edge, below which errors are far from normal
 _MOST_ERROR = 0.25  # relative, likewise
 _SURE = 5  # standard errors by which a bound lowers each median
-_JUMPS = -4, -2, 2, 4
+_JUMPS = -4, -2, 2, 4  # standard errors at which each median is checked for a jump
 _LEVELS = -_SURE, *_JUMPS, 0
 
 
@@ -61,9 +61,9 @@ def _pilot_rows(scoring: Scoring) -> int:
 
 
 def estimated_scores(scoring: Scoring) -> Plan:
-    """One pass chooses the rows, unless the opening has, and one searches for their neighbours."""
+    """One pass chooses the rows, unless it has been run, and one searches for their neighbours."""
     data, k = scoring.data, scoring.settings.n_neighbors
-    choosing, kept = scoring.opened.get("nni") or (choosing_rows(scoring), None)
+    choosing, kept = scoring.first_passes.get("nni") or (choosing_rows(scoring), None)
     if choosing is None:
         random = stream(scoring.settings.random_state, "nni pilot")
         pilot = yield data.taking(sample_rows(data.n_rows, _pilot_rows(scoring), random))

@@ -42,6 +42,15 @@ class _Summary(NamedTuple):
     most: int
 
 
+class _Edges(NamedTuple):
+    """Some rows' edges, and every candidate's labels at both ends."""
+
+    distances: Floats  # (rows, k)
+    ends: Array  # (rows, k): places in `theirs`
+    ours: Array  # (rows, candidates)
+    theirs: Array  # (rows that the edges may reach, candidates)
+
+
 def exact_logs(
     data: Dataset, counts: Sequence[int], k: int, region_rows: int | None = None
 ) -> list[float]:
@@ -64,7 +73,7 @@ def exact_logs(
 def _tallied(
     data: Dataset, bounds: Array, k: int, region_rows: int | None
 ) -> tuple[Sequence[Delayed], Delayed]:
-    """Each stretch's _Lengths and the whole _Summary, under way. The graph itself is let go."""
+    """Start computing each stretch's _Lengths and the whole _Summary. The graph is not kept."""
     tallies = [
         delayed(_tally, nout=2)(each.nearest, each.rows, bounds, *each.regions)
         for each in build_graph(data, k, region_rows)
@@ -86,7 +95,7 @@ def _cluster_logs(bounds: Array, k: int, parallel: bool, *blocks: Block) -> Floa
     def of_candidates(first: int, last: int) -> Floats:
         own_bounds = bounds[first : last + 1] - bounds[first]
         table = ready(labels[first:last].T, _label_type(bounds))
-        log_sums, edges = _crossing_sums(distances, ends, table, table, own_bounds)
+        log_sums, edges = _crossing_sums(_Edges(distances, ends, table, table), own_bounds)
         middles = np.zeros((own_bounds[-1], 2))
         _find_middles(lengths, owners, table, own_bounds, edges, middles)
         logs: Floats = log_sums + middles.sum(axis=1) / 2
@@ -112,20 +121,15 @@ def _tally(
         ends[here] = sum(map(len, tables[:-1])) + np.arange(len(tables[-1]))
     table = ready(np.concatenate(tables) if others else own.labels, _label_type(bounds))
     labels, bits = table[rows].copy(), found.distances.view(np.int64)
-    log_sums, edges = _crossing_sums(ready(found.distances), ends, labels, table, bounds)
+    log_sums, edges = _crossing_sums(_Edges(ready(found.distances), ends, labels, table), bounds)
     return _Lengths(bits, labels), _Summary(log_sums, edges, bits[:, 0].min(), bits[:, -1].max())
 
 
-def _crossing_sums(
-    distances: Floats, ends: Array, ours: Array, table: Array, bounds: Array
-) -> tuple[Floats, Array]:
-    """Each cluster's log of the sum of exp(-d) over its crossing edges, and its number of edges.
-
-    `ours` is (rows, candidates). `ends` is (rows, k), and points into the labels in `table`.
-    """
+def _crossing_sums(graph: _Edges, bounds: Array) -> tuple[Floats, Array]:
+    """Each cluster's log of the sum of exp(-d) over its crossing edges, and its number of edges."""
     sums, edges = np.zeros((bounds[-1], 3)), np.zeros(bounds[-1], np.int64)
-    sums[:, 2], least = np.inf, distances[:, 0].min()
-    _sum_crossing(distances, ends, ours, table, bounds, least, np.empty(ours.shape[1]), sums, edges)
+    sums[:, 2], least = np.inf, graph.distances[:, 0].min()
+    _sum_crossing(graph, bounds, least, np.empty(len(bounds) - 1), sums, edges)
     with np.errstate(divide="ignore"):
         near, far = np.log(sums[:, :2]).T
     return np.logaddexp(near - least, far - sums[:, 2]), edges
@@ -181,21 +185,14 @@ def _merge_histograms(a: Array, b: Array) -> Array:
 
 @kernel
 def _sum_crossing(
-    distances: Floats,
-    ends: Array,
-    ours: Array,
-    table: Array,
-    bounds: Array,
-    least: float,
-    row_sums: Floats,
-    sums: Floats,
-    edges: Array,
+    graph: _Edges, bounds: Array, least: float, row_sums: Floats, sums: Floats, edges: Array
 ) -> None:
     """Add each crossing edge to one of its cluster's two sums.
 
     The first is of exp(least - d), which all candidates share. An edge so long that this would
     underflow goes to the second, of exp(shortest - d); the third column holds that shortest.
     """
+    distances, ends, ours, theirs = graph
     u = np.uint64  # an unsigned index is not checked for wrapping round
     for i in range(distances.shape[0]):
         for candidate in range(ours.shape[1]):
@@ -205,10 +202,10 @@ def _sum_crossing(
             if distance - least < _SAFE_EXPONENT:
                 term = np.exp(least - distance)
                 for candidate in range(ours.shape[1]):
-                    row_sums[candidate] += term * (table[end, candidate] != ours[i, candidate])
+                    row_sums[candidate] += term * (theirs[end, candidate] != ours[i, candidate])
                 continue
             for candidate in range(ours.shape[1]):
-                if table[end, candidate] != ours[i, candidate]:
+                if theirs[end, candidate] != ours[i, candidate]:
                     cluster = u(bounds[candidate] + ours[i, candidate])
                     excess = distance - sums[cluster, 2]
                     if excess >= 0.0:
@@ -226,7 +223,7 @@ def _sum_crossing(
 def _find_middles(
     lengths: Floats, owners: Array, labels: Array, bounds: Array, edges: Array, middles: Floats
 ) -> None:
-    """Walk up the sorted edges, and note each cluster's two middle ones. `edges` is spoiled."""
+    """Walk up the sorted edges, and note each cluster's two middle ones. Overwrites `edges`."""
     u = np.uint64
     for edge in range(lengths.shape[0]):
         owner = u(owners[edge])

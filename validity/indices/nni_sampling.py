@@ -89,6 +89,7 @@ class Design:
         self.rates = {j: rate for j, rate in enumerate(rates) if rate.max() > self.base}
 
     def choosing(self) -> Pass:
+        """The pass whose total is the Kept rows."""
         return Pass(_choose, partial(_merge, self.most_unsafe), (self,))
 
     def rows_to_search(self, found: Kept) -> tuple[Chosen, Array]:
