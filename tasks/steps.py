@@ -234,6 +234,7 @@ def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
 def score_labels(data: Data) -> dict[str, Score]:
     """Compute every index for the table's own labels."""
     table = data.table
+    assert table.labels is not None
     with data.computing():
         scores = selection.score_labels(
             table.feature_rows, table.labels, data.job.settings, table.weights

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core import cells
-from prefect_kscout.validity.core.arrays import Array, Matrix
+from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import named_columns
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -22,6 +22,9 @@ from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
 from prefect_kscout.validity.output.runs.profile import Profile
 from prefect_kscout.validity.output.runs.run import Record, Run, stamp
 from prefect_kscout.validity.result import FORMAT_VERSION, strict_json
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _CLARITIES = ("weak", "moderate", "clear")
 
@@ -76,7 +79,7 @@ class GroupedRun(Record):
     def group_names(self) -> GroupNames:
         return GroupNames(self.result["groups"])
 
-    def predict(self, X: Matrix) -> Array:
+    def predict(self, X: "pd.DataFrame | pa.Table") -> Array:
         """Each row's cluster within its group, for a pandas DataFrame or an Arrow table.
 
         It is -1 for a row that a run would leave out, or whose group has no model.
