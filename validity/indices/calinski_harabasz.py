@@ -20,7 +20,8 @@ def _finalize(masses: Floats, centroids: Floats, spread: Spread) -> Score:
     if within == 0:
         return Score.undefined("every cluster is a single point")
     between = masses @ np.square(centroids - masses @ centroids / n).sum(axis=1)
-    return Score(float(between / (c - 1) / (within / (n - c))))
+    with np.errstate(over="ignore", divide="ignore"):  # an infinite score is marked as an overflow
+        return Score(float(between / (c - 1) / (within / (n - c))))
 
 
 CALINSKI_HARABASZ: Index = centroid_index("calinski_harabasz", _finalize, higher_is_better=True)
