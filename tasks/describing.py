@@ -10,7 +10,7 @@ from prefect_kscout.tasks.past import Past
 from prefect_kscout.tasks.reading import Table
 from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.building import name_run
-from prefect_kscout.validity.output.runs.describing import describe_rows, set_typical_rows
+from prefect_kscout.validity.output.runs.described_rows import describe_rows, set_typical_rows
 
 
 def add_descriptions(job: Job, table: Table, past: Past, run: Run | GroupedRun) -> None:

@@ -18,7 +18,7 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.output.runs import Run, build_run
 from prefect_kscout.validity.output.runs.groups import Outcome, Skipped
-from prefect_kscout.validity.output.runs.model_file import dump_model, parse_run
+from prefect_kscout.validity.output.storing.model_file import dump_model, parse_run
 from prefect_kscout.validity.scaling import fit_preprocessing
 
 

@@ -11,7 +11,7 @@ from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.clustered import ClusteredRows
-from prefect_kscout.validity.output.runs.describing import RowId
+from prefect_kscout.validity.output.runs.described_rows import RowId
 
 
 def identify(table: Table, positions: Array) -> dict[int, RowId]:

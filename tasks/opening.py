@@ -8,7 +8,7 @@ from prefect_kscout.tasks.reading import TableOptions
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.runs import GroupedRun, Run
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.storing.places import Place
 
 
 def open_input(job: Job) -> reading.Source:

@@ -15,11 +15,13 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.output.runs import GroupedRun, Run, history
-from prefect_kscout.validity.output.runs.folder import open_previous
+from prefect_kscout.validity.output.record import HELD
+from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.gate import reasons_to_hold, too_few_rows
 from prefect_kscout.validity.output.runs.group_names import GroupNames
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.storing import history
+from prefect_kscout.validity.output.storing.folder import open_previous
+from prefect_kscout.validity.output.storing.places import Place
 from prefect_kscout.validity.result import strict_json
 
 # A run with another value of one of these asks another question, so the old answer has no claim.
@@ -154,7 +156,7 @@ def hold_if_broken(job: Job, past: Past, run: Run | GroupedRun) -> None:
             f"this run with: {command}"
         )
         run.result["held"] = reasons
-        run.result["warnings"].insert(0, Notice(history.HELD, text))
+        run.result["warnings"].insert(0, Notice(HELD, text))
 
 
 def hold_broken_groups(past: Past, run: GroupedRun) -> dict[str, Run]:
@@ -171,7 +173,7 @@ def hold_broken_groups(past: Past, run: GroupedRun) -> dict[str, Run]:
         if reasons:
             text = f"This is the group's result of an earlier run, since {'; '.join(reasons)}."
             earlier = history.accepted(good.result)
-            warnings = [Notice(history.HELD, text), *earlier["warnings"]]
+            warnings = [Notice(HELD, text), *earlier["warnings"]]
             marks = {"held": reasons, "warnings": warnings, "comparison": None, "previous": "kept"}
             held[name] = replace(good, result=earlier | marks)
     return held

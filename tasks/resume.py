@@ -16,7 +16,7 @@ from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.core.packing import pack_record, unpack_record
 from prefect_kscout.validity.fitting import Fitted
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.storing.places import Place
 from prefect_kscout.validity.rule.judging import Carried, Findings
 from prefect_kscout.validity.rule.table import KMeansMeasures, Measures, MeasureTable
 from prefect_kscout.validity.scoreboard import Scoreboard, Scored

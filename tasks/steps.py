@@ -25,10 +25,10 @@ from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.fitting import Fitted, counts_that_shape_the_fit
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.output import runs
+from prefect_kscout.validity.output import runs, storing
 from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.drift import measure_drift
-from prefect_kscout.validity.output.runs.labels import labels_file, staged_labels
+from prefect_kscout.validity.output.storing.labels import labels_file, staged_labels
 from prefect_kscout.validity.result import Selection
 from prefect_kscout.validity.scoreboard import Scoreboard
 
@@ -131,8 +131,8 @@ def plan_job(job: Job) -> JobPlan:
     """List the source and refuse whatever its schemas, its first rows or the output rule out."""
     report("checking the input")
     if job.out:
-        (runs.check_labels_output if job.run else runs.check_output)(*job.out)
-    saved = runs.load_run(*job.run) if job.run else None
+        (storing.check_labels_output if job.run else storing.check_output)(*job.out)
+    saved = storing.load_run(*job.run) if job.run else None
     source = open_input(job)
     if saved:
         return JobPlan(job, plan_prediction(saved, source, job.table), Past(saved))
@@ -222,10 +222,10 @@ def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
         report("writing")
         with data.computing():
             parts = data.table.label_parts(run.assign_features)
-            return runs.save_run(run, parts, *job.out, job.keep)
+            return storing.save_run(run, parts, *job.out, job.keep)
     if job.history:
         try:
-            runs.save_run(run, None, *job.history, job.keep)
+            storing.save_run(run, None, *job.history, job.keep)
         except (OSError, InputError) as error:  # nobody asked for these files
             run.warn("history_failed", "The next run cannot compare itself with this one", error)
     return {}

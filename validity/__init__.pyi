@@ -8,7 +8,7 @@ from .indices.dunn import dunn_score as dunn_score
 from .indices.nni import nni_score as nni_score
 from .indices.silhouette import silhouette_score as silhouette_score
 from .indices.xie_beni import xie_beni_score as xie_beni_score
-from .output.runs import load_run as load_run
+from .output.storing import load_run as load_run
 from .result import Selection as Selection
 from .search.neighbors import nearest_neighbors as nearest_neighbors
 from .selection import select as select

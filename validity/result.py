@@ -168,7 +168,7 @@ class Selection(Verdict):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder, which `load_run` and `kscout predict` open."""
-        from prefect_kscout.validity.output.runs import save_selection
+        from prefect_kscout.validity.output.storing import save_selection
 
         save_selection(self, os.fspath(path))
 

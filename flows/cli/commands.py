@@ -87,16 +87,16 @@ def _run(command: str, options: Options, verbose: bool) -> int:
 
 def _manage(command: str, options: Options) -> None:
     from prefect_kscout.flows.cli import display
-    from prefect_kscout.validity.output import runs
+    from prefect_kscout.validity.output import storing
 
     url, storage_options = address_of(options["out"])
     if command == "use":
-        run = runs.use_run(url, options["run_id"], storage_options)
+        run = storing.use_run(url, options["run_id"], storage_options)
         print(f"Run {run.id} is now the current one.", flush=True)
     elif options.get("json"):
-        print(json.dumps(runs.list_runs(url, storage_options), indent=2), flush=True)
+        print(json.dumps(storing.list_runs(url, storage_options), indent=2), flush=True)
     else:
-        display.show(command, {"runs": runs.list_runs(url, storage_options)})
+        display.show(command, {"runs": storing.list_runs(url, storage_options)})
 
 
 def _directly(command: str, options: Options) -> Options:

@@ -13,6 +13,7 @@ from rich.text import Text
 from prefect_kscout.tasks.failures import printable
 from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.output.formatting import counted, share
+from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import groups, scores
 from prefect_kscout.validity.output.report.content import (
@@ -23,7 +24,7 @@ from prefect_kscout.validity.output.report.content import (
     Json,
 )
 from prefect_kscout.validity.output.report.context import alerts, notes
-from prefect_kscout.validity.output.runs.history import CURRENT, HELD
+from prefect_kscout.validity.output.storing.history import CURRENT
 
 
 class _Notices(logging.Handler):

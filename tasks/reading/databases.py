@@ -19,8 +19,8 @@ from prefect_kscout.tasks.reading.files import File, Source, Store
 from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact, store_of
-from prefect_kscout.validity.output.runs.layout import ROWS_SUFFIX
-from prefect_kscout.validity.output.runs.store import (
+from prefect_kscout.validity.output.storing.layout import ROWS_SUFFIX
+from prefect_kscout.validity.output.storing.places import (
     Place,
     discard,
     is_abandoned,

@@ -12,8 +12,8 @@ from prefect_kscout.tasks.reading import parquet
 from prefect_kscout.tasks.reading.files import File, Store, for_each, is_hidden
 from prefect_kscout.tasks.reading.formats import format_by_content, format_by_name
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.output.runs.layout import is_output
-from prefect_kscout.validity.output.runs.spreadsheet import SIGNATURE_BYTES, is_labels_csv
+from prefect_kscout.validity.output.storing.layout import is_output
+from prefect_kscout.validity.output.storing.spreadsheet import SIGNATURE_BYTES, is_labels_csv
 
 Listing = dict[str, Mapping[str, Any]]
 

@@ -19,7 +19,7 @@ from prefect_kscout.tasks.reading.files import (
 )
 from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.output.runs.layout import MARK
+from prefect_kscout.validity.output.storing.layout import MARK
 
 COUNTS_QUICKLY = TYPED = True
 _GROUP, _WHOLE_CELLS = 256, 2**24

@@ -21,8 +21,8 @@ from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.inputs import Rows, constant
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.distances import Assignment
-from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
+from prefect_kscout.validity.output.predicting.distances import Assignment
+from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
 
 if TYPE_CHECKING:
     import dask.array as da

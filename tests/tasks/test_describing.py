@@ -15,7 +15,8 @@ from prefect_kscout.tasks import select_table
 from prefect_kscout.tasks.reading import parts, table
 from prefect_kscout.validity import load_run
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.runs import describing, use_run
+from prefect_kscout.validity.output.runs import described_rows
+from prefect_kscout.validity.output.storing import use_run
 
 TOPICS = ["quokka", "narwhal", "axolotl"]
 PLANS = ["Zyxbasic", "Zyxplus", "<b>Zyxpro</b>"]
@@ -99,7 +100,7 @@ def test_typical_rows_need_features_only_from_parts_that_lost_rows(
 
 
 def test_words_name_the_clusters_of_embeddings_from_a_bounded_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr(describing, "_TEXTS", 90)
+    monkeypatch.setattr(described_rows, "_TEXTS", 90)
     options = QUICK | {"columns": "embedding", "job": "notes", "out": tmp_path}
     assert select_table(embedded(tickets()), **options).names[0] == "cluster 0"
     run = select_table(embedded(tickets()), describe="note", **options)

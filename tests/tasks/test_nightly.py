@@ -15,7 +15,7 @@ from prefect_kscout.tasks import pipelines, select_table
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.validity import InputError, load_run
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.runs import list_runs, use_run
+from prefect_kscout.validity.output.storing import list_runs, use_run
 
 QUICK = {"clusters": "2:6", "algorithm": "kmeans", "indices": "nni"}
 FIXTURES = ROOT / "tests" / "fixtures"

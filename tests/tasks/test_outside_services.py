@@ -29,7 +29,7 @@ from prefect_kscout.tasks.reading.files import version_of
 from prefect_kscout.tasks.reading.transient import is_transient
 from prefect_kscout.validity import InputError, selection
 from prefect_kscout.validity.core.execution import active_client, fits_in_memory
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.storing.places import Place
 
 CSV = circle_table().to_csv(index=False).encode()
 THREADS = cluster.LOOPBACK | {"processes": False, "n_workers": 1}

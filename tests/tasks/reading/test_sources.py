@@ -17,7 +17,7 @@ from support.tables import label_parts, labels, measurements, read, refusal, row
 from prefect_kscout.tasks.reading import load_table, open_source, plan_table
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact
-from prefect_kscout.validity.output.runs import write_labels
+from prefect_kscout.validity.output.storing import write_labels
 
 FRAME = measurements()
 RICH = FRAME.assign(

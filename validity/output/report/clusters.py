@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from prefect_kscout.validity.core.text import listing
+from prefect_kscout.validity.output.describing.summaries import Means, Summary
 from prefect_kscout.validity.output.formatting import counted, number, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.profiles import HIDDEN, MOST_CLUSTERS, shown_summaries
 from prefect_kscout.validity.output.report.wording import cluster_cell, when
 from prefect_kscout.validity.output.runs.comparison import Comparison, Drift
 from prefect_kscout.validity.output.runs.run import FEWEST_ROWS, Run
-from prefect_kscout.validity.output.runs.summaries import Means, Summary
 
 _PREVIOUS = {
     "kept": "The previous clusters were kept, and refitted: no rival was plainly better.",

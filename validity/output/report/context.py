@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.formatting import counted
+from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.content import Context
 from prefect_kscout.validity.output.report.wording import code_title, when
-from prefect_kscout.validity.output.runs.history import HELD
 
 _MOST_COLUMNS = 50
 # These say how the run was done. Any other warning bears on the answer, and goes beside it.

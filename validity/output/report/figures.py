@@ -23,7 +23,7 @@ from prefect_kscout.validity.output.report.document import Cell, Drawing
 from prefect_kscout.validity.output.report.wording import algorithm_title, color, index_title
 
 if TYPE_CHECKING:
-    from prefect_kscout.validity.output.runs.density import Density
+    from prefect_kscout.validity.output.describing.density import Density
 
 _INK, _GREY, _RULE, _PICK, _BAND = "#1f2933", "#5b6875", "#d5dae0", "#d1495b", "#fde9b5"
 _DPI = 130

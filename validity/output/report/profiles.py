@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.output.describing.summaries import Means, Shares, Summary, Words
+from prefect_kscout.validity.output.describing.traits import traits_of
 from prefect_kscout.validity.output.formatting import number, share, shortened
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.wording import cluster_cell
 from prefect_kscout.validity.output.runs.run import FEWEST_ROWS, Run
-from prefect_kscout.validity.output.runs.summaries import Means, Shares, Summary, Words
-from prefect_kscout.validity.output.runs.traits import traits_of
 
 MOST_CLUSTERS = 128
 HIDDEN = f"not shown: fewer than {FEWEST_ROWS} rows"

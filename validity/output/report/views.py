@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from prefect_kscout.validity.indices.base import Score
+from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.report import (
     clusters,
     groups,
@@ -17,7 +18,6 @@ from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.content import Answer, Context, GroupedAnswer, Json
 from prefect_kscout.validity.output.report.context import alerts, notes
 from prefect_kscout.validity.output.runs.groups import GroupedRun
-from prefect_kscout.validity.output.runs.history import HELD
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.result import Selection
 

@@ -12,16 +12,20 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.describing.density import estimate_density
+from prefect_kscout.validity.output.describing.names import Name, name_clusters
+from prefect_kscout.validity.output.describing.profile import (
+    LabelledSample,
+    Profile,
+    profile_clusters,
+)
+from prefect_kscout.validity.output.predicting.distances import measure_spread
+from prefect_kscout.validity.output.record import GENERATOR
 from prefect_kscout.validity.output.runs.comparison import (
     Comparison,
     compare,
     preprocessing_changes,
 )
-from prefect_kscout.validity.output.runs.density import estimate_density
-from prefect_kscout.validity.output.runs.distances import measure_spread
-from prefect_kscout.validity.output.runs.layout import GENERATOR
-from prefect_kscout.validity.output.runs.names import Name, name_clusters
-from prefect_kscout.validity.output.runs.profile import LabelledSample, Profile, profile_clusters
 from prefect_kscout.validity.output.runs.run import Run, stamp
 from prefect_kscout.validity.result import Selection, Split, strict_json
 

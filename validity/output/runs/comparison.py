@@ -9,8 +9,8 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.text import listing
-from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
-from prefect_kscout.validity.output.runs.profile import LabelledSample, Profile
+from prefect_kscout.validity.output.describing.profile import LabelledSample, Profile
+from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.runs.run import Run

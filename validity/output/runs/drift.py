@@ -15,7 +15,6 @@ from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
-from prefect_kscout.validity.output.runs.store import Place
 
 _USUAL_OUTLIERS, _FAR_MORE, _FEWEST_ROWS = 0.01, 5, 3
 _MOVED = 0.1  # a change in a share of the rows that is drift, beyond sampling noise
@@ -42,7 +41,7 @@ class _Totals(NamedTuple):
 
 
 def measure_drift(
-    run: Run | GroupedRun, labels: Place, by: str | None
+    run: Run | GroupedRun, labels: pq.ParquetFile, by: str | None
 ) -> tuple[dict[str, Any], list[Notice]]:
     """Return the share of outliers and how far the clusters' shares have moved, and any warnings.
 
@@ -108,18 +107,17 @@ def _drift_notices(run: Run | GroupedRun, totals: _Totals, counts: _Counts) -> I
         )
 
 
-def _count(labels: Place, by: str | None, names: GroupNames) -> _Counts:
+def _count(labels: pq.ParquetFile, by: str | None, names: GroupNames) -> _Counts:
     counts = _Counts(Counter())
-    with labels.fs.open(labels.path, "rb") as stream:
-        wanted = ["cluster", "outlier", "n_missing", *([by] if by else [])]
-        for batch in pq.ParquetFile(stream).iter_batches(columns=wanted):
-            groups = batch[by].cast(pa.string()) if by else pa.repeat("", len(batch))
-            table = pa.table({"group": groups, "cluster": batch["cluster"]})
-            sizes = table.group_by(table.column_names).aggregate([([], "count_all")])
-            for row in sizes.to_pylist():
-                group = row["group"] and names.find(row["group"])
-                counts.cells[group, row["cluster"]] += row["count_all"]
-            counts.outliers += batch["outlier"].true_count
-            n_missing = batch["n_missing"].filter(batch["cluster"].is_valid())
-            counts.incomplete += pc.greater(n_missing, 0).true_count
+    wanted = ["cluster", "outlier", "n_missing", *([by] if by else [])]
+    for batch in labels.iter_batches(columns=wanted):
+        groups = batch[by].cast(pa.string()) if by else pa.repeat("", len(batch))
+        table = pa.table({"group": groups, "cluster": batch["cluster"]})
+        sizes = table.group_by(table.column_names).aggregate([([], "count_all")])
+        for row in sizes.to_pylist():
+            group = row["group"] and names.find(row["group"])
+            counts.cells[group, row["cluster"]] += row["count_all"]
+        counts.outliers += batch["outlier"].true_count
+        n_missing = batch["n_missing"].filter(batch["cluster"].is_valid())
+        counts.incomplete += pc.greater(n_missing, 0).true_count
     return counts

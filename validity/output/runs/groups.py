@@ -15,11 +15,11 @@ from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.inputs import named_columns
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.distances import Assignment, Extent, assign
+from prefect_kscout.validity.output.describing.profile import Profile
+from prefect_kscout.validity.output.predicting.distances import Assignment, Extent, assign
+from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
+from prefect_kscout.validity.output.record import GENERATOR
 from prefect_kscout.validity.output.runs.group_names import GroupNames
-from prefect_kscout.validity.output.runs.layout import GENERATOR
-from prefect_kscout.validity.output.runs.prediction import NO_CLUSTER
-from prefect_kscout.validity.output.runs.profile import Profile
 from prefect_kscout.validity.output.runs.run import Record, Run, stamp
 from prefect_kscout.validity.result import FORMAT_VERSION, strict_json
 

@@ -13,14 +13,10 @@ from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.comparison import Comparison
-from prefect_kscout.validity.output.runs.density import Density
-from prefect_kscout.validity.output.runs.distances import Assignment, Extent, assign
-from prefect_kscout.validity.output.runs.names import Name, name_clusters, public_names
-from prefect_kscout.validity.output.runs.prediction import predict
-from prefect_kscout.validity.output.runs.profile import Profile
-from prefect_kscout.validity.output.runs.store import new_id
-from prefect_kscout.validity.output.runs.summaries import (
+from prefect_kscout.validity.output.describing.density import Density
+from prefect_kscout.validity.output.describing.names import Name, name_clusters, public_names
+from prefect_kscout.validity.output.describing.profile import Profile
+from prefect_kscout.validity.output.describing.summaries import (
     Shares,
     Summary,
     from_json,
@@ -29,7 +25,11 @@ from prefect_kscout.validity.output.runs.summaries import (
     shares_of,
     single_numbers,
 )
-from prefect_kscout.validity.output.runs.traits import Trait
+from prefect_kscout.validity.output.describing.traits import Trait
+from prefect_kscout.validity.output.predicting.distances import Assignment, Extent, assign
+from prefect_kscout.validity.output.predicting.prediction import predict
+from prefect_kscout.validity.output.record import new_id
+from prefect_kscout.validity.output.runs.comparison import Comparison
 from prefect_kscout.validity.result import Split
 
 if TYPE_CHECKING:

@@ -15,14 +15,9 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.output.runs.groups import GroupedRun
-from prefect_kscout.validity.output.runs.layout import MARK, PART_SUFFIX
 from prefect_kscout.validity.output.runs.run import Run
-from prefect_kscout.validity.output.runs.spreadsheet import (
-    SIGNATURE_BYTES,
-    is_labels_csv,
-    write_csv,
-)
-from prefect_kscout.validity.output.runs.store import (
+from prefect_kscout.validity.output.storing.layout import MARK, PART_SUFFIX
+from prefect_kscout.validity.output.storing.places import (
     Location,
     Options,
     Place,
@@ -30,6 +25,11 @@ from prefect_kscout.validity.output.runs.store import (
     is_abandoned,
     staging,
     staging_folders,
+)
+from prefect_kscout.validity.output.storing.spreadsheet import (
+    SIGNATURE_BYTES,
+    is_labels_csv,
+    write_csv,
 )
 
 _JOINED = f"labels{PART_SUFFIX}"
@@ -141,7 +141,7 @@ def staged_labels(
     storage_options: Options = None,
     run: Run | GroupedRun | None = None,
     by: str | None = None,
-) -> Iterator[Place]:
+) -> Iterator[pq.ParquetFile]:
     """Yield the labels as a temporary Parquet file, and on leaving put them at `labels_file`.
 
     The parts are written in parallel and then joined, since one file is all that every file
@@ -157,13 +157,11 @@ def staged_labels(
             with dask_owns_the_cores():
                 files = write_parts(parts, stage, "new")
                 dask.delayed(_join)(constant(files), constant(joined)).compute()
-            yield joined
-            if _is_csv(target):
-                with (
-                    joined.fs.open(joined.path, "rb") as labels,
-                    finished.fs.open(finished.path, "wb") as out,
-                ):
-                    write_csv(pq.ParquetFile(labels), out, run, by)
+            with joined.fs.open(joined.path, "rb") as stream:
+                yield (labels := pq.ParquetFile(stream))
+                if _is_csv(target):
+                    with finished.fs.open(finished.path, "wb") as out:
+                        write_csv(labels, out, run, by)
             check_labels_output(url, storage_options)
             target.fs.mv(finished.path, target.path)
         finally:

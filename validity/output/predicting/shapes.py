@@ -10,7 +10,7 @@ which is Mahalanobis' up to a factor, for that covariance of low rank plus f in 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.output.runs.kernels import discounted_distances
+from prefect_kscout.validity.output.predicting.kernels import discounted_distances
 
 _AXES = 8
 _FLOOR = 0.3  # as a share of the mean variance of a column

@@ -14,17 +14,12 @@ from prefect_kscout.validity import InputError, load_run, select
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.runs import (
-    list_runs,
-    save_run,
-    use_run,
-    write_labels,
-)
-from prefect_kscout.validity.output.runs.folder import open_previous
-from prefect_kscout.validity.output.runs.layout import is_output
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.storing import list_runs, save_run, use_run, write_labels
+from prefect_kscout.validity.output.storing.folder import open_previous
+from prefect_kscout.validity.output.storing.layout import is_output
+from prefect_kscout.validity.output.storing.places import Place
 
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "run-v1"
+FIXTURE = Path(__file__).parents[3] / "fixtures" / "run-v1"
 FRAME = blob_table()
 
 

@@ -8,10 +8,11 @@ from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.distances import Extent
+from prefect_kscout.validity.output.predicting.distances import Extent
+from prefect_kscout.validity.output.record import GENERATOR
 from prefect_kscout.validity.output.runs.groups import GroupedRun
-from prefect_kscout.validity.output.runs.layout import GENERATOR, MODEL, RESULT
 from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.output.storing.layout import MODEL, RESULT
 from prefect_kscout.validity.result import FORMAT_VERSION
 
 # What reading a cut, edited or foreign file can raise.

@@ -16,10 +16,10 @@ from support.outputs import run_of
 from prefect_kscout.validity import Score, select
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.output import report
+from prefect_kscout.validity.output.describing.density import estimate_density
 from prefect_kscout.validity.output.formatting import number
 from prefect_kscout.validity.output.report import figures
 from prefect_kscout.validity.output.runs import build_run
-from prefect_kscout.validity.output.runs.density import estimate_density
 
 NAMES = [
     "<script>document.title='ran'</script><img src=x> &amp;",

@@ -4,10 +4,11 @@ import json
 from typing import Any, NamedTuple
 
 from prefect_kscout.validity.core.notices import Notice
-from prefect_kscout.validity.output.runs.layout import HISTORY, RESULT, RUN_ID
-from prefect_kscout.validity.output.runs.store import Place
+from prefect_kscout.validity.output.record import HELD
+from prefect_kscout.validity.output.storing.layout import HISTORY, RESULT, RUN_ID
+from prefect_kscout.validity.output.storing.places import Place
 
-CURRENT, HELD, EARLIER = "current", "held", "earlier"
+CURRENT, EARLIER = "current", "earlier"
 
 
 class KeptRun(NamedTuple):

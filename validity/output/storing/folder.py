@@ -17,20 +17,21 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output import KEEP
-from prefect_kscout.validity.output.runs import history
+from prefect_kscout.validity.output.record import new_id
 from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.groups import GroupedRun
-from prefect_kscout.validity.output.runs.labels import write_parts
-from prefect_kscout.validity.output.runs.layout import LABELS, MODEL, PREFIX, REPORT, RESULT
-from prefect_kscout.validity.output.runs.model_file import (
+from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.output.storing import history
+from prefect_kscout.validity.output.storing.committing import check_output, make_current, publish
+from prefect_kscout.validity.output.storing.labels import write_parts
+from prefect_kscout.validity.output.storing.layout import LABELS, MODEL, PREFIX, REPORT, RESULT
+from prefect_kscout.validity.output.storing.model_file import (
     DAMAGE,
     check_version,
     dump_model,
     parse_run,
 )
-from prefect_kscout.validity.output.runs.publishing import check_output, make_current, publish
-from prefect_kscout.validity.output.runs.run import Run
-from prefect_kscout.validity.output.runs.store import Location, Options, Place, new_id
+from prefect_kscout.validity.output.storing.places import Location, Options, Place
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.result import Selection

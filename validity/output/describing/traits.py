@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from prefect_kscout.validity.output.describing.summaries import Means, Shares, Summary
 from prefect_kscout.validity.output.formatting import number, shortened
-from prefect_kscout.validity.output.runs.summaries import Means, Shares, Summary
 
 NOTABLE = 0.3  # the least strength that is worth a mention
 # A rise in a share moves the mean rank by half as much, and ranks have a deviation of 1 / sqrt(12).

@@ -7,8 +7,11 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.geometry import to_working_space
-from prefect_kscout.validity.output.runs.kernels import discounted_distances, two_nearest_centers
-from prefect_kscout.validity.output.runs.shapes import fit_shape
+from prefect_kscout.validity.output.predicting.kernels import (
+    discounted_distances,
+    two_nearest_centers,
+)
+from prefect_kscout.validity.output.predicting.shapes import fit_shape
 
 _OUTSIDE = 0.008  # the share of new rows that the radii aim to leave out
 _BULK, _EDGE = 0.9, 0.95  # quantiles of the distances within a cluster

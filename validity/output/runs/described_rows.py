@@ -13,10 +13,10 @@ from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.dataset import tree_reduce
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.describing.summaries import to_json
+from prefect_kscout.validity.output.describing.tallies import Members, Tally, tally
+from prefect_kscout.validity.output.describing.typical import Nearest, squares_to_centers
 from prefect_kscout.validity.output.runs.run import Run
-from prefect_kscout.validity.output.runs.summaries import to_json
-from prefect_kscout.validity.output.runs.tallies import Members, Tally, tally
-from prefect_kscout.validity.output.runs.typical import Nearest, squares_to_centers
 from prefect_kscout.validity.result import strict_json
 
 _TEXTS, _TEXTS_PER_CLUSTER = 40_000, (20, 2_000)  # whose words are counted

@@ -13,7 +13,7 @@ from support.tables import saved
 from prefect_kscout.tasks import select_table, steps
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.validity import InputError
-from prefect_kscout.validity.output.runs.labels import staged_labels
+from prefect_kscout.validity.output.storing.labels import staged_labels
 
 pytestmark = pytest.mark.usefixtures("stages")
 RISKY = ["=1+1", "+47 123", "-x", "@SUM(A1)", "\t=1", "\r1", " =1"]

@@ -1,7 +1,6 @@
 """A folder on any fsspec file system, and private staging folders inside it."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +15,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import address_of, redact
-from prefect_kscout.validity.output.runs.layout import (
+from prefect_kscout.validity.output.record import new_id
+from prefect_kscout.validity.output.storing.layout import (
     PART_SUFFIX,
     PREFIX,
     ROWS_SUFFIX,
@@ -121,11 +121,6 @@ class Place:
 
 def _is_local(fs: fsspec.AbstractFileSystem) -> bool:
     return isinstance(fs, LocalFileSystem)
-
-
-def new_id() -> str:
-    """Return an id such as 20270104T030002Z-1f0c9a3e: the time in UTC, and a random ending."""
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
-from prefect_kscout.validity.output.runs.summaries import Means, Summary, Words
-from prefect_kscout.validity.output.runs.traits import NOTABLE, Trait, traits_of
+from prefect_kscout.validity.output.describing.summaries import Means, Summary, Words
+from prefect_kscout.validity.output.describing.traits import NOTABLE, Trait, traits_of
 
 _USUAL_LENGTH, _MOST_LENGTH = 52, 72  # characters; the latter if that tells two clusters apart
 _USUAL_TRAITS, _MOST_TRAITS = 2, 3

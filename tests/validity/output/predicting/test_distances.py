@@ -5,9 +5,9 @@ import pytest
 
 from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
-from prefect_kscout.validity.output.runs.distances import assign, measure_spread
-from prefect_kscout.validity.output.runs.kernels import two_nearest_centers
-from prefect_kscout.validity.output.runs.shapes import discounted_lengths, fit_shape
+from prefect_kscout.validity.output.predicting.distances import assign, measure_spread
+from prefect_kscout.validity.output.predicting.kernels import two_nearest_centers
+from prefect_kscout.validity.output.predicting.shapes import discounted_lengths, fit_shape
 
 
 def judge(*clusters):

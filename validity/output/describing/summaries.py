@@ -9,7 +9,7 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs.profile import Profile
+from prefect_kscout.validity.output.describing.profile import Profile
 from prefect_kscout.validity.result import strict_json
 
 # So many columns whose names differ only in a number are the coordinates of a vector.

@@ -11,8 +11,6 @@ PART_SUFFIX = ".kscout.parquet"
 ROWS_SUFFIX = ".kscout.arrow"  # a query's rows, kept while a run lasts
 MARK = b"kscout"  # a key in the schema metadata of every Parquet file that we write
 
-GENERATOR = {"generator": "kscout"}
-
 # Each stands within the first bytes of the file.
 SIGNATURES = {
     RESULT: b'"generator": "kscout"',

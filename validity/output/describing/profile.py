@@ -14,7 +14,7 @@ from prefect_kscout.validity.core.inputs import Rows, matrix_rows, vector_rows
 from prefect_kscout.validity.core.intake import block_offsets
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.sample import sample_rows, stream
-from prefect_kscout.validity.output.runs.typical import Nearest, squares_to_centers
+from prefect_kscout.validity.output.describing.typical import Nearest, squares_to_centers
 from prefect_kscout.validity.result import Selection
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**21, (2_000, 30_000)

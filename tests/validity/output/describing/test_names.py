@@ -6,11 +6,11 @@ from support.outputs import run_of
 
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs import save_run
-from prefect_kscout.validity.output.runs.names import name_clusters
-from prefect_kscout.validity.output.runs.profile import Moments
-from prefect_kscout.validity.output.runs.summaries import Shares, Words
-from prefect_kscout.validity.output.runs.typical import Nearest
+from prefect_kscout.validity.output.describing.names import name_clusters
+from prefect_kscout.validity.output.describing.profile import Moments
+from prefect_kscout.validity.output.describing.summaries import Shares, Words
+from prefect_kscout.validity.output.describing.typical import Nearest
+from prefect_kscout.validity.output.storing import save_run
 
 
 def shoppers(seed=0, income=(20e3, 80e3, 80e3), age=(25, 25, 65)):

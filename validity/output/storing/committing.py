@@ -12,8 +12,8 @@ import locket
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.output import KEEP
-from prefect_kscout.validity.output.runs import history
-from prefect_kscout.validity.output.runs.layout import (
+from prefect_kscout.validity.output.storing import history
+from prefect_kscout.validity.output.storing.layout import (
     ENTRIES,
     HISTORY,
     LABELS,
@@ -23,7 +23,7 @@ from prefect_kscout.validity.output.runs.layout import (
     SIGNATURES,
     is_part,
 )
-from prefect_kscout.validity.output.runs.store import (
+from prefect_kscout.validity.output.storing.places import (
     FINISHED,
     Location,
     Options,
@@ -34,7 +34,7 @@ from prefect_kscout.validity.output.runs.store import (
     staging,
     staging_folders,
 )
-from prefect_kscout.validity.output.runs.swap import replace_entries
+from prefect_kscout.validity.output.storing.swap import replace_entries
 
 _LOCK = ".kscout.lock"
 

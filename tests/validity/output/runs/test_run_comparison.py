@@ -7,7 +7,9 @@ from support.outputs import parts_of, run_of
 
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.runs import build_run, profile, save_run
+from prefect_kscout.validity.output.describing import profile
+from prefect_kscout.validity.output.runs import build_run
+from prefect_kscout.validity.output.storing import save_run
 
 AT_CENTERS = pd.DataFrame(CENTERS, columns=list("abc"))
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.output.runs.profile import Moments
-from prefect_kscout.validity.output.runs.summaries import Shares, Summary, Words, means_of
-from prefect_kscout.validity.output.runs.words import count_words, distinctive_words, summed
+from prefect_kscout.validity.output.describing.profile import Moments
+from prefect_kscout.validity.output.describing.summaries import Shares, Summary, Words, means_of
+from prefect_kscout.validity.output.describing.words import count_words, distinctive_words, summed
 
 _LONGEST_TEXT = 1_000  # characters; the rest is not read
 _MOST_VALUES, _KEPT_VALUES = 1_000, 50  # that are counted, and that a summary lists

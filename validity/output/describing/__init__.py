@@ -1,0 +1,1 @@
+"""What each cluster holds: means, shares, words, typical rows, a picture and a name."""

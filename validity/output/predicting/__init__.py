@@ -1,0 +1,1 @@
+"""Label rows with a saved model, and measure how well each fits its cluster."""
