@@ -12,12 +12,14 @@ from pathlib import Path
 import in_memory
 import on_a_cluster
 import real
+import real_jobs
 import small_jobs
 import sources
 import texts
 
 SECTIONS = {
     "real": real.real,
+    "real-jobs": real_jobs.real_jobs,
     "grown": real.grown,
     "passes": real.passes,
     "tf-idf": texts.tf_idf,
@@ -36,6 +38,7 @@ SECTIONS = {
     "awkward": sources.awkward,
     "query": sources.query,
 }
+ON_REAL_DATA = ("real", "real-jobs", "grown", "passes")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -46,7 +49,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
-    usual = [name for name in SECTIONS if options.real or name not in ("real", "grown", "passes")]
+    usual = [name for name in SECTIONS if options.real or name not in ON_REAL_DATA]
     for name in options.sections or usual:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(dir=options.scratch) as folder:

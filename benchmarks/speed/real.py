@@ -5,7 +5,8 @@ import time
 from functools import partial
 
 import numpy as np
-from sklearn import cluster, metrics, preprocessing
+from peer_job import kmeans_silhouette
+from sklearn import preprocessing
 from timing import header, row
 
 from prefect_kscout.validity import nearest_neighbors, select
@@ -20,11 +21,11 @@ GROWN = {"clinc150_k30": 100_000, "mnist": 200_000, "pendigits": 500_000}
 
 def real(options):
     """Total seconds by family, then the sets that take over a second. Tables are standardised."""
-    methods, sets = (select, _kmeans_silhouette, _leiden), _sets(options)
+    methods, sets = (select, kmeans_silhouette, _leiden), _sets(options)
     for _, _, X in sets:  # loads every kernel that these widths need
         select(X[:2500] if len(X) > 700 else X[:100])
         _leiden(X[:700])
-    _kmeans_silhouette(sets[0][2][:700])
+    kmeans_silhouette(sets[0][2][:700])
     # One method after another: a library's threads spin for a while after their work.
     seconds = np.transpose([[_seconds(method, X) for _, _, X in sets] for method in methods])
     families = np.array([family for family, _, _ in sets])
@@ -111,12 +112,6 @@ def _seconds(method, X):
     began = time.perf_counter()
     method(X)
     return time.perf_counter() - began
-
-
-def _kmeans_silhouette(X):
-    for c in range(2, 21):
-        labels = cluster.KMeans(c, n_init=1, random_state=0).fit_predict(X)
-        metrics.silhouette_score(X, labels, sample_size=2000, random_state=0)
 
 
 def _evoc(X):

@@ -63,10 +63,10 @@ def small(options):
         # New rows each time, so that no run resumes the one before.
         X, _ = shape.make(part=next(parts))
         np.savetxt(path, X, delimiter=",", header="a,b,c,d", comments="")
-        _call([*KSCOUT, "run", path, *arguments], environment)
+        call([*KSCOUT, "run", path, *arguments], environment)
 
     plain = os.environ | {"PREFECT_HOME": str(options.folder / "home")}
-    row("`kscout --help`", timed(_call, [*KSCOUT, "--help"]).seconds)
+    row("`kscout --help`", timed(call, [*KSCOUT, "--help"]).seconds)
     X, _ = shape.make()
     validity.select(X)
     row("`select`, warm", timed(validity.select, X).seconds)
@@ -81,16 +81,14 @@ def small(options):
         "The one-time compile", timed(lambda: run("--no-prefect", environment=fresh)).seconds - warm
     )
     with prefect_server(options.folder) as environment:
-        row(
-            "A trivial flow on a server", timed(_call, TRIVIAL_FLOW, environment, budget=15).seconds
-        )
+        row("A trivial flow on a server", timed(call, TRIVIAL_FLOW, environment, budget=15).seconds)
         row(
             "`kscout run` on that server",
             timed(lambda: run(environment=environment), budget=20).seconds,
         )
-        added = _call([sys.executable, "-c", WARM_FLOWS, path], environment)
+        added = call([sys.executable, "-c", WARM_FLOWS, path], environment)
         row("What `select_clusters` adds to a trivial flow, warm", float(added))
 
 
-def _call(command, environment=None):
+def call(command, environment=None):
     return subprocess.run(command, env=environment, check=True, capture_output=True).stdout
