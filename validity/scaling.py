@@ -8,25 +8,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
 
-from prefect_kscout.validity.clustering.preparing import prepare
 from prefect_kscout.validity.core import views
-from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.core.execution import compute_on_sample
-from prefect_kscout.validity.core.inputs import constant
+from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows, stream
+from prefect_kscout.validity.core.sample import stream
 from prefect_kscout.validity.core.text import listing
-from prefect_kscout.validity.fitting.blobs import measure_blobs, measure_kmeans
-from prefect_kscout.validity.rule import blob, constants
+from prefect_kscout.validity.fitting.view_trial import structure_of_views
+from prefect_kscout.validity.rule import constants
 
 EMBEDDING_WIDTH = 64  # so many columns of like spread are an embedding, saved column by column
-_EMBEDDING_SPREADS = 10
-_SAME_SPREADS, _SAME_RANGES = 1.2, 3.0
+_EMBEDDING_SPREADS = 10  # the greatest deviation over the median one
+_SAME_SPREADS = 1.2  # deviations within this factor leave nothing to standardise
+_SAME_RANGES = 3.0  # ranges within this factor of their lower quartile suggest one unit
 _CENTRED_COLUMNS, _CENTRED = 8, 0.5  # so many means this near zero, in deviations, are no accident
-_TRIAL_ROWS = 1_500
 _MOVED_SPREAD = 3.0  # times wider or narrower than the previous view expects
 _KEPT_VARIANCE = 0.9  # of what new components would hold, for the previous ones to stay
 _BALANCED = "so that no category or flag outweighs another"
@@ -138,7 +134,7 @@ def _views(unscaled: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessi
     mean, spread = views.moments(X, mass)
     if not (varies := spread > 0).any():
         return [unscaled]
-    mean, spread, ranges = mean[varies], spread[varies], np.ptp(X[:, varies], axis=0)
+    mean, spread, ranges = mean[varies], spread[varies], np.ptp(X, axis=0)[varies]
     tamed = views.tamed(unscaled, X, mass)
     if unscaled.categories:  # in its own units, a number would outweigh them or count for nothing
         return [tamed, views.standardised(unscaled, X, mass)] if tamed.scale == "log" else [tamed]
@@ -147,8 +143,8 @@ def _views(unscaled: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessi
         scaled.append(views.standardised(unscaled, X, mass) if scaled else tamed)
     same_units = ranges.max() <= _SAME_RANGES * np.quantile(ranges, 0.25)
     same_units &= views.amounts(X).mean() < 0.5
-    prepared = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
-    return [unscaled, *scaled] if same_units or prepared else [*scaled, unscaled]
+    centred = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
+    return [unscaled, *scaled] if same_units or centred else [*scaled, unscaled]
 
 
 def _previous_first(
@@ -181,55 +177,43 @@ def _previous_first(
 def _has_moved(view: Preprocessing, unscaled: Preprocessing, X: Floats, mass: Floats) -> bool:
     """Whether the view's scales or components are far from those that these rows would get."""
     scaled = replace(view, components=None)
-    rows = scaled.transform(X)
-    spread = views.moments(rows, mass)[1]
+
+    def spreads(view: Preprocessing) -> Floats:
+        return views.moments(views.transformed(view, X), mass)[1]
+
     if view.spread is not None:
         refit = views.standardised if view.knee is None else views.tamed
-        wanted = views.moments(refit(unscaled, X, mass).transform(X), mass)[1]
+        spread, wanted = spreads(scaled), spreads(refit(unscaled, X, mass))
         has_moved = (_MOVED_SPREAD * spread < wanted) | (
             spread > _MOVED_SPREAD * np.maximum(wanted, 1)
         )
         # A nearly constant column's spread is down to a few rows, so it moves by chance.
-        low, high = np.quantile(X, [0.1, 0.9], axis=0)
-        if (has_moved & (low < high)).any():
+        if (has_moved & ~views.is_nearly_constant(X)).any():
             return True
     if view.components is None:
         return False
     fresh = views.reduced(scaled, X, mass, len(view.components), cosine=False)
-    held, most = ((views.moments(each.transform(X), mass)[1] ** 2).sum() for each in (view, fresh))
-    return bool(held < _KEPT_VARIANCE * most)
+    return bool(np.square(spreads(view)).sum() < _KEPT_VARIANCE * np.square(spreads(fresh)).sum())
 
 
 def _best(
     found: list[Preprocessing], X: Floats, mass: Floats, seed: int
 ) -> tuple[Preprocessing, str]:
     """The view to cluster, and the reason."""
-    rows = sample_rows(len(X), _TRIAL_ROWS, stream(seed, "view trial"))
-    trials = (constant((ready(view.transform(X[rows])), mass[rows])) for view in found)
-    scores = compute_on_sample((delayed(_structure)(each, seed) for each in trials), X[rows].size)
-    best = int(np.argmax([scores[0] + constants.VIEW_LEAD, *scores[1:]]))
+    scores = structure_of_views(found, X, mass, seed)
+    why = "their scales or shapes differ"
+    if found[0].scale == "none":
+        why = "they seem to share one scale"
+    if not scores:
+        return found[0], f"since {why}, and no other view shows other clusters"
+    lead = max(constants.VIEW_LEAD, 1 / np.sqrt(len(X)))  # chance gives more in a few dozen rows
+    best = max(scores, key=lambda i: scores[i] + (0 if i else lead))
     if best:
         why = "that shows the most structure"
-    else:
-        why = (
-            "they seem to share one scale"
-            if found[0].scale == "none"
-            else "their scales or shapes differ"
-        )
-    if not best and round(max(scores), 2) > round(scores[0], 2):
+    elif round(max(scores.values()), 2) > round(scores[0], 2):
         why += ", and another view's lead is too small to count"
-    figures = ", ".join(f"{s:z.2f} {_NAMES[v.scale]}" for v, s in zip(found, scores, strict=True))
+    figures = ", ".join(f"{score:z.2f} {_NAMES[found[i].scale]}" for i, score in scores.items())
     return found[best], f"since {why} (structure beyond a single blob's: {figures})"
-
-
-def _structure(rows: tuple[Floats, Floats], seed: int) -> float:
-    """How much structure the rows show, on a scale that can be compared between views."""
-    sample = Sample(*distinct(*rows), len(rows[0]), True)
-    if len(sample.X) < 2:
-        return 0.0
-    prepared = prepare(sample, seed)
-    blobs = measure_blobs(prepared, max(1, _TRIAL_ROWS // 2 // max(len(prepared.rows), 250)), seed)
-    return round(blob.strength(measure_kmeans(prepared, seed), blobs), 6)
 
 
 def _described(view: Preprocessing, reason: str, warn: bool) -> Preprocessing:

@@ -1,6 +1,7 @@
 """Scaling, PCA, and keeping both from one run to the next."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from prefect_kscout.tasks.reading import load_table, loading, open_source, plan_
 from prefect_kscout.validity import select
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.scaling import fit_preprocessing
 
 FRAME = measurements()
 
@@ -69,6 +71,33 @@ def test_no_column_decides_alone_because_of_its_units(tmp_path):
     income = np.random.default_rng(1).lognormal(10, 0.4, 900).round(-3)
     table = read(as_file(np.c_[income, X], tmp_path / "t.parquet"), scale="auto")
     assert adjusted_rand_score(truth, select(table.feature_rows, indices=[]).labels) > 0.99
+
+
+def fitted(X):
+    return fit_preprocessing(Preprocessing({f"f{j}": 1 for j in range(X.shape[1])}), X, None)
+
+
+def test_a_view_with_the_same_clusters_does_not_take_over():
+    view = fitted(blobs([[0, 0, 0, 0], [9, 5, 0, 3], [0, 9, 9, 0]], 200)[0])
+    assert view.scale == "none" and view.note.endswith("no other view shows other clusters.")
+
+
+def test_a_view_that_splits_the_same_clusters_further_takes_over():
+    X, _ = blobs([[a, b] for a in (0, 20) for b in (0, 9, 18)], 150)
+    noise = np.random.default_rng(1).normal(size=(len(X), 2))
+    view = fitted(np.c_[X * [1, 0.1], noise * 2])
+    assert view.scale == "standard" and "shows the most structure" in view.note
+
+
+def test_the_views_of_a_wide_table_take_one_copy_at_a_time():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3_000)) * rng.lognormal(0, 2, 3_000)
+    X[:, :20] = rng.lognormal(size=(600, 20))
+    fitted(X[:, :600])  # loads the kernels
+    tracemalloc.start()
+    note, (_, peak) = fitted(X).note, tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert "raw" in note and peak < 1.75 * X.nbytes
 
 
 def test_principal_components_keep_their_scales(tmp_path):

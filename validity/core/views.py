@@ -1,5 +1,6 @@
 """The views of a table that can be clustered: standardised, with skew tamed, and after PCA."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,8 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.core.sample import sample_rows, stream
 
-_SKEWED, _RATIO = 1.0, 10
+_SKEWED = 1.0
+_RATIO = 10  # of an amount's 95th percentile to its 5th
 # A logarithm may turn a long right tail into a left one of this skewness, and no more.
 _OVERSHOOT = -0.75
 _IMPUTER_ROWS = 2_048
@@ -60,32 +62,57 @@ def imputing(view: Preprocessing, X: Floats, mass: Floats, seed: int) -> Preproc
     return replace(view, imputer=fit_imputer(bent, mass[rows], units, rng))
 
 
+def transformed(view: Preprocessing, X: Floats, rows: Array | None = None) -> Floats:
+    """Return `view.transform(X[rows])` as a new array, with no other copy of that size."""
+    rows = np.arange(len(X)) if rows is None else rows
+    features = np.empty(
+        (len(rows), X.shape[1] if view.components is None else len(view.components))
+    )
+    step = max(_BLOCK_CELLS // X.shape[1], 1)
+    for start in range(0, len(rows), step):
+        features[start : start + step] = view.transform(X[rows[start : start + step]])
+    return features
+
+
 def moments(X: Floats, mass: Floats) -> tuple[Floats, Floats]:
-    """Weighted means and standard deviations, in units where squares cannot overflow."""
-    if (step := max(_BLOCK_CELLS // len(X), 64)) < X.shape[1]:
-        blocks = [moments(X[:, j : j + step], mass) for j in range(0, X.shape[1], step)]
-        means, spreads = np.hstack(blocks)
-        return means, spreads
-    shifted = X - X[0]
-    unit = np.abs(shifted).max(axis=0)
-    shifted /= np.where(unit > 0, unit, 1.0)
-    mean = np.average(shifted, axis=0, weights=mass)
-    spread = np.sqrt(np.average((shifted - mean) ** 2, axis=0, weights=mass))
-    return X[0] + mean * unit, spread * unit
+    """Return each column's weighted mean and standard deviation."""
+
+    def of(block: Floats) -> Floats:
+        shifted = block - block[0]
+        unit = np.abs(shifted).max(axis=0)  # in which squares cannot overflow
+        shifted /= np.where(unit > 0, unit, 1.0)
+        mean = np.average(shifted, axis=0, weights=mass)
+        spread = np.sqrt(np.average((shifted - mean) ** 2, axis=0, weights=mass))
+        return np.array([block[0] + mean * unit, spread * unit])
+
+    means, spreads = _by_columns(of, X)
+    return means, spreads
+
+
+def quantiles(X: Floats, shares: list[float]) -> Floats:
+    """Return each column's quantiles, as (shares, columns)."""
+    return _by_columns(lambda block: np.quantile(block, shares, axis=0), X)
+
+
+def is_nearly_constant(X: Floats) -> Array:
+    """Which columns have one value from their 10th to their 90th percentile."""
+    low, high = quantiles(X, [0.1, 0.9])
+    return np.asarray(low == high)
 
 
 def amounts(X: Floats) -> Array:
     """Which columns are positive and span ratios, not differences, as sums of money do."""
-    low, middle, high = np.quantile(X, [0.05, 0.5, 0.95], axis=0)
+    low, middle, high = quantiles(X, [0.05, 0.5, 0.95])
     found: Array = (low > 0) & (high / _RATIO > low) & (high - middle > 2 * (middle - low))
     return found
 
 
 def standardised(view: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     """The view, followed by a shift and scale to mean 0 and deviation 1."""
-    (mean, spread), scalar = moments(view.transform(X), mass), single_numbers(view)
+    mean, spread = moments(X if view.is_identity else transformed(view, X), mass)
+    scalar = single_numbers(view)
     if view.categories:  # a change of flag then counts as much as a change of category
-        spread = np.where(_is_flag(X), np.ptp(view.transform(X), axis=0) / np.sqrt(2), spread)
+        spread = np.where(_is_flag(X), _ranges(view, X) / np.sqrt(2), spread)
     return replace(
         view,
         center=np.where(scalar, mean, 0.0),
@@ -103,8 +130,7 @@ def tamed(unscaled: Preprocessing, X: Floats, mass: Floats) -> Preprocessing:
     bent = replace(unscaled, pivot=pivot, knee=knee) if knee.any() else unscaled
     view = standardised(bent, X, mass)
     # The deviation of a nearly constant column would put its few other rows far from all the rest.
-    low, high = np.quantile(X, [0.1, 0.9], axis=0)
-    floor = np.where(scalar & (low == high), np.ptp(bent.transform(X), axis=0) / 3, 0.0)
+    floor = np.where(scalar & is_nearly_constant(X), _ranges(bent, X) / 3, 0.0)
     assert view.spread is not None
     return replace(view, spread=np.maximum(view.spread, floor))
 
@@ -153,12 +179,23 @@ def reduced(
     if count > X.shape[1]:
         raise InputError(f"--pca is {count}, but there are only {X.shape[1]} feature columns.")
     if not cosine:  # angles are measured at the origin, so there it must stay
-        uncentred = replace(view, center=None, spread=None).transform(X)
-        view = replace(view, center=moments(uncentred, mass)[0])
-    rows = view.transform(X)
+        uncentred = replace(view, center=None, spread=None)
+        view = replace(view, center=moments(transformed(uncentred, X), mass)[0])
+    rows = transformed(view, X)
     lengths = np.linalg.norm(rows, axis=1) if cosine else np.ones(len(rows))
-    rows = rows * (np.sqrt(mass) / np.where(lengths > 0, lengths, 1.0))[:, None]
+    rows *= (np.sqrt(mass) / np.where(lengths > 0, lengths, 1.0))[:, None]
     return replace(view, components=principal_axes(rows, count))
+
+
+def _by_columns(function: Callable[[Floats], Floats], X: Floats) -> Floats:
+    """`function` of a few columns at a time, so that its temporary arrays stay small."""
+    step = max(_BLOCK_CELLS // len(X), 64)
+    return np.hstack([function(X[:, j : j + step]) for j in range(0, X.shape[1], step)])
+
+
+def _ranges(view: Preprocessing, X: Floats) -> Floats:
+    """Each column's range in a view without components, which keeps the order of its values."""
+    return np.asarray(np.ptp(view.transform(np.array([X.min(axis=0), X.max(axis=0)])), axis=0))
 
 
 def _is_flag(X: Floats) -> Array:
@@ -167,10 +204,14 @@ def _is_flag(X: Floats) -> Array:
 
 
 def _skewness(X: Floats, mass: Floats) -> Floats:
-    mean, spread = moments(X, mass)
-    scores = (X - mean) / np.where(spread > 0, spread, 1.0)
-    skewness: Floats = mass @ (scores * scores * scores) / mass.sum()
-    return skewness
+    """Each column's weighted mean of cubed standard scores."""
+
+    def of(block: Floats) -> Floats:
+        mean, spread = moments(block, mass)
+        scores = (block - mean) / np.where(spread > 0, spread, 1.0)
+        return np.asarray(mass @ (scores * scores * scores) / mass.sum())
+
+    return _by_columns(of, X)
 
 
 def _pivot_and_knee(values: Floats, mass: Floats) -> tuple[float, float]:
