@@ -6,8 +6,6 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.reading.choice import FEW_VALUED, REASONS, UNUSABLE
 from prefect_kscout.validity.clustering.candidates import Model
@@ -103,8 +101,7 @@ class Past:
         """The previous model, with its clusters counted from 0, if `view` gives its features."""
         if not (self.single and self.view and self.view.has_features_of(view)):
             return None
-        ids = self.single.cluster_ids
-        return self.single.model.renumbered(np.searchsorted(ids, np.arange(max(ids) + 1)))
+        return self.single.model_from_zero
 
 
 def read_past(job: Job) -> Past:

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
@@ -227,10 +226,18 @@ class Selection(Verdict):
         return selection_html(self)
 
 
+def json_values(values: Array) -> Any:
+    """Return an array as nested lists, with None for infinities and NaN, which JSON lacks."""
+    finite = np.isfinite(values)
+    return (values if finite.all() else np.where(finite, values.astype(object), None)).tolist()
+
+
 def strict_json(value: Any) -> Any:
-    """`value` with None for infinities and NaN, which JSON lacks."""
-    if isinstance(value, Mapping):
-        return {key: strict_json(item) for key, item in value.items()}
+    """`value` with lists for tuples, and None for infinities and NaN."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if isinstance(value, list | tuple):
         return [strict_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    return value

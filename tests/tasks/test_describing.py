@@ -18,7 +18,7 @@ from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import described_rows
 from prefect_kscout.validity.output.storing import use_run
 
-TOPICS = ["quokka", "narwhal", "axolotl"]
+TOPICS = ["quokkix", "narwhix", "pangolix"]  # none is a word in the names of Prefect's runs
 PLANS = ["Zyxbasic", "Zyxplus", "<b>Zyxpro</b>"]
 QUICK = {"clusters": 3, "algorithm": "kmeans", "indices": "dunn", "scale": "none"}
 
@@ -67,7 +67,7 @@ def test_descriptions_and_typical_rows_match_brute_force(tmp_path):
     plain = select_table(source, columns="x,y", weight="weight", out=tmp_path / "plain", **QUICK)
     assert plain.typical_rows == run.typical_rows
     page = (tmp_path / "out" / "report.html").read_text()
-    assert "plan: &lt;b&gt;Zyxpro" in page and "quokka (100%)" in page
+    assert "plan: &lt;b&gt;Zyxpro" in page and "quokkix (100%)" in page
     assert run.typical_rows[0][0]["ticket_id"] in page
 
 
@@ -116,14 +116,14 @@ def test_words_name_the_clusters_of_embeddings_from_a_bounded_sample(tmp_path, m
 
 def test_each_group_has_its_own_names_and_typical_rows(tmp_path, capsys):
     frame = embedded(tickets(360)).assign(town=np.repeat(["a", "b", "c"], [180, 179, 1]))
-    frame.loc[180:, "note"] = frame.note[180:].str.replace("QUOKKA", "wombat")
+    frame.loc[180:, "note"] = frame.note[180:].str.replace("QUOKKIX", "wombat")
     frame.to_parquet(source := tmp_path / "a.parquet")
     options = "--by town --describe note --columns embedding --clusters 3 --no-prefect --out"
     assert main(["run", str(source), *options.split(), str(tmp_path / "out")]) == 0
     assert "wombat" in capsys.readouterr().out
     run = load_run(tmp_path / "out")
     assert sorted(run.groups["a"].names) == sorted(TOPICS)
-    assert sorted(run.groups["b"].names) == ["axolotl", "narwhal", "wombat"]
+    assert sorted(run.groups["b"].names) == ["narwhix", "pangolix", "wombat"]
     typical = [row["ticket_id"] for rows in run.groups["b"].typical_rows for row in rows]
     assert len(typical) == 15 and min(typical) >= "Qident0180"
     assert "wombat" in report.to_html(run) and "wombat" not in report.to_markdown(run)

@@ -6,12 +6,17 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.projection import principal_axes
+from prefect_kscout.validity.output.describing.moments import Moments
 
 _SHAPE = (306, 600)
 _BANDS = 5
 _FEWEST_ROWS = 30
 # A row adds at most 1 to a cell, so nothing shows unless three or more lie close together.
 _THRESHOLD = 2.1
+_REACH = 4  # of a row's blur, in standard deviations
+_FITTED_CELLS = 2**21  # of the rows that choose the plane
+
+_Window = tuple[slice, slice]  # of the grid: rows, columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,47 +47,53 @@ def estimate_density(X: Floats, labels: Array) -> Density | None:
     y = np.zeros_like(x) if flat else _cells(plane[:, 1], height)
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     sigma = max(3.0, 110 * len(X) ** -0.36)
-    across, down = _blur(width, sigma), _blur(height, sigma)
 
-    owners = np.zeros((height, width), np.int32)
     best, total = np.zeros((2, height, width))
-    curves, peaks = np.zeros((labels.max() + 1, width)), {}
-    for cluster in np.unique(labels[inside]):
+    owners, curves = np.zeros((height, width), np.int32), np.zeros((labels.max() + 1, width))
+    peaks, windows = {}, {}
+    for cluster in np.unique(labels[inside]).tolist():
         mine = inside & (labels == cluster)
-        rows, row_of = np.unique(y[mine], return_inverse=True)
-        counts = np.bincount(row_of * width + x[mine], minlength=len(rows) * width)
-        level = down[:, rows] @ (counts.reshape(-1, width) @ across)
-        owners[level > best] = cluster
-        best, total = np.maximum(best, level), total + level
-        curves[cluster] = level[0]
+        window, level = _smoothed(y[mine], x[mine], (height, width), sigma)
+        np.copyto(owners[window], cluster, where=level > best[window])
+        np.maximum(best[window], level, out=best[window])
+        total[window] += level
+        curves[cluster, window[1]] = level[0]
         if level.max() >= _THRESHOLD:
-            peaks[int(cluster)] = _highest_cell(level)
+            peaks[cluster], windows[cluster] = _highest_cell(level, window), window
     if not peaks:
         return None
     # A cut cluster is densest at its border, so its label goes where it leads the others most.
     lead = np.where(best >= _THRESHOLD, 2 * best - total, 0.0)
-    for cluster in peaks:
-        if (own := lead * (owners == cluster)).max() > 0:
-            peaks[cluster] = _highest_cell(own)
+    for cluster, window in windows.items():
+        if (own := lead[window] * (owners[window] == cluster)).max() > 0:
+            peaks[cluster] = _highest_cell(own, window)
     levels = curves if flat else total
     return Density(owners, np.where(levels >= _THRESHOLD, levels, 0.0), peaks, X.shape[1], len(X))
 
 
-def _highest_cell(grid: Floats) -> tuple[int, int]:
-    y, x = divmod(int(grid.argmax()), grid.shape[1])
-    return x, y
+def _smoothed(y: Array, x: Array, shape: tuple[int, int], sigma: float) -> tuple[_Window, Floats]:
+    """Return the part of the grid that rows in these cells reach, and their smoothed count."""
+    (rows, row_of), (columns, column_of) = (np.unique(each, return_inverse=True) for each in (y, x))
+    counts = np.bincount(row_of * len(columns) + column_of, minlength=len(rows) * len(columns))
+    (ys, down), (xs, across) = _blur(rows, shape[0], sigma), _blur(columns, shape[1], sigma)
+    return (ys, xs), down.T @ (counts.reshape(len(rows), -1) @ across)
+
+
+def _highest_cell(part: Floats, window: _Window) -> tuple[int, int]:
+    y, x = divmod(int(part.argmax()), part.shape[1])
+    return window[1].start + x, window[0].start + y
 
 
 def _project(X: Floats, labels: Array) -> Floats:
     """The two principal components after each cluster is shrunk, so that gaps count most."""
-    X = X - X.mean(axis=0)
-    X /= np.abs(X).max()
-    shrunk = 0.25 * X
-    for cluster in np.unique(labels):
-        shrunk[labels == cluster] += 0.75 * X[labels == cluster].mean(axis=0)
+    mean, step = X.mean(axis=0), -(-X.size // _FITTED_CELLS)
+    shrunk = X[::step] + 3 * Moments.of(X, labels, None, labels.max() + 1).means[labels[::step]]
+    shrunk -= 4 * mean
     axes = principal_axes(shrunk, 2).T
-    plane: Floats = np.round(X @ axes, 12)  # else collinear columns would show rounding noise
-    return plane
+    plane = X @ axes - mean @ axes
+    plane /= np.abs(plane).max() or 1.0
+    rounded: Floats = np.round(plane, 9)  # else collinear columns would show rounding noise
+    return rounded
 
 
 def _cells(values: Floats, count: int) -> Array:
@@ -92,7 +103,10 @@ def _cells(values: Floats, count: int) -> Array:
     return np.asarray(np.floor((np.clip(position, -1, 1) + 0.5) * count), np.intp)
 
 
-def _blur(count: int, sigma: float) -> Floats:
-    steps = np.subtract.outer(np.arange(count), np.arange(count)) / sigma
-    kernel: Floats = np.where(np.abs(steps) < 4, np.exp(-(steps**2) / 2), 0.0)
-    return kernel
+def _blur(cells: Array, count: int, sigma: float) -> tuple[slice, Floats]:
+    """Return the span of an axis that these ascending cells reach, and (cells, span) weights."""
+    steps = np.arange(count) / sigma
+    bell = np.where(steps < _REACH, np.exp(-(steps**2) / 2), 0.0)
+    reach = int(_REACH * sigma)
+    span = slice(max(int(cells[0]) - reach, 0), min(int(cells[-1]) + reach + 1, count))
+    return span, bell[np.abs(cells[:, None] - np.arange(span.start, span.stop))]

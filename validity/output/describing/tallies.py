@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.output.describing.profile import Moments
+from prefect_kscout.validity.output.describing.moments import Moments
 from prefect_kscout.validity.output.describing.summaries import Shares, Summary, Words, means_of
 from prefect_kscout.validity.output.describing.words import count_words, distinctive_words, summed
 

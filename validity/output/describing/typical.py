@@ -4,59 +4,64 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.candidates import Model
-from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.jit import kernel
 
 TYPICAL_ROWS = 5  # for each cluster
-_PROBE = 64  # every so many rows bound the distance of the typical ones
 
 
-class Nearest(NamedTuple):
-    """Candidates for the typical rows, with an entry for each."""
+class TypicalRows(NamedTuple):
+    """An entry for each row, by cluster and then most typical first.
+
+    Complete rows come first, since a filled cell is no evidence. Ties go to the earlier row.
+    """
 
     clusters: Array
     n_missing: Array
-    distances: Floats  # squared, to the cluster's centre
+    distances: Floats  # to the cluster's centre
     rows: Array  # their numbers
 
     @classmethod
-    def of(cls, originals: Array, clusters: Array, distances: Floats, rows: Array) -> "Nearest":
-        """Return the typical ones among these rows, by cluster and then most typical first."""
-        missing = np.isnan(originals)
-        n_missing = missing.sum(axis=1) if missing.any() else np.zeros(len(rows), int)
-        every = cls(clusters, n_missing, distances, rows)
-        # Sorting all the rows would cost more than labelling them.
-        probe = every._take(slice(None, None, _PROBE))._best()
-        last = probe._take((_places(probe.clusters) == TYPICAL_ROWS - 1) & (probe.n_missing == 0))
-        bounds = np.full(clusters.max(initial=0) + 1, np.inf)
-        bounds[last.clusters] = last.distances
-        return every._take(np.flatnonzero(distances <= bounds[clusters]))._best()
+    def among(cls, originals: Array, clusters: Array, distances: Floats) -> "TypicalRows":
+        """Return the typical ones of these rows, which are numbered from 0."""
+        shape = clusters.max(initial=0) + 1, TYPICAL_ROWS
+        rows, n_missing = np.full(shape, -1), np.full(shape, originals.shape[1] + 1)
+        _keep_best(ready(originals), ready(clusters, np.int32), ready(distances), rows, n_missing)
+        rows, n_missing = rows[rows >= 0], n_missing[rows >= 0]
+        return cls(clusters[rows], n_missing, distances[rows], rows)
 
-    def merged(self, other: "Nearest") -> "Nearest":
-        return Nearest(*map(np.append, self, other))._best()
+    def merged(self, other: "TypicalRows") -> "TypicalRows":
+        both = TypicalRows(*map(np.concatenate, zip(self, other, strict=True)))
+        order = np.lexsort(both[::-1])
+        clusters = both.clusters[order]
+        places = np.arange(len(clusters)) - np.searchsorted(clusters, clusters)
+        best = order[places < TYPICAL_ROWS]
+        return TypicalRows(*(each[best] for each in both))
 
     def by_cluster(self, n_clusters: int) -> list[Array]:
         """Return each cluster's row numbers, most typical first."""
         return np.split(self.rows, np.searchsorted(self.clusters, np.arange(1, n_clusters)))
 
-    def _best(self) -> "Nearest":
-        """Complete rows come first, since a filled cell is no evidence; ties go to the earlier."""
-        order = np.lexsort((self.rows, self.distances, self.n_missing, self.clusters))
-        return self._take(order[_places(self.clusters[order]) < TYPICAL_ROWS])
 
-    def _take(self, which: Array | slice) -> "Nearest":
-        return Nearest(*(each[which] for each in self))
-
-
-def squares_to_centers(model: Model, features: Array, centers: Floats, at: Array) -> Floats:
-    """Return each row's squared distance to `centers[at]`, which are in the working space."""
-    offsets = centers.take(at, axis=0)
-    offsets -= to_working_space(features, model.origin, model.metric)
-    squares: Floats = np.einsum("ij,ij->i", offsets, offsets)
-    return squares
-
-
-def _places(clusters: Array) -> Array:
-    """Each entry's position within its cluster, if the clusters are sorted."""
-    return np.arange(len(clusters)) - np.searchsorted(clusters, clusters)
+@kernel
+def _keep_best(
+    X: Floats, clusters: Array, distances: Floats, rows: Array, n_missing: Array
+) -> None:
+    """Insert each row in its cluster's sorted line of `rows` and `n_missing`, if it has a place."""
+    last = rows.shape[1] - 1
+    for i in range(len(X)):
+        k = np.uint64(clusters[i])
+        if n_missing[k, last] == 0 and distances[i] >= distances[rows[k, last]]:
+            continue
+        count, place = 0, last + 1
+        for j in range(X.shape[1]):
+            count += np.isnan(X[i, j])
+        while place:
+            ahead, its_count = rows[k, place - 1], n_missing[k, place - 1]
+            if its_count < count or (its_count == count and distances[ahead] <= distances[i]):
+                break
+            if place <= last:
+                rows[k, place], n_missing[k, place] = ahead, its_count
+            place -= 1
+        if place <= last:
+            rows[k, place], n_missing[k, place] = i, count

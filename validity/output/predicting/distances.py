@@ -7,9 +7,11 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.intake import check_values
 from prefect_kscout.validity.output.predicting.kernels import (
-    discounted_distances,
-    two_nearest_centers,
+    distances_to_centers,
+    distances_to_point,
+    nearest_and_margin,
 )
 from prefect_kscout.validity.output.predicting.shapes import fit_shape
 
@@ -19,6 +21,7 @@ _INSIDE = 0.999  # and of all distances, each over its cluster's bulk
 _MOST_STRETCH = 4.0  # of the bulk's distance, so that far training rows are outliers too
 _WIDTH_POWER = 0.25
 _FEWEST_ROWS = 5
+_FARTHEST = float(np.finfo(np.float32).max)
 _ROUNDING = 1e-6  # relative to the size of the prototypes
 # In so many columns, rows keep away from their overall mean, where a row of zeros may well lie.
 _HOLLOW_COLUMNS, _HOLLOW_QUANTILE, _HOLLOW_SHARE = 16, 0.002, 0.7
@@ -36,11 +39,11 @@ class Extent(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """The columns of a labels table. Without a Extent, `distance` is NaN."""
+    """The columns of a labels table, each (rows,). Without an Extent, `distance` is NaN."""
 
-    cluster: Array
-    distance: Floats  # in radii of the cluster
-    margin: Floats  # 1 - (distance to its own cluster) / (distance to the next)
+    cluster: Array  # int32
+    distance: Array  # float32, in radii of the cluster
+    margin: Array  # float32: 1 - (distance to its own cluster) / (distance to the next)
 
     @property
     def outlier(self) -> Array:
@@ -49,26 +52,32 @@ class Assignment(NamedTuple):
 
 def assign(model: Model, spread: Extent | None, features: Array) -> Assignment:
     """Return each row's cluster, and how well it fits there."""
-    clusters, candidate = model.predict(features), model.candidate
+    candidate = model.candidate
     X = to_working_space(features, model.origin, model.metric)
-    own, other = _two_nearest(candidate, X)
-    margin = 1 - np.divide(own, other, out=np.ones(len(X)), where=other > 0)
+    if _has_landmarks(candidate):
+        clusters = model.predict(features)
+        own, other = _two_nearest_clusters(candidate, X)
+        margin = 1 - np.divide(own, other, out=np.ones(len(X)), where=other > 0)
+    else:
+        check_values(features, model.metric)
+        nearest, margin = nearest_and_margin(_projected(candidate, X), candidate.prototypes)
+        clusters = candidate.cluster_of.take(nearest)
+    margin = margin.astype(np.float32, copy=False)
     if spread is None:
-        return Assignment(clusters, np.full(len(X), np.nan), margin)
-    at = _positions(candidate, clusters)
-    shapes = np.empty((candidate.c, 0, X.shape[1])) if spread.shapes is None else spread.shapes
+        return Assignment(clusters, np.full(len(X), np.nan, np.float32), margin)
+    at, centers = _positions(candidate, clusters), _centers(candidate, spread.centroids)
     if not _has_landmarks(candidate):
-        distance = discounted_distances(X, at, _centers(candidate, spread.centroids), shapes)
+        distance = distances_to_centers(X, at, centers, spread.shapes)
     elif candidate.axes is None:
         distance = own
     else:
-        hidden = _residuals(candidate, X, spread.centroids, at)
-        distance = np.hypot(own, discounted_distances(hidden, at, 0 * spread.centroids, shapes))
-    distance /= spread.radii[at]
+        hidden = _hidden(candidate, X - centers[at])
+        distance = np.hypot(own, distances_to_centers(hidden, at, 0 * centers, spread.shapes))
+    distance /= spread.radii.take(at)
     if spread.mean is not None and spread.hollow:
-        depth = 1 - two_nearest_centers(X, spread.mean[None])[0] / spread.hollow
+        depth = 1 - distances_to_point(X, spread.mean) / spread.hollow
         distance = np.where(depth > 0, np.maximum(distance, 1 + depth), distance)
-    return Assignment(clusters, distance, margin)
+    return Assignment(clusters, np.minimum(distance, _FARTHEST, out=distance).astype("f4"), margin)
 
 
 def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array) -> Extent:
@@ -90,16 +99,19 @@ def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array)
         distances = np.where(nearest[:, 0] > least, nearest[:, 0], nearest[:, -1])
     # Landmarks in all the columns trace their clusters' shapes themselves.
     if not _has_landmarks(candidate) or candidate.axes is not None:
-        residuals = _residuals(candidate, X, centroids, at)
-        fits = [fit_shape(residuals[rows]) for rows in members]
-        shapes = np.stack([shape for shape, _ in fits])
-        for rows, size, (_, lengths) in zip(members, sizes, fits, strict=True):
+        fitted = []
+        for rows, center, size in zip(members, _centers(candidate, centroids), sizes, strict=True):
+            offsets = X[rows]
+            offsets -= center
+            shape, lengths = fit_shape(_hidden(candidate, offsets))
             distances[rows] = np.hypot(distances[rows], lengths * size / max(size - 1, 1))
+            fitted.append(shape)
+        shapes = np.stack(fitted)
     radii = _radii(np.maximum(distances, least), at, members)
 
     mean, hollow = X.mean(axis=0), 0.0
     if X.shape[1] >= _HOLLOW_COLUMNS:
-        hollow = _HOLLOW_SHARE * np.quantile(np.linalg.norm(X - mean, axis=1), _HOLLOW_QUANTILE)
+        hollow = _HOLLOW_SHARE * np.quantile(distances_to_point(X, mean), _HOLLOW_QUANTILE)
     outlier_share = float(np.mean(distances > radii[at]))
     return Extent(radii, centroids, outlier_share, shapes, mean, float(hollow))
 
@@ -125,7 +137,7 @@ def _radii(distances: Floats, at: Array, members: list[Array]) -> Floats:
 def _positions(candidate: Candidate, clusters: Array) -> Array:
     """The rank of each cluster id among the model's."""
     ranks = np.cumsum(np.bincount(candidate.cluster_of) > 0, dtype=np.int32) - 1
-    positions: Array = ranks[clusters]
+    positions: Array = ranks.take(clusters)
     return positions
 
 
@@ -134,12 +146,9 @@ def _members(at: Array, c: int) -> list[Array]:
     return np.split(np.argsort(at, kind="stable"), np.bincount(at, minlength=c).cumsum()[:-1])
 
 
-def _two_nearest(candidate: Candidate, X: Floats) -> tuple[Floats, Floats]:
-    """Each row's distance to the nearest prototype, and to the nearest of another cluster."""
+def _two_nearest_clusters(candidate: Candidate, X: Floats) -> tuple[Floats, Floats]:
+    """Each row's distance to the nearest landmark, and to the nearest of another cluster."""
     rows = _projected(candidate, X)
-    if not _has_landmarks(candidate):
-        own, other = two_nearest_centers(rows, candidate.prototypes)
-        return own, other
     found = np.full((len(X), 2), np.inf)
     for cluster in np.unique(candidate.cluster_of):
         distances = _query(candidate.prototypes[candidate.cluster_of == cluster], rows, 1)
@@ -168,9 +177,8 @@ def _centers(candidate: Candidate, centroids: Floats) -> Floats:
     return centroids
 
 
-def _residuals(candidate: Candidate, X: Floats, centroids: Floats, at: Array) -> Floats:
-    """Each row less its centre; or, with landmarks, the part of that which their axes hide."""
-    offsets: Floats = X - _centers(candidate, centroids)[at]
+def _hidden(candidate: Candidate, offsets: Floats) -> Floats:
+    """Reduce rows' offsets from their centres, in place, to what the landmarks' axes hide."""
     if _has_landmarks(candidate) and candidate.axes is not None:
         offsets -= offsets @ candidate.axes.T @ candidate.axes
     return offsets

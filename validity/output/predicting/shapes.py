@@ -10,7 +10,7 @@ which is Mahalanobis' up to a factor, for that covariance of low rank plus f in 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
-from prefect_kscout.validity.output.predicting.kernels import discounted_distances
+from prefect_kscout.validity.output.predicting.kernels import distances_to_point
 
 _AXES = 8
 _FLOOR = 0.3  # as a share of the mean variance of a column
@@ -20,8 +20,7 @@ _FOLDS = 4
 
 def discounted_lengths(offsets: Floats, shape: Floats) -> Floats:
     """Return the length of each of `offsets`, (rows, columns), by the formula above."""
-    at, origin = np.zeros(len(offsets), np.int32), np.zeros((1, offsets.shape[1]))
-    return discounted_distances(offsets, at, origin, shape[None])
+    return distances_to_point(offsets, np.zeros(offsets.shape[1]), shape)
 
 
 def fit_shape(offsets: Floats) -> tuple[Floats, Floats]:
@@ -31,22 +30,24 @@ def fit_shape(offsets: Floats) -> tuple[Floats, Floats]:
     """
     n_folds = 2 if len(offsets) >= 2 * _MOST_ROWS else _FOLDS
     rank = min(_AXES, offsets.shape[1], len(offsets) // _ROWS_PER_AXIS)
-    fold, lengths = np.arange(len(offsets)) % n_folds, np.empty(len(offsets))
+    numbers, lengths = np.arange(len(offsets)), np.empty(len(offsets))
     for k in range(n_folds):
-        shape = _shape(offsets, np.flatnonzero(fold != k), rank)
-        lengths[fold == k] = discounted_lengths(offsets[fold == k], shape)
-    if np.count_nonzero(fold != n_folds - 1) < _MOST_ROWS:  # more rows would give a better one
-        shape = _shape(offsets, np.arange(len(offsets)), rank)
+        others = numbers[numbers % n_folds != k]
+        shape = _shape(offsets, others, rank)
+        lengths[k::n_folds] = discounted_lengths(offsets[k::n_folds], shape)
+    if len(others) < _MOST_ROWS:  # more rows would give a better one
+        shape = _shape(offsets, numbers, rank)
     return shape, lengths
 
 
 def _shape(offsets: Floats, rows: Array, rank: int) -> Floats:
     shape = np.zeros((min(_AXES, offsets.shape[1]), offsets.shape[1]))
-    # From all over, since the input may be sorted.
-    X = offsets[rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]]
-    if not (rank and X.any()):
+    if len(rows) > _MOST_ROWS:  # from all over, since the input may be sorted
+        rows = rows[np.arange(_MOST_ROWS) * (len(rows) - 1) // (_MOST_ROWS - 1)]
+    X = offsets[rows]
+    if not (rank and (largest := max(X.max(initial=0), -X.min(initial=0)))):
         return shape
-    X = X / np.abs(X).max()
+    X /= largest
     is_wide = X.shape[1] > len(X)  # then the rows' products make the smaller matrix
     values, vectors = np.linalg.eigh(X @ X.T if is_wide else X.T @ X)
     floor = _FLOOR * values.sum() / X.shape[1]

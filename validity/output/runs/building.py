@@ -14,11 +14,8 @@ from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.describing.density import estimate_density
 from prefect_kscout.validity.output.describing.names import Name, name_clusters
-from prefect_kscout.validity.output.describing.profile import (
-    LabelledSample,
-    Profile,
-    profile_clusters,
-)
+from prefect_kscout.validity.output.describing.profile import Profile
+from prefect_kscout.validity.output.describing.profiling import LabelledSample, profile_clusters
 from prefect_kscout.validity.output.predicting.distances import measure_spread
 from prefect_kscout.validity.output.record import GENERATOR
 from prefect_kscout.validity.output.runs.comparison import (

@@ -9,7 +9,8 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.text import listing
-from prefect_kscout.validity.output.describing.profile import LabelledSample, Profile
+from prefect_kscout.validity.output.describing.profile import Profile
+from prefect_kscout.validity.output.describing.profiling import LabelledSample
 from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
 
 if TYPE_CHECKING:

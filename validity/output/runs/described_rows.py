@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from prefect_kscout.validity.clustering.candidates import Model
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.dataset import tree_reduce
 from prefect_kscout.validity.core.inputs import constant
-from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.output.describing.profiling import Clustering
 from prefect_kscout.validity.output.describing.summaries import to_json
 from prefect_kscout.validity.output.describing.tallies import Members, Tally, tally
-from prefect_kscout.validity.output.describing.typical import Nearest, squares_to_centers
+from prefect_kscout.validity.output.describing.typical import TypicalRows
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.result import strict_json
 
@@ -25,24 +24,19 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 RowId = Mapping[str, object]  # a row's identifiers, by column
 
 
-class _Clusters(NamedTuple):
-    """What a worker needs of one run. The clusters of all runs are numbered end to end."""
+class _Numbered(NamedTuple):
+    """One run's clusters. Those of all runs are numbered end to end."""
 
-    model: Model
-    preprocessing: Preprocessing | None
-    ids: Array
-    centers: Floats  # in the model's working space
+    clustering: Clustering
     first: int  # the number of its first cluster
 
     def locate(self, originals: Array) -> tuple[Array, Floats]:
-        """Return each row's cluster number, and its squared distance to that cluster's centre."""
-        features = self.preprocessing.transform(originals) if self.preprocessing else originals
-        at = np.searchsorted(self.ids, self.model.predict(features))
-        return self.first + at, squares_to_centers(self.model, features, self.centers, at)
+        labels, distances = self.clustering.locate(originals)
+        return self.first + labels, distances
 
 
 class _Partial(NamedTuple):
-    nearest: Nearest
+    nearest: TypicalRows
     ids: dict[int, RowId]  # of the nearest rows, by their numbers
     tallies: dict[str, Any]  # a Tally for each described column, of one kind in all parts
 
@@ -60,13 +54,7 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
     """
     firsts = accumulate((run.n_clusters for run in runs.values()), initial=0)
     clusters = {
-        group: _Clusters(
-            run.model,
-            run.preprocessing,
-            np.array(run.cluster_ids),
-            run.centers - run.model.origin,
-            first,
-        )
+        group: _Numbered(_clustering(run), first)
         for (group, run), first in zip(runs.items(), firsts, strict=False)
     }
     sizes = np.concatenate([run.sizes for run in runs.values()])
@@ -99,8 +87,12 @@ def set_typical_rows(run: Run, positions: Sequence[Array], ids: Mapping[int, Row
     )
 
 
+def _clustering(run: Run) -> Clustering:
+    return Clustering(run.model_from_zero, run.centers - run.model.origin, run.preprocessing)
+
+
 def _partial(
-    shared: tuple[dict[int, _Clusters], Floats], part: ClusteredRows, start: int
+    shared: tuple[dict[int, _Numbered], Floats], part: ClusteredRows, start: int
 ) -> _Partial:
     by_group, rates = shared
     rows, numbers = part, start + np.arange(len(part.originals))
@@ -108,7 +100,8 @@ def _partial(
         has_model = np.flatnonzero(np.isin(part.groups, list(by_group)))
         rows, numbers = part.take(has_model), numbers[has_model]
     clusters, distances = _located(by_group, rows)
-    nearest = Nearest.of(rows.originals, clusters, distances, numbers)
+    nearest = TypicalRows.among(rows.originals, clusters, distances)
+    nearest = nearest._replace(rows=numbers[nearest.rows])
     ids = part.ids.take(nearest.rows - start).to_pylist()
     # An even sample by row number, so that it does not depend on how the table was cut.
     sampled = numbers * _GOLDEN_RATIO % 1 < rates[clusters]
@@ -121,7 +114,7 @@ def _partial(
     )
 
 
-def _located(by_group: dict[int, _Clusters], rows: ClusteredRows) -> tuple[Array, Floats]:
+def _located(by_group: dict[int, _Numbered], rows: ClusteredRows) -> tuple[Array, Floats]:
     if rows.groups is None:
         return by_group[0].locate(rows.originals)
     clusters, distances = np.zeros(len(rows.groups), np.intp), np.zeros(len(rows.groups))

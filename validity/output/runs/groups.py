@@ -111,7 +111,7 @@ def _assign(
     groups: pa.Array,
 ) -> Assignment:
     clusters = np.full(len(X), NO_CLUSTER, np.int32)
-    distance, margin = np.full((2, len(X)), np.nan)
+    distance, margin = np.full((2, len(X)), np.nan, np.float32)
     for name, rows in _rows_by_group(groups).items():
         if found := models.get(names.find(name)):
             view, model, spread = found

@@ -202,7 +202,7 @@ class Run(Record):
         others = [each for each in self.described if each.column not in features]
         return [representative(each, self.sizes) for each in (*self.feature_summaries, *others)]
 
-    @property
+    @cached_property
     def readable_columns(self) -> list[int]:
         """The positions of the numbers that mean something alone, unlike a vector's parts."""
         return [] if self.model.reduction else single_numbers(self.columns, self.preprocessing)
@@ -220,6 +220,12 @@ class Run(Record):
         """Whether some features are parts of a vector, such as an embedding."""
         widths = (len(x.values) if isinstance(x, Shares) else 1 for x in self.feature_summaries)
         return sum(widths) < len(self.columns)
+
+    @property
+    def model_from_zero(self) -> Model:
+        """The model, with each cluster's position in `cluster_ids` in place of its id."""
+        ids = self.cluster_ids
+        return self.model.renumbered(np.searchsorted(ids, np.arange(max(ids) + 1)))
 
     @property
     def assign_features(self) -> Callable[[Array], Assignment]:

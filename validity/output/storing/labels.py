@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import IO
 from uuid import uuid4
 
 import dask
@@ -69,7 +70,20 @@ def _write_part(table: pa.Table, file: Place) -> None:
         )
     metadata = {**(table.schema.metadata or {}), MARK: b"labels"}
     with file.fs.open(file.path, "wb") as stream:
-        pq.write_table(table.replace_schema_metadata(metadata), stream, use_dictionary=_REPEATING)
+        table = table.replace_schema_metadata(metadata)
+        with _writer(stream, table.schema) as writer:
+            writer.write_table(table)
+
+
+def _writer(stream: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    """Return a writer that stores row numbers as their differences, which take no room."""
+    return pq.ParquetWriter(
+        stream,
+        schema,
+        use_dictionary=_REPEATING,
+        column_encoding={"row_number": "DELTA_BINARY_PACKED"},
+        write_statistics=[name for name in schema.names if name != "source_file"],
+    )
 
 
 def _join(files: list[Place], target: Place) -> None:
@@ -78,7 +92,7 @@ def _join(files: list[Place], target: Place) -> None:
     first = next(tables)
     with (
         target.fs.open(target.path, "wb") as out,
-        pq.ParquetWriter(out, first.schema, use_dictionary=_REPEATING) as writer,
+        _writer(out, first.schema) as writer,
     ):
         writer.write_table(first)
         for table in tables:

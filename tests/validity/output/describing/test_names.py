@@ -7,9 +7,7 @@ from support.outputs import run_of
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.describing.names import name_clusters
-from prefect_kscout.validity.output.describing.profile import Moments
 from prefect_kscout.validity.output.describing.summaries import Shares, Words
-from prefect_kscout.validity.output.describing.typical import Nearest
 from prefect_kscout.validity.output.storing import save_run
 
 
@@ -114,31 +112,3 @@ def test_a_saved_selection_is_named_from_its_centres(tmp_path):
     select(blob_table((0, 1)), clusters=[2], indices=[]).save(tmp_path)
     names = sorted(name.partition(" (")[0] for name in load_run(tmp_path).result["names"])
     assert names == ["high a", "low a"]
-
-
-def test_means_skip_missing_cells():
-    rng = np.random.default_rng(0)
-    X, labels = rng.normal(1e6, 1, (90, 3)), np.arange(90) % 3
-    X[rng.random(X.shape) < 0.3] = X[labels == 1, 2] = np.nan
-    a, b = (
-        Moments.of(X[rows], labels[rows], np.ones(45), 3) for rows in np.split(np.arange(90), 2)
-    )
-    profile = a.merged(b).profile()
-    np.testing.assert_allclose(profile.means, pd.DataFrame(X).groupby(labels).mean(), rtol=1e-14)
-    np.testing.assert_allclose(profile.overall, np.nanmean(X, axis=0), rtol=1e-14)
-    np.testing.assert_allclose(profile.spread, np.nanstd(X, axis=0), rtol=1e-8)
-
-
-def test_typical_rows_are_the_nearest_complete_ones_however_the_rows_are_cut():
-    rng, rows = np.random.default_rng(0), np.arange(9_000)
-    clusters = rng.choice(4, len(rows), p=[0.6, 0.3, 0.099, 0.001])
-    X = np.where(
-        rng.random((len(rows), 1)) < np.array([0.1, 0.9, 0, 0.8])[clusters, None], np.nan, 0
-    )
-    distances = rng.integers(500, size=len(rows)).astype(float)
-    a, b = (Nearest.of(X[at], clusters[at], distances[at], at) for at in np.split(rows, [7_000]))
-    table = pd.DataFrame(
-        {"cluster": clusters, "gap": np.isnan(X[:, 0]), "far": distances, "row": rows}
-    )
-    expected = table.sort_values(list(table)).groupby("cluster").head(5).row
-    assert a.merged(b).rows.tolist() == expected.tolist()

@@ -5,8 +5,9 @@ import pytest
 
 from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
+from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.output.predicting.distances import assign, measure_spread
-from prefect_kscout.validity.output.predicting.kernels import two_nearest_centers
+from prefect_kscout.validity.output.predicting.kernels import nearest_and_margin
 from prefect_kscout.validity.output.predicting.shapes import discounted_lengths, fit_shape
 
 
@@ -31,10 +32,21 @@ def test_the_length_is_mahalanobis_under_low_rank_plus_a_floor(width):
 
 
 @pytest.mark.parametrize(("n", "c"), [(0, 2), (1, 1), (64, 2), (150, 7)])
-def test_the_two_nearest_centres_are_those_of_brute_force(n, c):
+def test_the_nearest_centre_and_the_margin_are_those_of_brute_force(n, c):
     X, centers = np.split(np.random.default_rng(0).normal(size=(n + c, 5)), [n])
     distances = np.column_stack([np.linalg.norm(X[:, None] - centers, axis=2), np.full(n, np.inf)])
-    np.testing.assert_allclose(two_nearest_centers(X, centers).T, np.sort(distances)[:, :2])
+    nearest, margins = nearest_and_margin(X, centers)
+    own, other = np.sort(distances)[:, :2].T
+    assert nearest.tolist() == distances.argmin(axis=1).tolist()
+    np.testing.assert_allclose(margins, 1 - own / other, rtol=1e-6)
+
+
+def test_rows_on_a_boundary_get_the_label_that_the_fit_gave_them():
+    rng = np.random.default_rng(0)
+    X, centers = rng.integers(8, size=(5000, 6)) / 10, rng.integers(8, size=(9, 6)) / 10
+    nearest, margins = nearest_and_margin(X, centers)
+    assert (margins < 1e-9).sum() > 100
+    assert nearest.tolist() == nearest_centers(X, [centers])[0].tolist()
 
 
 def test_a_row_beside_a_long_cluster_is_an_outlier_and_one_along_it_is_not():

@@ -7,7 +7,7 @@ from support.outputs import parts_of, run_of
 
 from prefect_kscout.validity import load_run, select
 from prefect_kscout.validity.core.preprocessing import Preprocessing
-from prefect_kscout.validity.output.describing import profile
+from prefect_kscout.validity.output.describing import profiling
 from prefect_kscout.validity.output.runs import build_run
 from prefect_kscout.validity.output.storing import save_run
 
@@ -34,7 +34,8 @@ def test_the_profile_matches_brute_force_in_one_pass(monkeypatch):
         lambda block: reads.append(len(block)) or block, meta=originals[:0]
     )
     scaling = Preprocessing(dict.fromkeys("abc", 1), center=shift, spread=scale)
-    monkeypatch.setattr(profile, "block_offsets", lambda n, d: np.arange(0, n + 1, 9))
+    monkeypatch.setattr(profiling, "_STRETCH_CELLS", 0)
+    monkeypatch.setattr(profiling, "_LEAST_STRETCH_ROWS", 9)
     found = build_run(result, lazy, weights=weights, preprocessing=scaling).profile
     assert sum(reads) == len(originals)
     overall = np.average(originals, 0, weights)

@@ -1,0 +1,155 @@
+"""One pass over the rows for each cluster's profile and typical rows, and a labelled sample."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from dask.delayed import delayed
+
+from prefect_kscout.validity.clustering.candidates import Model
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector, ready
+from prefect_kscout.validity.core.dataset import Block, tree_reduce
+from prefect_kscout.validity.core.execution import active_client
+from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows, vector_rows
+from prefect_kscout.validity.core.preprocessing import Preprocessing
+from prefect_kscout.validity.core.sample import sample_rows, stream
+from prefect_kscout.validity.output.describing.moments import Moments
+from prefect_kscout.validity.output.describing.piecewise import PiecewiseReduction, Subtree
+from prefect_kscout.validity.output.describing.profile import Profile
+from prefect_kscout.validity.output.describing.ranks import mean_ranks, varied_shares
+from prefect_kscout.validity.output.describing.typical import TypicalRows
+from prefect_kscout.validity.output.predicting.kernels import distances_to_centers
+from prefect_kscout.validity.result import Selection
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**21, (2_000, 30_000)
+_STRETCH_CELLS, _LEAST_STRETCH_ROWS = (
+    2**18,
+    128,
+)  # few enough for the cache
+
+
+class LabelledSample(NamedTuple):
+    """A seeded sample of the rows. It never leaves this process."""
+
+    features: Array
+    originals: Floats  # NaN where a cell is missing
+    labels: Array
+
+
+class Profiled(NamedTuple):
+    profile: Profile
+    sample: LabelledSample
+    typical: list[Array]  # the numbers of each cluster's most typical rows
+
+
+class Clustering(NamedTuple):
+    """What a worker needs to place a table's rows in their clusters."""
+
+    model: Model  # whose clusters count from 0
+    centers: Floats  # in its working space
+    preprocessing: Preprocessing | None
+
+    def features(self, originals: Array) -> Array:
+        return self.preprocessing.transform(originals) if self.preprocessing else originals
+
+    def locate(self, originals: Array) -> tuple[Array, Floats]:
+        """Return each row's cluster, and its distance to that cluster's centre."""
+        features = self.features(originals)
+        labels = self.model.predict(features)
+        X = to_working_space(features, self.model.origin, self.model.metric)
+        return labels, distances_to_centers(X, labels, self.centers)
+
+
+_Totals = tuple[Moments, TypicalRows]
+
+
+class _Found(NamedTuple):
+    """The partial result of some consecutive chunks."""
+
+    totals: list[Subtree[_Totals] | Block]
+    sampled: list[Block]
+
+
+def profile_clusters(
+    selection: Selection,
+    preprocessing: Preprocessing | None,
+    originals: Matrix,
+    weights: Vector | None,
+    ranked: Sequence[int],
+) -> Profiled:
+    """Label the original rows and profile the clusters. Only the `ranked` columns get ranks."""
+    rows, c = matrix_rows(originals), selection.n_clusters
+    clustering = Clustering(selection.model, selection.chosen.centers, preprocessing)
+    # Narrowed again, float32 rows round as they did when they were clustered.
+    dtype = f"f{rows.itemsize}"
+    stretch = max(_STRETCH_CELLS // rows.n_columns, _LEAST_STRETCH_ROWS)
+    reduction = PiecewiseReduction(partial(_totals, clustering, dtype), _merge, stretch, len(rows))
+    found = _read(reduction, rows, weights)
+    moments, typical = reduction.total(found.totals)
+
+    drawn = _with_weight(found.sampled)
+    features = clustering.features(drawn.X.astype(dtype, copy=False))
+    sample = LabelledSample(features, drawn.X, selection.model.predict(features))
+    ranks = mean_ranks(drawn.X, sample.labels, drawn.mass(), ranked, c) if ranked else None
+    profile = replace(moments.profile(), varied=varied_shares(drawn.X), ranks=ranks)
+    return Profiled(profile, sample, typical.by_cluster(c))
+
+
+def _read(reduction: PiecewiseReduction[_Totals], rows: Rows, weights: Vector | None) -> _Found:
+    size = int(np.clip(_SAMPLE_CELLS // rows.n_columns, *_SAMPLE_ROWS))
+    wanted = sample_rows(len(rows), size, stream(0, "profile"))
+    masses = None if weights is None else vector_rows(weights, "weights", len(rows))
+    if not (rows.lazy or (masses and masses.lazy)):
+        return _of_chunk(reduction, True, rows.pieces[0], masses and masses.pieces[0], 0, wanted)
+    starts = np.array([0, *accumulate(filter(None, rows.lengths))])
+    chunks, chunk_masses = rows.cut(starts), masses and masses.cut(starts)
+    samples = np.split(wanted, np.searchsorted(wanted, starts[1:-1]))
+    shared, is_alone = constant(reduction), len(chunks) == 1 and not active_client()
+    partials = [
+        delayed(_of_chunk)(shared, is_alone, X, chunk_masses and chunk_masses[i], start, samples[i])
+        for i, (X, start) in enumerate(zip(chunks, starts.tolist(), strict=False))
+    ]
+    found: _Found = tree_reduce(partial(_joined, reduction), partials).compute()
+    return found
+
+
+def _of_chunk(
+    reduction: PiecewiseReduction[_Totals],
+    parallel: bool,
+    X: Array,
+    weights: Floats | None,
+    start: int,
+    wanted: Array,
+) -> _Found:
+    own = slice(None) if len(wanted) == len(X) else wanted - start
+    sampled = Block(ready(X[own]), None if weights is None else ready(weights[own]), start, None)
+    return _Found(reduction.of_chunk(X, weights, start, parallel), [sampled])
+
+
+def _joined(reduction: PiecewiseReduction[_Totals], a: _Found, b: _Found) -> _Found:
+    return _Found(reduction.joined(a.totals, b.totals), a.sampled + b.sampled)
+
+
+def _totals(clustering: Clustering, dtype: str, block: Block) -> _Totals:
+    labels, distances = clustering.locate(block.X.astype(dtype, copy=False))
+    typical = TypicalRows.among(block.X, labels, distances)
+    return (
+        Moments.of(block.X, labels, block.weights, len(clustering.centers)),
+        typical._replace(rows=typical.rows + block.start),
+    )
+
+
+def _merge(a: _Totals, b: _Totals) -> _Totals:
+    return a[0].merged(b[0]), a[1].merged(b[1])
+
+
+def _with_weight(sampled: list[Block]) -> Block:
+    """Return the sampled rows that have any weight, or if none has, all of them unweighted."""
+    X = sampled[0].X if len(sampled) == 1 else np.concatenate([each.X for each in sampled])
+    weights = np.concatenate([each.mass() for each in sampled])
+    drawn = Block(X, weights if weights.any() else None, 0, None)
+    return drawn if drawn.mass().all() else drawn.subset(weights > 0)
