@@ -8,9 +8,8 @@ from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
 from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.dataset import Block, Pass
-from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.sample import Sample, distinct, stream
-from prefect_kscout.validity.search.neighbors.instructions import squared_distance
+from prefect_kscout.validity.search.pairs.centers import own_distances
 
 _DRAWN = 1024
 # Rows are drawn by this power of their distance. A plain cut-off would make a gap in any tail.
@@ -69,15 +68,8 @@ class RareRows:
 
 def _nearest(X: Floats, centers: Floats) -> tuple[Array, Floats]:
     """Each row's nearest centre, and its distance from it."""
-    labels, distances = nearest_centers(X, [centers])[0], np.empty(len(X))
-    _distances(ready(X), ready(centers), labels, distances)
-    return labels, distances
-
-
-@kernel
-def _distances(X: Floats, centers: Floats, labels: Array, out: Floats) -> None:
-    for i in range(X.shape[0]):
-        out[i] = np.sqrt(squared_distance(X, i, centers, labels[i], X.shape[1]))
+    labels = nearest_centers(X, [centers])[0]
+    return labels, own_distances(ready(X), labels, ready(centers))
 
 
 def _draw(block: Block, centers: Floats, seed: int) -> Drawn:

@@ -6,13 +6,10 @@ from typing import TypeVar
 
 from dask.system import CPU_COUNT
 
-from prefect_kscout.validity.core.execution import run_tasks
+from prefect_kscout.validity.core.execution import FEW_VALUES, run_tasks
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-# On fewer values the kernels are so short that threads would only fight over the GIL.
-FEW_VALUES = 2**15
 
 
 def map_on_sample(function: Callable[[T], R], items: Sequence[T], n_values: int) -> list[R]:

@@ -11,6 +11,9 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.dataset import Block
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.rows import add_row
+
+_STRIP_ROWS = 8192
 
 
 class Spread(NamedTuple):
@@ -21,28 +24,80 @@ class Spread(NamedTuple):
     radius: Floats  # the greatest
 
 
+class _Totals(NamedTuple):
+    sizes: Floats
+    masses: Floats
+    sums: Floats  # (groups, columns)
+
+    @classmethod
+    def of(cls, n_groups: int, block: Block) -> "_Totals":
+        return cls(np.zeros(n_groups), np.zeros(n_groups), np.zeros((n_groups, block.X.shape[1])))
+
+
 def cluster_bounds(counts: Sequence[int]) -> Array:
     """Return (candidates + 1,): each candidate's first cluster, then the number of all."""
     return np.cumsum([0, *counts])
 
 
 def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
-    """Each cluster's number of rows, weight, and weighted sum of rows."""
+    """Return each cluster's number of rows, weight, and weighted sum of rows."""
     assert block.labels is not None
-    tallies, sums = np.zeros((bounds[-1], 2)), np.zeros((bounds[-1], block.X.shape[1]))
-    _sum_rows(block.X, block.mass(), block.labels, ready(bounds, np.int64), tallies, sums)
-    return tallies[:, 0].copy(), tallies[:, 1].copy(), sums
+    totals, weights, bounds = _Totals.of(bounds[-1], block), block.mass(), ready(bounds, np.int64)
+    if len(block.labels) == 1:
+        _add_rows(block.X, weights, block.labels[0], totals)
+    else:
+        _add_cells(block.X, weights, block.labels, bounds, totals)
+    return totals
 
 
 @kernel
-def _sum_rows(
-    X: Floats, weights: Floats, labels: Array, bounds: Array, tallies: Floats, sums: Floats
-) -> None:
-    for i in range(X.shape[0]):
-        weight = weights[i]
-        for candidate in range(labels.shape[0]):
-            cluster = np.uint64(bounds[candidate] + labels[candidate, i])
-            tallies[cluster, 0] += 1.0
-            tallies[cluster, 1] += weight
-            for j in range(X.shape[1]):
-                sums[cluster, j] += weight * X[i, j]
+def _add_rows(X: Floats, weights: Floats, groups: Array, totals: _Totals) -> None:
+    sizes, masses, sums = totals
+    for i in range(len(X)):
+        group = np.uint64(groups[i])
+        sizes[group] += 1.0
+        masses[group] += weights[i]
+        add_row(sums, group, X, i, X.shape[1], weights[i])
+
+
+@kernel
+def _add_cells(X: Floats, weights: Floats, labels: Array, bounds: Array, totals: _Totals) -> None:
+    """Sum a cell once for all candidates. A cell is the rows of a strip with the same labels."""
+    (sizes, masses, sums), d = totals, X.shape[1]
+    height = min(len(X), _STRIP_ROWS)
+    cells, members = np.empty(height, np.int32), np.empty(height, np.int64)
+    numbers = np.zeros(height * np.diff(bounds).max(), np.int32)
+    for first in range(0, len(X), height):
+        rows = slice(first, first + height)
+        count = _find_cells(labels, first, bounds, cells[: len(X) - first], members, numbers)
+        own = _Totals(np.zeros(count), np.zeros(count), np.zeros((count, d)))
+        _add_rows(X[rows], weights[rows], cells, own)
+        for cell in range(count):
+            for candidate in range(len(labels)):
+                cluster = np.uint64(bounds[candidate] + labels[candidate, first + members[cell]])
+                sizes[cluster] += own.sizes[cell]
+                masses[cluster] += own.masses[cell]
+                add_row(sums, cluster, own.sums, cell, d, 1.0)
+
+
+@kernel
+def _find_cells(
+    labels: Array, first: int, bounds: Array, cells: Array, members: Array, numbers: Array
+) -> int:
+    """Number the cells of the rows from `first` on, note a member of each, and count them.
+
+    `numbers` is scratch, all zeros before and after: by cell and next label, the new cell + 1.
+    """
+    u, keys = np.uint64, np.empty(len(cells), np.int64)
+    cells[:] = count = 0
+    for candidate in range(len(labels)):
+        own, c, count = labels[candidate, first:], bounds[candidate + 1] - bounds[candidate], 0
+        for i in range(len(cells)):
+            key = cells[i] * c + own[i]
+            if not numbers[u(key)]:
+                keys[count], members[count] = key, i
+                numbers[u(key)] = count = count + 1
+            cells[i] = numbers[u(key)] - 1
+        for cell in range(count):
+            numbers[keys[cell]] = 0
+    return count

@@ -15,12 +15,11 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from prefect_kscout.validity.core.arrays import Array, Floats, compact, ready
-from prefect_kscout.validity.core.execution import fits_in_memory, run_tasks
+from prefect_kscout.validity.core.execution import FEW_VALUES, fits_in_memory, run_tasks
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import constant
 
 _FAN_IN = 8
-_FEW_VALUES = 2**15  # on which a pass is over before a thread could start it
 
 Merge = Callable[[Any, Any], Any]
 Labeller = Callable[[Floats], Array]  # from (rows, columns) to (candidates, rows) int32
@@ -126,11 +125,14 @@ class Dataset:
             )
         ]
 
-    def reduce(self, *passes: Pass) -> tuple[Any, ...]:
-        """Return the total of each pass, reading the data once for all of them."""
-        if not (blocks := self._whole_blocks):
+    def reduce(self, *passes: Pass, every: int = 1) -> tuple[Any, ...]:
+        """Return the total of each pass, reading the data once for all of them.
+
+        They see one block in `every`, from the first on.
+        """
+        if not (blocks := (self._whole_blocks or [])[::every]):
             merge = partial(_merge_each, [each.merge for each in passes])
-            return tuple(tree_reduce(merge, self.map(_partials, passes)).compute())
+            return tuple(tree_reduce(merge, self.map(_partials, passes)[::every]).compute())
         tasks = [partial(p.partial, block, *p.args) for p in passes for block in blocks]
         found, n = run_tasks(tasks, self._repays_threads), len(blocks)
         return tuple(
@@ -140,7 +142,7 @@ class Dataset:
 
     @property
     def _repays_threads(self) -> bool:
-        return self.n_rows * max(self.n_columns, 16) > _FEW_VALUES
+        return self.n_rows * max(self.n_columns, 16) > FEW_VALUES
 
     def taking(self, rows: Array) -> Pass:
         """The pass whose total is a Block of the rows with these ascending numbers."""

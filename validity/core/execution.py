@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 _MEMORY_SHARE = 0.35
 _DISK_SHARE = 0.4
 _LEAST_MEMORY = 2**29  # of any machine that can run us
-_FEW_VALUES = 2**13
+# On fewer values a kernel is over before a thread could start it.
+FEW_VALUES = 2**15
 _SERIAL = ("sync", "synchronous", "single-threaded", dask.get)
 # File systems that many machines may mount, by the start of their names in /proc/mounts.
 _NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "panfs", "weka", "fuse")
@@ -56,7 +57,7 @@ def active_client() -> "Client | None":
 def compute_on_sample(tasks: Iterable[Delayed], n_values: int) -> tuple[Any, ...]:
     """Compute tasks on rows that the caller holds. If those are few, the caller does the work:
     threads would only fight over the GIL, and workers would be waiting on the network."""
-    return tuple(dask.compute(*tasks, scheduler=dask.get if n_values <= _FEW_VALUES else None))
+    return tuple(dask.compute(*tasks, scheduler=dask.get if n_values <= FEW_VALUES else None))
 
 
 def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> list[T]:

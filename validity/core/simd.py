@@ -17,26 +17,29 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
+FEW_LANES = 8  # for lanes that run over columns or clusters, of which there may be few
 
 Typed = tuple[Signature, Callable[..., ir.Value]]  # an operation's types, and what emits its code
+Operation = Callable[..., Any]  # of vectors, which have no Python type
 
 
 class _Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Vector({dtype} x {LANES})")
+    def __init__(self, dtype: types.Type, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Vector({dtype} x {width})")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: DataModelManager, vector: _Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
 
-def operation(typer: Callable[..., Typed]) -> Any:
+def operation(typer: Callable[..., Typed]) -> Operation:
     """Declare a function for kernels."""
-    return intrinsic(typer)
+    declared: Operation = intrinsic(typer)
+    return declared
 
 
 def addresses(
@@ -68,12 +71,12 @@ def emit_splat(builder: ir.IRBuilder, value: ir.Value, width: int) -> ir.Value:
 def emit_call(
     builder: ir.IRBuilder, name: str, *args: ir.Value, flags: tuple[str, ...] = ()
 ) -> ir.Value:
-    """Call one of LLVM's own functions on vectors of one float type."""
-    vector = args[0].type
+    """Call one of LLVM's own functions on floats, or vectors of them, of one type."""
+    kind = args[0].type
+    is_vector = isinstance(kind, ir.VectorType)
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
     function = cgutils.get_or_insert_function(
-        builder.module,
-        ir.FunctionType(vector, [vector] * len(args)),
-        f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}",
+        builder.module, ir.FunctionType(kind, [kind] * len(args)), f"llvm.{name}.{suffix}"
     )
     return builder.call(function, args, fastmath=flags)
 
@@ -87,17 +90,43 @@ def emit_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
-@operation
-def load(_: object, array: types.Type, offset: types.Type) -> Typed:
-    """The LANES values of `array` from `offset` on."""
+def _load(width: int) -> Operation:
+    """Declare the function that gives `width` values of `array` from `offset` on."""
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        data, offset = addresses(context, builder, signature, args)
-        return emit_load(builder, data, offset, context.get_value_type(signature.return_type))
+    def typer(_: object, array: types.Type, offset: types.Type) -> Typed:
+        def emit(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> ir.Value:
+            data, offset = addresses(context, builder, signature, args)
+            return emit_load(builder, data, offset, context.get_value_type(signature.return_type))
 
-    return _Vector(array.dtype)(array, types.intp), emit
+        return _Vector(array.dtype, width)(array, types.intp), emit
+
+    return operation(typer)
+
+
+def _splat(width: int) -> Operation:
+    """Declare the function that gives `value` in each of `width` lanes."""
+
+    def typer(_: object, value: types.Type) -> Typed:
+        def emit(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            args: Sequence[ir.Value],
+        ) -> ir.Value:
+            return emit_splat(builder, args[0], width)
+
+        return _Vector(value, width)(value), emit
+
+    return operation(typer)
+
+
+load, load_few = _load(LANES), _load(FEW_LANES)
+splat, splat_few = _splat(LANES), _splat(FEW_LANES)
 
 
 @operation
@@ -109,19 +138,7 @@ def store(_: object, array: types.Type, offset: types.Type, vector: types.Type) 
     ) -> None:
         emit_store(builder, *addresses(context, builder, signature, args))
 
-    return types.void(array, types.intp, _Vector(array.dtype)), emit
-
-
-@operation
-def splat(_: object, value: types.Type) -> Typed:
-    """`value` in every lane."""
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        return emit_splat(builder, args[0], LANES)
-
-    return _Vector(value)(value), emit
+    return types.void(array, types.intp, _Vector(array.dtype, vector.width)), emit
 
 
 @operation
@@ -208,10 +225,10 @@ def in_order(_: object, a: types.Type, b: types.Type) -> Typed:
     return types.UniTuple(a, 2)(a, b), emit
 
 
-def _lane_by_lane(instruction: str) -> ir.Value:
+def _lane_by_lane(instruction: str) -> Operation:
     """Declare the function of two vectors that is one of LLVM's instructions."""
 
-    def typer(_: object, a: ir.Value, b: ir.Value) -> ir.Value:
+    def typer(_: object, a: types.Type, b: types.Type) -> Typed:
         def emit(
             context: BaseContext,
             builder: ir.IRBuilder,

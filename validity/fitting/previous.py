@@ -28,6 +28,8 @@ def carry(
     X = to_working_space(rows, previous.origin, previous.metric)
     X = X if candidate.axes is None else X @ candidate.axes.T
     before = np.array([candidate.prototypes[candidate.cluster_of == i].mean(axis=0) for i in ids])
+    if candidate.has_bonuses:  # their last column is no coordinate
+        X, before = X[:, :-1], before[:, :-1]
     spherical = candidate.has_centers and previous.metric == "cosine"
     groups = [each.labels == cluster for each in rivals for cluster in range(each.c)]
     groups = [group for group in groups if _is_apart(prepared.graph, group)]

@@ -12,6 +12,7 @@ from prefect_kscout.validity.core.cluster_sums import (
 )
 from prefect_kscout.validity.core.dataset import Block, Pass, add
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.rows import squared_distance
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.base import Index, Plan, Score
 
@@ -91,10 +92,7 @@ def _sum_distances(
         weight = weights[i]
         for candidate in range(labels.shape[0]):
             cluster = np.uint64(bounds[candidate] + labels[candidate, i])
-            squared = 0.0
-            for j in range(X.shape[1]):
-                gap = X[i, j] - centroids[cluster, j]
-                squared += gap * gap
+            squared = squared_distance(X, i, centroids, cluster, X.shape[1])
             distance = np.sqrt(squared)
             out[cluster, 0] += weight * distance
             out[cluster, 1] += weight * squared

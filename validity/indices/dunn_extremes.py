@@ -36,7 +36,7 @@ from prefect_kscout.validity.search.pairs.tiles import Runs
 
 # Shortlisting costs rows x clusters of all candidates x (columns + 8). An index that is only
 # reported looks at as many rows as either budget pays for.
-_BUDGET, _BUDGET_PER_ROW = 2**31, 512
+_BUDGET, _BUDGET_PER_ROW = 2**31, 128
 # Wide rows prune so little that, up to this many budgets, one scan beats a search per candidate.
 _WIDE_BUDGETS = 400
 _SCAN_TASKS = 8

@@ -5,6 +5,7 @@ row's influence on the sum, both through its own crossing edges and through its 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ _MOST_ERROR = 0.25  # relative, likewise
 _SURE = 5  # standard errors by which a bound lowers each median
 _JUMPS = -4, -2, 2, 4  # standard errors at which each median is checked for a jump
 _LEVELS = -_SURE, *_JUMPS, 0
+# Of many blocks, one in so many is searched first: its distances halve the work in the others.
+_EVERY = 32
 
 
 class _Medians(NamedTuple):
@@ -72,7 +75,11 @@ def estimated_scores(scoring: Scoring) -> Plan:
     design: Design = choosing.args[0]
     chosen, complete = design.rows_to_search(kept or (yield choosing))
     X = ready(chosen.columns.T)
-    distances, crossing = yield searching(X, chosen.rows, chosen.labels, design.reach.tight(X), k)
+    search = partial(searching, X, chosen.rows, chosen.labels, k=k)
+    within = design.reach.tight(X)
+    if len(data.values) >= 2 * _EVERY:
+        within = np.minimum(within, data.reduce(search(within), every=_EVERY)[0].distances[:, -1])
+    distances, crossing = yield search(within)
     edges = _Sampled(distances, chosen.chance)
     scores = []
     for j, (labels, sizes) in enumerate(zip(chosen.labels, scoring.sizes, strict=True)):

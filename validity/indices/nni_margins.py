@@ -11,13 +11,14 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
-from prefect_kscout.validity.search.neighbors.instructions import squared_distance
+from prefect_kscout.validity.core.rows import squared_distance
 from prefect_kscout.validity.search.neighbors.search import Nearest, improve
 from prefect_kscout.validity.search.neighbors.splits import split
 from prefect_kscout.validity.search.neighbors.tree import LEAST_RADIUS, build_tree
 from prefect_kscout.validity.search.pairs.margins import Bisectors
 
 _ROUNDING = 1 + 1e-9
+_STRIP_ROWS = 8192  # whose margins stay in the cache
 
 
 class Margins:
@@ -35,6 +36,16 @@ class Margins:
         if self._planes is None:
             return np.empty((0, len(X)))
         return self._planes.margins(X, labels[self.which])
+
+    def least(self, X: Floats, labels: Array) -> tuple[Floats, Floats]:
+        """Return each row's least margin, and each chosen candidate's."""
+        by_row, by_candidate = np.empty(len(X)), np.full(len(self.which), np.inf)
+        for first in range(0, len(X), _STRIP_ROWS):
+            rows = slice(first, first + _STRIP_ROWS)
+            margins = self.of(X[rows], labels[:, rows])
+            by_row[rows] = margins.min(axis=0, initial=np.inf)
+            np.minimum(by_candidate, margins.min(axis=1), out=by_candidate)
+        return by_row, by_candidate
 
 
 class Reach:

@@ -124,10 +124,10 @@ class Design:
 def _choose(block: Block, design: Design) -> Kept:
     assert block.labels is not None
     chance, drawn = design.chances(block)
-    margins = design.separated.of(block.X, block.labels)
-    clearance, kept, reach = margins.min(axis=1), drawn, np.zeros(0)
-    if len(margins):
-        reach, least = design.reach.quick(block.X), margins.min(axis=0)
+    least, clearance = design.separated.least(block.X, block.labels)
+    kept, reach = drawn, np.zeros(len(least))
+    if len(clearance):
+        reach = design.reach.quick(block.X)
         # A row whose reach falls short of all its margins has no crossing edge.
         unsafe = np.flatnonzero(reach > least)
         worst = reach[unsafe] - least[unsafe]
@@ -135,16 +135,10 @@ def _choose(block: Block, design: Design) -> Kept:
         reach[doubtful] = design.reach.tight(block.X[doubtful])
         kept = drawn | (reach > least)
     rows = np.flatnonzero(kept)
-    excess = reach[rows] - margins[:, rows] if len(margins) else margins[:, rows]
-    chosen = Chosen(
-        block.X[rows].T,
-        block.start + rows,
-        compact(block.labels[:, rows]),
-        chance[rows],
-        drawn[rows],
-        excess,
-    )
-    return _trimmed(Kept(chosen, np.zeros(len(margins)), clearance), design.most_unsafe)
+    X, labels = block.X[rows], block.labels[:, rows]
+    excess = reach[rows] - design.separated.of(X, labels)
+    chosen = Chosen(X.T, block.start + rows, compact(labels), chance[rows], drawn[rows], excess)
+    return _trimmed(Kept(chosen, np.zeros(len(clearance)), clearance), design.most_unsafe)
 
 
 def _from_each_cluster(labels: Array, count: int) -> Array:

@@ -20,7 +20,9 @@ class _Steps(NamedTuple):
     limits: Floats  # (slots,): the chance of the first head
 
 
-def walk_ends(graph: Graph, lengths: Sequence[int], rng: np.random.Generator) -> Array:
+def walk_ends(
+    graph: Graph, lengths: Sequence[int], rng: np.random.Generator, walkers: int = _WALKERS
+) -> Array:
     """Return where walks end, as (lengths, walks per row, rows). They follow `shared` both ways."""
     n, k = graph.shared.shape
     degrees = k + np.bincount(graph.shared_neighbors.ravel(), minlength=n)
@@ -28,7 +30,7 @@ def walk_ends(graph: Graph, lengths: Sequence[int], rng: np.random.Generator) ->
     steps = _Steps(starts, np.empty((2 * n * k, 2), np.int32), np.empty(2 * n * k))
     _list_edges(graph.shared_neighbors, graph.shared, steps, starts[:-1].copy())
     _pair_slots(steps, np.empty(degrees.max(), np.int64))
-    at, ends = np.tile(np.arange(n, dtype=np.int32), max(1, _WALKERS // n)), []
+    at, ends = np.tile(np.arange(n, dtype=np.int32), max(1, walkers // n)), []
     for count in np.diff(lengths, prepend=0):
         _walk(steps, rng.bit_generator.random_raw(len(at)), int(count), at)
         ends.append(at.reshape(-1, n).copy())

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.threads import FEW_VALUES
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.search.neighbors import knn
@@ -83,7 +82,7 @@ def _neighbors(X: Floats) -> Nearest:
     """Each row's neighbours: fewer in small data, and no more than its groups hold if those are
     few and tiny, which shows as a jump in the distances."""
     most = int(np.clip(np.sqrt(len(X)), min(3, len(X) - 1), SHARED_NEIGHBORS))
-    found = knn(X, most, parallel=X.size > FEW_VALUES)
+    found = knn(X, most, parallel=True)
     usual = np.median(found.distances, axis=0)
     for k in range(max(2, len(X) // _FEW_GROUPS), len(usual)):
         if usual[k] > _JUMP * usual[k - 1]:

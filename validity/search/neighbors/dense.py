@@ -15,8 +15,9 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned
 from prefect_kscout.validity.core.execution import run_tasks
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.rows import squared_distance
 from prefect_kscout.validity.core.simd import LANES, at_most, in_order, load, splat, store, subtract
-from prefect_kscout.validity.search.neighbors.instructions import lowest_bit, squared_distance
+from prefect_kscout.validity.search.neighbors.instructions import lowest_bit
 from prefect_kscout.validity.search.neighbors.splits import split
 from prefect_kscout.validity.search.neighbors.tree import LEAST_RADIUS, UNDERFLOW, tolerance
 

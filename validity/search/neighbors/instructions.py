@@ -150,43 +150,6 @@ def screen(
 
 
 @operation
-def squared_distance(
-    _: object, A: types.Type, i: types.Type, B: types.Type, j: types.Type, d: types.Type
-) -> Typed:
-    """Between row i of A and row j of B, unfused and summed in eight lanes and then the rest.
-
-    That is NumPy's order up to 128 columns, so even ties that hang on the last bit match it.
-    """
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        A, i, B, j, d = addresses(context, builder, signature, args)
-        a, b = builder.gep(A, [builder.mul(i, d)]), builder.gep(B, [builder.mul(j, d)])
-
-        def accumulate(
-            total: ir.Value, kind: ir.Value, start: ir.Value, stop: ir.Value, step: int
-        ) -> ir.Value:
-            cell = cgutils.alloca_once_value(builder, total)
-            with cgutils.for_range_slice(builder, start, stop, _WORD(step)) as (at, _):
-                gap = builder.fsub(emit_load(builder, a, at, kind), emit_load(builder, b, at, kind))
-                builder.store(builder.fadd(builder.load(cell), builder.fmul(gap, gap)), cell)
-            return builder.load(cell)
-
-        whole, eight = builder.and_(d, _WORD(-8)), ir.VectorType(_DOUBLE, 8)
-        head = cgutils.alloca_once_value(builder, _DOUBLE(0.0))
-        with builder.if_then(builder.icmp_signed(">", whole, _WORD(0))):
-            lanes = accumulate(eight(None), eight, _WORD(0), whole, 8)
-            sums = [builder.extract_element(lanes, _WORD(lane)) for lane in range(8)]
-            while len(sums) > 1:
-                sums = [builder.fadd(x, y) for x, y in zip(sums[::2], sums[1::2], strict=True)]
-            builder.store(sums[0], head)
-        return accumulate(builder.load(head), _DOUBLE, whole, d, 1)
-
-    return types.float64(A, types.intp, B, types.intp, types.intp), emit
-
-
-@operation
 def insert(
     _: object,
     distances: types.Type,

@@ -11,8 +11,9 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.execution import run_tasks
+from prefect_kscout.validity.core.execution import FEW_VALUES, run_tasks
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.rows import squared_distance
 from prefect_kscout.validity.core.simd import (
     LANES,
     add_squared_gap,
@@ -32,7 +33,6 @@ from prefect_kscout.validity.search.neighbors.instructions import (
     insert,
     lowest_bit,
     screen,
-    squared_distance,
     store_narrowed,
 )
 from prefect_kscout.validity.search.neighbors.tree import Tree, build_tree, tolerance
@@ -40,7 +40,6 @@ from prefect_kscout.validity.search.neighbors.tree import Tree, build_tree, tole
 NOBODY = np.iinfo(np.int64).max  # the id in an empty place, which loses every tie
 _NEARBY = 64  # rows, and three more for each neighbour, that give a first bound
 _BATCH = 2**17  # queries whose rows and results stay in the cache
-_FEW_VALUES = 2**14  # which threads would not search any sooner
 
 
 class Nearest(NamedTuple):
@@ -107,7 +106,7 @@ def knn(X: Floats, k: int, parallel: bool = False) -> Nearest:
     With `parallel` the search uses this process's Dask threads, so not from inside a task.
     """
     check_enough_rows(len(X), k)
-    X, parallel = ready(X), parallel and X.size > _FEW_VALUES
+    X, parallel = ready(X), parallel and X.size > FEW_VALUES
     if beats_a_tree(len(X), X.shape[1], k):
         distances, ids, unsettled = dense_knn(X, k, parallel)
         if len(unsettled):

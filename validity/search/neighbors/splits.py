@@ -6,7 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.jit import kernel
-from prefect_kscout.validity.search.neighbors.instructions import squared_distance
+from prefect_kscout.validity.core.rows import squared_distance
 
 # Above this many columns no single one separates clusters, so splits are oblique.
 _AXIS_COLUMNS = 16

@@ -6,13 +6,15 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.core.jit import kernel
-from prefect_kscout.validity.search.neighbors.instructions import TILE, squared_distance
+from prefect_kscout.validity.core.rows import squared_distance, widen
+from prefect_kscout.validity.search.neighbors.instructions import TILE
 from prefect_kscout.validity.search.neighbors.splits import Splits, split
 
 # Rows are divided by a radius for the float32 screen. A smaller one would let the screen tell apart
 # rows whose squared distances underflow in float64, and so tie, and rule out some that should win.
 LEAST_RADIUS = 1e-140
 UNDERFLOW = 1e-30  # more than underflow, in either type, takes from a scaled squared distance
+_CENTER_ROWS = 64  # of a leaf, from which its centre is found
 
 
 class Tree(NamedTuple):
@@ -71,7 +73,7 @@ def _describe(tree: Tree, middle: Floats, slack: float) -> None:
     """Fill in the tree's boxes, balls and tiles. `middle` is scratch."""
     splits, X, _, _, stop, low, high, center, radius, first_tile, tiles = tree
     start, child = splits.start, splits.child
-    d = X.shape[1]
+    d, u = X.shape[1], np.uint64
     for node in range(child.shape[0] - 1, -1, -1):
         left = child[node]
         if left:
@@ -88,25 +90,24 @@ def _describe(tree: Tree, middle: Floats, slack: float) -> None:
         usual, mass, most = np.inf, 0.0, 0.0
         for i in range(size // 4, size, size // 2 + 1):
             usual = min(usual, squared_distance(X, first + i, middle, 0, d) + 1e-300)
-        for i in range(size):
+        for i in range(0, size, size // _CENTER_ROWS + 1):
             weight = usual / max(usual, squared_distance(X, first + i, middle, 0, d))
             mass += weight
             for j in range(d):
-                x = X[np.uint64(first + i), j]
-                low[node, j], high[node, j] = min(x, low[node, j]), max(x, high[node, j])
-                center[node, j] += weight * (x - middle[0, j])
+                center[node, j] += weight * (X[first + i, j] - middle[0, j])
         for j in range(d):
             center[node, j] = middle[0, j] + center[node, j] / mass
         for i in range(size):
             most = max(most, squared_distance(X, first + i, center, node, d))
+            widen(low, high, node, X, first + i, d)
         radius[node] = np.sqrt(most) + LEAST_RADIUS
         scale = 1.0 / radius[node]
         for i in range(size):
-            tile, squares = first_tile[node] + i // TILE, 0.0
+            tile, lane, squares = u(first_tile[node] + i // TILE), u(i % TILE), 0.0
             for j in range(d):
-                p = (X[first + i, j] - center[node, j]) * scale
-                tiles[tile, j, i % TILE] = -2.0 * p
+                p = (X[u(first + i), j] - center[u(node), j]) * scale
+                tiles[tile, j, lane] = -2.0 * p
                 squares += p * p
-            tiles[tile, d, i % TILE] = squares * (1.0 - slack) - UNDERFLOW
+            tiles[tile, u(d), lane] = squares * (1.0 - slack) - UNDERFLOW
         for i in range(size, (size + TILE - 1) // TILE * TILE):
             tiles[first_tile[node] + i // TILE, d, i % TILE] = np.inf

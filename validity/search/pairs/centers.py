@@ -6,6 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.jit import kernel
+from prefect_kscout.validity.core.rows import squared_distance
 
 _GAPS_AT_ONCE = 2**16
 
@@ -26,15 +27,12 @@ def gaps_by_strip(centers: Floats) -> Iterator[tuple[slice, Floats]]:
         yield which, center_gaps(centers, which)
 
 
-@kernel(fast=True)
+@kernel
 def own_distances(X: Floats, labels: Array, centers: Floats) -> Floats:
     """Return each row's distance to the centre of its cluster."""
     distances = np.empty(len(X))
     for i in range(len(X)):
-        total, own = 0.0, np.uint64(labels[i])
-        for k in range(X.shape[1]):
-            total += (X[i, k] - centers[own, k]) * (X[i, k] - centers[own, k])
-        distances[i] = np.sqrt(total)
+        distances[i] = np.sqrt(squared_distance(X, i, centers, labels[i], X.shape[1]))
     return distances
 
 

@@ -15,12 +15,12 @@ from prefect_kscout.validity.core.arrays import Array, Floats, aligned, ready
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.simd import (
-    LANES,
+    FEW_LANES,
     in_order,
     least_lane,
-    load,
+    load_few,
     plus,
-    splat,
+    splat_few,
     store,
     subtract,
     times,
@@ -52,7 +52,7 @@ class Bisectors(NamedTuple):
     ) -> "Bisectors":
         """Take each labelling's centres and, to add to a's margins towards b, its offsets[a, b]."""
         bounds = ready(cluster_bounds([len(each) for each in centers]), np.int64)
-        shape = bounds[-1], -(-np.diff(bounds).max() // LANES) * LANES
+        shape = bounds[-1], -(-np.diff(bounds).max() // FEW_LANES) * FEW_LANES
         planes = cls(ready(np.vstack(centers)), bounds, aligned(shape), aligned(shape))
         planes.offsets[:] = np.inf
         tables = zip(planes._split(planes.scales), planes._split(planes.offsets), strict=True)
@@ -91,11 +91,12 @@ def _least_by_row(
         start, count = bounds[labelling], bounds[labelling + 1] - bounds[labelling]
         for i in range(tile.shape[0]):
             slot = start + labels[labelling, u(first + i)]
-            own, least = splat(tile[i, u(slot)] * _INFLATED), splat(np.inf)
-            for lane in range(0, count, LANES):
+            own, least = splat_few(tile[i, u(slot)] * _INFLATED), splat_few(np.inf)
+            for lane in range(0, count, FEW_LANES):
                 at = slot * scales.shape[1] + lane
-                gaps = subtract(load(tile, i * tile.shape[1] + start + lane), own)
-                least, _ = in_order(least, plus(times(gaps, load(scales, at)), load(offsets, at)))
+                gaps = subtract(load_few(tile, i * tile.shape[1] + start + lane), own)
+                found = plus(times(gaps, load_few(scales, at)), load_few(offsets, at))
+                least, _ = in_order(least, found)
             margins[labelling, u(first + i)] = least_lane(least)
 
 
@@ -109,9 +110,9 @@ def _least_by_cluster(
         start, count = bounds[labelling], bounds[labelling + 1] - bounds[labelling]
         for i in range(tile.shape[0]):
             slot = start + labels[labelling, u(first + i)]
-            own = splat(tile[i, u(slot)] * _INFLATED)
-            for lane in range(0, count, LANES):
+            own = splat_few(tile[i, u(slot)] * _INFLATED)
+            for lane in range(0, count, FEW_LANES):
                 at = slot * scales.shape[1] + lane
-                gaps = subtract(load(tile, i * tile.shape[1] + start + lane), own)
-                margins = plus(times(gaps, load(scales, at)), load(offsets, at))
-                store(floors, at, in_order(load(floors, at), margins)[0])
+                gaps = subtract(load_few(tile, i * tile.shape[1] + start + lane), own)
+                margins = plus(times(gaps, load_few(scales, at)), load_few(offsets, at))
+                store(floors, at, in_order(load_few(floors, at), margins)[0])
