@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
+from prefect_kscout.tasks.reading import grids
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.validity.core import cells
@@ -16,26 +17,63 @@ from prefect_kscout.validity.core.arrays import Array
 _JOINED_CELLS = 2**14  # short columns of text are parsed together, since a call costs 500 cells
 
 
+class Decoded(NamedTuple):
+    """Columns as `to_matrix` gave them."""
+
+    columns: tuple[Column, ...]
+    X: Array
+
+    def select(self, columns: tuple[Column, ...]) -> Array:
+        """Return the matrix of some of the columns: X itself for all of them."""
+        if columns == self.columns:
+            return self.X
+        starts = dict(zip(self.columns, _starts(self.columns), strict=False))
+        return self.X[:, [starts[each] + j for each in columns for j in range(each.width)]]
+
+
 class Batch(NamedTuple):
     """Consecutive rows, of one file or of several small ones."""
 
-    cells: pa.RecordBatch
+    cells: pa.RecordBatch  # perhaps a grid, so read them through `column`
     files: Sequence[File]
     file_at: Array  # each row's position in `files`, as int32
     rows: Array  # each row's number in its file
+    decoded: Decoded | None = None  # of a batch that is kept between passes, and already filtered
 
     @classmethod
     def of(cls, rows: pa.RecordBatch, file: File, first_row: int) -> "Batch":
-        if not cells.PLAIN_TYPES.issuperset(dtype.id for dtype in rows.schema.types):
+        type_ids = (dtype.id for dtype in rows.schema.types)
+        if not (grids.positions(rows) or cells.PLAIN_TYPES.issuperset(type_ids)):
             rows = pa.record_batch([*map(cells.plain, rows.columns)], names=rows.schema.names)
         numbers = np.arange(first_row, first_row + len(rows))
         return cls(rows, [file], np.zeros(len(rows), np.int32), numbers)
+
+    def column(self, name: str) -> pa.Array:
+        place = grids.positions(self.cells).get(name)
+        return self.cells[name] if place is None else grids.stacked(self.cells, [place])
+
+    def stacked(self, names: Sequence[str]) -> pa.Array:
+        """Return the cells of columns of one type, one column after another."""
+        places = grids.positions(self.cells)
+        if all(name in places for name in names):
+            return grids.stacked(self.cells, [places[name] for name in names])
+        return pa.concat_arrays(list(map(self.column, names)))
+
+    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+        if grids.positions(self.cells):
+            return [pa.string()] * len(names)
+        return list(self.cells.select(names).schema.types)
 
     def where(self, keep: Array) -> "Batch":
         return Batch(self.cells.filter(keep), self.files, self.file_at[keep], self.rows[keep])
 
     def first(self, count: int) -> "Batch":
         return Batch(self.cells[:count], self.files, self.file_at[:count], self.rows[:count])
+
+    def to_keep(self, decoded: Decoded, names: Sequence[str]) -> "Batch":
+        """The batch with `decoded` and a copy of these columns, which may be views of a file."""
+        copies = {name: pa.concat_arrays([self.column(name)]) for name in names}
+        return self._replace(cells=pa.record_batch(copies), decoded=decoded)
 
     def place(self, i: int) -> str:
         """Where its i-th row is, for a message."""
@@ -76,8 +114,7 @@ def _concatenated(batches: Sequence[Batch]) -> Batch:
 
 def are_narrow(columns: Sequence[Column], batch: Batch) -> Array:
     """Which columns lose nothing as float32."""
-    types = batch.cells.select([column.name for column in columns]).schema.types
-    pairs = zip(columns, types, strict=True)
+    pairs = zip(columns, batch.types([column.name for column in columns]), strict=True)
     return np.array([bool(column.values) or cells.is_narrow(t) for column, t in pairs], bool)
 
 
@@ -86,26 +123,41 @@ def to_matrix(columns: Sequence[Column], batch: Batch, dtype: DTypeLike) -> tupl
 
     Also return the positions in `columns` of those in which a NaN may be more than a missing cell.
     """
-    arrays = batch.cells.select([column.name for column in columns]).columns
-    starts = list(accumulate((column.width for column in columns), initial=0))
+    names, starts = [column.name for column in columns], _starts(columns)
     # Single columns are copied fastest into column-major order, and lists into row-major order.
-    X = np.empty((len(batch.rows), starts[-1]), dtype, "F" if starts[-1] == len(columns) else "C")
+    X = scratch((len(batch.rows), starts[-1]), dtype, "F" if starts[-1] == len(columns) else "C")
     step, doubtful = max(_JOINED_CELLS // max(len(X), 1), 1), []
-    forms = ((x.kind, x.decimal, array.type.id) for x, array in zip(columns, arrays, strict=True))
+    forms = ((x.kind, x.decimal, t.id) for x, t in zip(columns, batch.types(names), strict=True))
     for (kind, decimal, type_id), run in groupby(enumerate(forms), lambda item: item[1]):
         at = [j for j, _ in run]
         if kind == "number" and type_id in cells.NUMBER_TYPES:
-            for j in at:
-                X[:, starts[j]] = arrays[j].to_numpy(zero_copy_only=False)
+            for j, array in zip(
+                at, batch.cells.select([names[j] for j in at]).columns, strict=True
+            ):
+                X[:, starts[j]] = array.to_numpy(zero_copy_only=False)
             continue
         for some in (at[i : i + step] for i in range(0, len(at), step)):
             if kind == "number" and type_id in cells.TEXT_TYPES and len(some) > 1:
-                text = pa.concat_arrays([arrays[j] for j in some])
+                text = batch.stacked([names[j] for j in some])
                 if (values := cells.to_plain_numbers(text, decimal)) is not None:
                     X[:, starts[some[0]] : starts[some[-1] + 1]] = values.reshape(len(some), -1).T
                     continue
             doubtful += some
     for j in doubtful:
-        values = columns[j].numbers(arrays[j])
+        values = columns[j].numbers(batch.column(names[j]))
         X[:, starts[j] : starts[j + 1]] = values.reshape(len(X), columns[j].width)
     return X, doubtful
+
+
+def scratch(shape: tuple[int, int], dtype: DTypeLike, order: Literal["C", "F"] = "C") -> Array:
+    """Like np.empty, from Arrow's pool, which reuses memory.
+
+    On a Dask worker, malloc maps every large array afresh, at a page fault for each 4 kB.
+    """
+    memory = pa.allocate_buffer(shape[0] * shape[1] * np.dtype(dtype).itemsize)
+    return np.frombuffer(memory, dtype).reshape(shape, order=order)
+
+
+def _starts(columns: Sequence[Column]) -> list[int]:
+    """Where each column begins in their matrix, followed by its width."""
+    return list(accumulate((column.width for column in columns), initial=0))

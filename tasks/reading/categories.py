@@ -54,7 +54,7 @@ def _count(reader: Reader, names: Sequence[str], part: Part) -> dict[str, Counts
     for batch in reader.batches(part, names):
         for name, counts in totals.items():
             if len(counts) < most:
-                found = to_text(batch.cells[name]).drop_null().value_counts()[:most]
+                found = to_text(batch.column(name)).drop_null().value_counts()[:most]
                 counts.update({each["values"]: each["counts"] for each in found.to_pylist()})
     return totals
 

@@ -4,21 +4,26 @@ One pass finds the blocks and counts their rows. After it, a task reads only its
 Cells stay text here, so that a file's types never depend on its first rows.
 """
 
+import codecs
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import IO, TypeVar
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from prefect_kscout.tasks.reading import quoting, text
 from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, sniff, split_rows
 from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.grids import as_grid
 from prefect_kscout.tasks.reading.header import find_footer
 from prefect_kscout.tasks.reading.limits import MAX_ROW_BYTES
 from prefect_kscout.tasks.reading.quoting import Quoting
 from prefect_kscout.tasks.reading.text import HEAD_BYTES
+from prefect_kscout.validity.core.cells import only
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 
@@ -46,10 +51,14 @@ def cut(file: File, width: int) -> Cut:
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    dialect, file = piece.place[0], piece.file
     for block in text.blocks_of(piece):
-        yield from _parse(block, piece.place[0], names, piece.file, piece.first_row).to_batches(
-            size
-        )
+        lines = _plain_lines(block, dialect) if names else None
+        if lines:
+            rows = _as_grid(lines, dialect, names, file)
+        else:
+            rows = _parse(block, dialect, names, file, piece.first_row)
+        yield from rows.to_batches(size)
 
 
 def _with_its_quoting(function: Callable[[File, Dialect], T], file: File) -> T:
@@ -88,14 +97,38 @@ def _cut(file: File, dialect: Dialect) -> Cut:
 
 def _count_rows(block: bytes, dialect: Dialect, file: File, row: int) -> int:
     """The rows of a block, which must all be as wide as the header."""
-    names, separator = dialect.header.names, dialect.separator.encode()
-    # A few plain lines, of a small or a very wide table, are quicker to count than to parse.
-    is_plain = len(names) > 1 and dialect.separator != WHITESPACE and b'"' not in block
-    if is_plain and len(block) < _FEW_LINES * 8 * len(names):
-        lines = block.splitlines()
-        if all(line.count(separator) == len(names) - 1 for line in lines):
-            return len(lines)
-    return len(_parse(block, dialect, names[:1], file, row))
+    lines = _plain_lines(block, dialect)
+    return len(lines or _parse(block, dialect, dialect.header.names[:1], file, row))
+
+
+def _plain_lines(block: bytes, dialect: Dialect) -> list[bytes] | None:
+    """The lines of a block without their quotes, if they are few and need only be split.
+
+    For a small or a very wide table, that is several times quicker than Arrow's parser.
+    """
+    width, separator = len(dialect.header.names), dialect.separator.encode()
+    if width == 1 or dialect.separator == WHITESPACE or len(block) > _FEW_LINES * 8 * width:
+        return None
+    block = block.removeprefix(codecs.BOM_UTF8)
+    if b'"' in block and dialect.quoting is not Quoting.NONE:
+        if dialect.quoting is Quoting.BACKSLASH or quoting.are_needed(block, separator):
+            return None
+        block = block.replace(b'"', b"")
+    lines = block.splitlines()
+    return lines if all(line.count(separator) == width - 1 for line in lines) else None
+
+
+def _as_grid(lines: list[bytes], dialect: Dialect, names: Sequence[str], file: File) -> pa.Table:
+    header, wanted = dialect.header.names, set(names)
+    cells = pc.split_pattern(pa.array(lines, pa.binary()), dialect.separator).flatten()
+    if len(wanted) < len(header):
+        cells = cells.filter(np.tile([name in wanted for name in header], len(lines)))
+    if not (lengths := pc.binary_length(cells).to_numpy()).all():
+        cells = only(cells, lengths > 0)
+    try:
+        return as_grid(cells.cast(pa.string()), [name for name in header if name in wanted])
+    except pa.ArrowInvalid:
+        raise text.not_text(file) from None
 
 
 @lru_cache(maxsize=1)

@@ -25,7 +25,7 @@ class Described(NamedTuple):
 
     def read(self, batch: Batch) -> pa.RecordBatch:
         """Return the batch's cells in `schema`, with null for those that are missing."""
-        arrays = [self._converted(column, batch.cells[column.name]) for column in self.columns]
+        arrays = [self._converted(column, batch.column(column.name)) for column in self.columns]
         return pa.record_batch(arrays, schema=self.schema)
 
     def _converted(self, column: Column, cells: pa.Array) -> pa.Array:

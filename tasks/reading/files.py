@@ -65,13 +65,28 @@ class File:
         """Open for reading bytes. On leaving, fail if this is no longer the file we listed."""
         # Simple web servers cannot send a part of a file.
         whole = is_web(self.name) and (self.size or 0) <= _WHOLE_DOWNLOAD
+        with self._verified():
+            if whole:
+                yield io.BytesIO(self.fs.cat_file(self.path))
+            else:
+                with self.fs.open(self.path, "rb", block_size=read_ahead) as stream:
+                    yield stream
+
+    @contextmanager
+    def open_for_arrow(self) -> Iterator[pa.NativeFile]:
+        """Like `open`, but Arrow reads a local file itself, into its own memory."""
+        if self.is_local:
+            with self._verified(), pa.OSFile(self.path) as native:
+                yield native
+        else:
+            with self.open() as stream:
+                yield pa.PythonFile(stream, "r")
+
+    @contextmanager
+    def _verified(self) -> Iterator[None]:
         try:
             with explained(self.name):
-                if whole:
-                    yield io.BytesIO(self.fs.cat_file(self.path))
-                else:
-                    with self.fs.open(self.path, "rb", block_size=read_ahead) as stream:
-                        yield stream
+                yield
         except Exception:
             self.verify()  # a change explains any other failure
             raise
@@ -218,6 +233,8 @@ def is_hidden(relative: str) -> bool:
 
 def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Make a small request for each item, overlapping the waits."""
+    if len(items) < 2:
+        return list(map(function, items))
     step = len(items) // (4 * _REQUESTS) + 1  # a future costs as much as a local request
     runs = (items[i : i + step] for i in range(0, len(items), step))
     with ThreadPoolExecutor(_REQUESTS) as pool:

@@ -8,23 +8,25 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
 
+from prefect_kscout.tasks.reading.batches import Decoded
 from prefect_kscout.tasks.reading.choice import REASONS, listed
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.described import Described
 from prefect_kscout.tasks.reading.files import Cut, File
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.gaps import check_rows, row_warnings
+from prefect_kscout.tasks.reading.keeping import gather, is_worth_keeping
 from prefect_kscout.tasks.reading.missing_codes import find_codes
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.parts import Part, into_parts
 from prefect_kscout.tasks.reading.plan import SMALL_BYTES, TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
-from prefect_kscout.tasks.reading.scanning import Scan, scan
+from prefect_kscout.tasks.reading.scanning import Request, Scan, count_rows, tally_table
 from prefect_kscout.tasks.reading.settling import settle_columns
 from prefect_kscout.tasks.reading.table import Table
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
-from prefect_kscout.validity.core.execution import active_client, dask_owns_the_cores
+from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
@@ -32,8 +34,7 @@ from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.scaling import fit_preprocessing
 
 MAX_GROUPS = 10_000
-_MANY_FILES, _FETCHED_BYTES = 64, 2**24
-_MANY_COLUMNS, _FETCHED_CELLS = 1_000, 2**24
+_MANY_FILES = 64
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -46,33 +47,31 @@ def load_table(plan: TablePlan) -> Table:
     cuts = cut_files(plan)
     plan = _without_absent_text(plan, cuts)
     pieces = (piece for cut in cuts for piece in cut.pieces)
-    parts = _fetched(plan, into_parts(pieces, max(plan.reader.width, 2)))
-    # Most sources lose no row, and then the sample taken on that guess is the right one.
-    guess = [part.n_rows for part in parts]
-    found = _first_scan(plan, parts, guess)
-    reader, left_out = settle_columns(plan, parts, found)
+    parts = into_parts(pieces, max(plan.reader.width, 2))
+    n_rows = sum(part.n_rows for part in parts)
+    others = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
+    keep = others if is_worth_keeping(plan, n_rows) else None
+    found = _first_scan(plan, parts, keep)
+    reader, left_out = settle_columns(plan, found)
     described = _described(plan, found)
-    if _counts_differ(plan.reader, reader, found):
-        has_categories = reader.unscaled.categories  # which were not tallied as such
-        picks = _picks(plan, reader, guess)
-        again = scan(reader, parts, guess, picks, () if has_categories else None)
-        found = found._replace(rows=again.rows, tallies=found.tallies | again.tallies)
-    elif reader.features != plan.reader.features:
-        found.rows.sample = _narrowed(found.rows.sample, plan.reader, reader)
+    found = _for_final_features(plan, reader, found, keep)
 
     counters = [name for name, reason in left_out.items() if reason == REASONS["counter"]]
     identifiers = (*plan.identifiers, *counters)
     warnings = [*_file_warnings(plan, cuts), *row_warnings(reader, found)]
     if (preprocessing := plan.fixed) is None:
         check_rows(reader, found)
-        preprocessing = _fitted(plan, reader, parts, found, identifiers)
+        preprocessing = _fitted(plan, reader, found, identifiers)
         warnings += preprocessing.warnings
     narrow = all(found.tallies[column.name].narrow for column in reader.features)
+    dtype = np.dtype(np.float32 if narrow else np.float64)
+    kept = None if keep is None else gather(reader, dtype, found.parts)
     return Table(
         reader=reader,
-        parts=parts,
+        parts=found.parts,
+        kept=kept if sum(found.rows.lengths) == found.rows.n_rows else None,
         lengths=found.rows.lengths,
-        dtype=np.dtype(np.float32 if narrow else np.float64),
+        dtype=dtype,
         preprocessing=preprocessing,
         id_types={name: _id_type(plan, name, cuts, found) for name in identifiers},
         label_names=sorted(found.rows.labels - {*reader.noise}),
@@ -135,31 +134,14 @@ def _picks(plan: TablePlan, reader: Reader, lengths: Sequence[int]) -> Array:
     return view_rows(reader.unscaled.inputs, plan.options, sum(lengths))
 
 
-def _fetched(plan: TablePlan, parts: list[Part]) -> list[Part]:
-    """The parts, with their rows in memory if a small table has many files or many columns."""
-    names = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
-    n_cells = sum(part.n_rows for part in parts) * (plan.reader.width + len(names))
-    n_bytes = sum(file.size or _FETCHED_BYTES for file in plan.files)
-    is_scattered = len(plan.files) >= _MANY_FILES and max(8 * n_cells, n_bytes) < _FETCHED_BYTES
-    # Workers would be sent the rows again with every pass.
-    is_wide = len(plan.reader.features) >= _MANY_COLUMNS and not active_client()
-    if not (is_scattered or (is_wide and n_cells <= _FETCHED_CELLS)):
-        return parts
-    shared = constant(plan.reader), constant(names)
-    return list(dask.compute(*(part.task(_fetch, *shared) for part in parts)))
-
-
-def _fetch(reader: Reader, names: Sequence[str], part: Part) -> Part:
-    return replace(part, fetched=list(reader.unfiltered(part, names)))
-
-
-def _first_scan(plan: TablePlan, parts: Sequence[Part], guess: Sequence[int]) -> Scan:
+def _first_scan(plan: TablePlan, parts: Sequence[Part], keep: Sequence[str] | None) -> Scan:
     """Tally every column that may be a feature, and judge the rows by those that seem to be."""
     reader = plan.reader
     numbers = [column for column in plan.described if column.kind == "number"]
     integers = () if FORMATS[plan.source.files[0].format].TYPED else plan.identifiers
-    picks = _NO_ROWS if reader.filter else _picks(plan, reader, guess)
-    found = scan(reader, parts, guess, picks, [*numbers, *plan.unsure], integers)
+    # Most sources lose no row, and then the sample taken on that guess is the right one.
+    picks = _NO_ROWS if reader.filter else _picks(plan, reader, [part.n_rows for part in parts])
+    found = tally_table(reader, parts, picks, Request([*numbers, *plan.unsure], integers, keep))
     if not found.rows.n_rows:
         raise InputError(f"No row of {plan.source.url} passes --filter. Check its values.")
     if plan.options.by and not plan.fixed and len(found.rows.labels) > MAX_GROUPS:
@@ -168,6 +150,24 @@ def _first_scan(plan: TablePlan, parts: Sequence[Part], guess: Sequence[int]) ->
             f"{MAX_GROUPS:,}. Name a column with fewer values, or choose some with --filter."
         )
     return found
+
+
+def _for_final_features(
+    plan: TablePlan, reader: Reader, found: Scan, keep: Sequence[str] | None
+) -> Scan:
+    """Return the first scan as it would have been with the final `reader`."""
+    if not _counts_differ(plan.reader, reader, found):
+        if reader.features != plan.reader.features:
+            sample = (Decoded(plan.reader.features, rows) for rows in found.rows.sample)
+            found.rows.sample = [rows.select(reader.features) for rows in sample]
+        return found
+    lengths = [part.n_rows for part in found.parts]
+    picks = _picks(plan, reader, lengths)
+    if not reader.unscaled.categories:
+        return found._replace(rows=count_rows(reader, found.parts, lengths, picks))
+    keep = None if keep is None else [*keep, *found.counters]
+    again = tally_table(reader, found.parts, picks, Request(keep=keep))
+    return found._replace(rows=again.rows, tallies=found.tallies | again.tallies, parts=again.parts)
 
 
 def _counts_differ(expected: Reader, final: Reader, found: Scan) -> bool:
@@ -181,30 +181,19 @@ def _counts_differ(expected: Reader, final: Reader, found: Scan) -> bool:
     )
 
 
-def _narrowed(sample: list[Array], expected: Reader, final: Reader) -> list[Array]:
-    """A sample of the expected columns without those that were left out."""
-    widths = expected.unscaled.inputs
-    kept = np.repeat([name in final.unscaled.inputs for name in widths], [*widths.values()])
-    return [rows[:, kept] for rows in sample]
-
-
 def _fitted(
-    plan: TablePlan,
-    reader: Reader,
-    parts: Sequence[Part],
-    found: Scan,
-    identifiers: tuple[str, ...],
+    plan: TablePlan, reader: Reader, found: Scan, identifiers: tuple[str, ...]
 ) -> Preprocessing:
     options, plain = plan.options, replace(reader.unscaled, identifiers=identifiers)
     if options.by:  # each group gets its own view
         return plain
-    wanted = _picks(plan, reader, found.rows.lengths)
-    was_guessed = found.rows.lengths == [part.n_rows for part in parts]
-    if not (was_guessed and sum(map(len, found.rows.sample)) == len(wanted)):
-        found = scan(reader, parts, found.rows.lengths, wanted)
-    X = np.vstack(found.rows.sample)
-    found.rows.sample.clear()
-    weights = np.concatenate(found.rows.sample_weights) if reader.weight else None
+    rows, wanted = found.rows, _picks(plan, reader, found.rows.lengths)
+    was_guessed = rows.lengths == [part.n_rows for part in found.parts]
+    if not (was_guessed and sum(map(len, rows.sample)) == len(wanted)):
+        rows = count_rows(reader, found.parts, rows.lengths, wanted)
+    X = np.concatenate(rows.sample, out=np.empty((len(wanted), reader.width)))
+    rows.sample.clear()
+    weights = np.concatenate(rows.sample_weights) if reader.weight else None
     return fit_preprocessing(
         plain, X, weights, options.scale, options.pca, options.metric, options.seed, plan.previous
     )

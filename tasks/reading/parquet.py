@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -27,13 +26,14 @@ _HEAD_CELLS, _FEWEST_HEAD_ROWS = 2**20, 100
 
 
 def is_ours(file: File) -> bool:
-    with suppress(InputError), file.open() as stream:  # a broken file matters only if it is read
+    """Whether kscout wrote the file. A broken one is not ours, and fails only if it is read."""
+    with suppress(InputError), file.open_for_arrow() as stream:
         return MARK in (pq.read_schema(stream).metadata or {})
     return False
 
 
 def head(file: File, wanted: Callable[[str], bool]) -> Head:
-    with file.open() as stream:
+    with file.open_for_arrow() as stream:
         reader = _reader(stream)
         check_columns(reader.metadata.num_columns, file.name)
         schema = reader.schema_arrow
@@ -58,7 +58,7 @@ def cut(file: File, width: int) -> Cut:
 
 def layout(file: File, width: int) -> tuple[pa.Schema, list[Piece]]:
     """The file's schema and pieces. A place is a range of row groups."""
-    with file.open() as stream:
+    with file.open_for_arrow() as stream:
         reader = _reader(stream)
     sizes = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
     return reader.schema_arrow, pieces_of(file, sizes, width)
@@ -67,7 +67,7 @@ def layout(file: File, width: int) -> tuple[pa.Schema, list[Piece]]:
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
     # Each column has a buffer, and on an object store each refill is a request.
     buffer = min(2**26 // max(len(names), 1), 2**18 if piece.file.is_local else 2**23)
-    with piece.file.open() as stream:
+    with piece.file.open_for_arrow() as stream:
         reader, place = _reader(stream, buffer), list(piece.place)
         if len(names) <= _GROUP or piece.n_rows * len(names) > _WHOLE_CELLS:
             yield from reader.iter_batches(size, place, names, use_threads=False)
@@ -82,7 +82,7 @@ def _in_groups(names: Sequence[str]) -> list[Sequence[str]]:
     return [names[i : i + _GROUP] for i in range(0, max(len(names), 1), _GROUP)]
 
 
-def _reader(stream: IO[bytes], buffer: int = 2**18) -> pq.ParquetFile:
+def _reader(stream: pa.NativeFile, buffer: int = 2**18) -> pq.ParquetFile:
     # In nanoseconds, Spark's INT96 times would wrap around after the year 2262.
     return pq.ParquetFile(
         stream, buffer_size=buffer, pre_buffer=False, coerce_int96_timestamp_unit="us"

@@ -35,7 +35,7 @@ class Part:
     """What one task reads."""
 
     slices: Sequence[Slice] = ()
-    fetched: Sequence[Batch] = ()  # the same rows, where they are few and their files are many
+    kept: list[Batch] | None = None  # in a small table, those of its rows that pass the filter
 
     @property
     def n_rows(self) -> int:

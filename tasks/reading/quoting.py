@@ -11,6 +11,7 @@ _CELL = rb'(?<![^%b\r\n])"(?:[^"]++|"")*+"'
 _ROWS = rb'(?:(?:[^"\r\n]++|' + _CELL + rb'|(?<=[^%b\r\n])")*+[\r\n])*+'
 _TIDY_CELLS = rb'(?:[^"]++|' + _CELL + rb'(?![^%b\r\n])|(?<=[^%b\r\n])")*+'
 _ONE_LINE_CELLS = rb'(?:[^"]++|(?<![^%b\r\n])"(?:[^"\r\n]++|"")*+"|(?<=[^%b\r\n])")*+'
+_SIMPLE_CELLS = rb'(?:[^"]++|(?<![^%b\r\n])"[^"%b\r\n]*+"(?![^%b\r\n]))*+'
 
 
 class Quoting(Enum):
@@ -29,6 +30,11 @@ def has_escapes(block: bytes, separators: bytes) -> bool:
     if b'\\"' not in block:
         return False
     return _reach(_TIDY_CELLS, doubled(block), separators) > _reach(_TIDY_CELLS, block, separators)
+
+
+def are_needed(block: bytes, separator: bytes) -> bool:
+    """Whether any quote does more than enclose a whole cell that would read the same without."""
+    return _reach(_SIMPLE_CELLS, block, separator) < len(block)
 
 
 def last_row_end(block: bytes, separators: bytes, quoting: Quoting) -> int:

@@ -1,6 +1,6 @@
 """What a Dask task does: read a part of the source, batch by batch, as rows of numbers."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -73,16 +73,28 @@ class Reader:
     @property
     def names(self) -> list[str]:
         """The columns that decide on a row."""
-        labels = () if self.labels is None else (self.labels.name,)
-        compared = self.filter.columns if self.filter else ()
-        return [*(column.name for column in self.numeric), *labels, *compared]
+        return [*(column.name for column in self.features), *self.other_names]
 
-    def unfiltered(self, part: Part, extra: Iterable[str] = ()) -> Iterator[Batch]:
-        """Every row of a part, with the columns that we need and the `extra` ones."""
-        names = {*self.names, *extra}
-        if part.fetched and all(names <= {*each.cells.schema.names} for each in part.fetched):
-            return iter(part.fetched)
-        return joined(self._from_files(part, names), batch_rows(self.width))
+    @property
+    def other_names(self) -> list[str]:
+        """The columns of the weight, the labels and the filter."""
+        compared = self.filter.columns if self.filter else ()
+        return [*(column.name for column in (self.weight, self.labels) if column), *compared]
+
+    def batches(self, part: Part, extra: Collection[str] = ()) -> Iterator[Batch]:
+        """The rows that pass the filter, with the columns that we need and the `extra` ones."""
+        if part.kept is not None and all(self._can_use(each, extra) for each in part.kept):
+            return iter(part.kept)
+        return map(self.filtered, self.unfiltered(part, extra))
+
+    def _can_use(self, kept: Batch, extra: Collection[str]) -> bool:
+        decoded = kept.decoded.columns if kept.decoded else ()
+        has_features = decoded == self.features or {*decoded}.issuperset(self.features)
+        return has_features and {*kept.cells.schema.names}.issuperset([*self.other_names, *extra])
+
+    def unfiltered(self, part: Part, extra: Collection[str] = ()) -> Iterator[Batch]:
+        """Like `batches`, but every row, and always from the files."""
+        return joined(self._from_files(part, {*self.names, *extra}), batch_rows(self.width))
 
     def _from_files(self, part: Part, names: set[str]) -> Iterator[Batch]:
         stored = sorted(names - self.folders)
@@ -100,13 +112,11 @@ class Reader:
     def filtered(self, batch: Batch) -> Batch:
         if self.filter is None:
             return batch
-        return batch.where(self.filter.keeps({k: batch.cells[k] for k in self.filter.columns}))
-
-    def batches(self, part: Part, extra: Iterable[str] = ()) -> Iterator[Batch]:
-        """The rows that pass the filter."""
-        return map(self.filtered, self.unfiltered(part, extra))
+        return batch.where(self.filter.keeps({k: batch.column(k) for k in self.filter.columns}))
 
     def read(self, batch: Batch, dtype: DTypeLike) -> Values:
+        if batch.decoded:
+            return self.judge(batch, np.asarray(batch.decoded.select(self.features), dtype))
         return self.judge(batch, to_matrix(self.features, batch, dtype)[0])
 
     def judge(self, batch: Batch, X: Array) -> Values:
@@ -115,10 +125,10 @@ class Reader:
         n_missing = layout.mark_missing(X)
         whole, weights = layout.has_enough(n_missing), None
         if self.weight:
-            weights = self.weight.numbers(batch.cells[self.weight.name])
+            weights = self.weight.numbers(batch.column(self.weight.name))
             whole &= np.isfinite(weights)
         if self.labels:
-            whole &= self.labels.present(batch.cells[self.labels.name])
+            whole &= self.labels.present(batch.column(self.labels.name))
         is_zero = whole & layout.is_zero(X)
         is_noise = whole & ~is_zero & self._is_noise(batch)
         return Values(X, weights, n_missing, whole & ~(is_zero | is_noise), is_zero, is_noise)
@@ -126,7 +136,7 @@ class Reader:
     def _is_noise(self, batch: Batch) -> Array:
         if not (self.labels and self.noise):
             return np.zeros(len(batch.rows), bool)
-        return mask(pc.is_in(label_text(batch.cells[self.labels.name]), pa.array(self.noise)))
+        return mask(pc.is_in(label_text(batch.column(self.labels.name)), pa.array(self.noise)))
 
 
 def label_text(column: pa.Array) -> pa.Array:

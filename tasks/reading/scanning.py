@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import pairwise
 from typing import NamedTuple
 
 import dask
 import numpy as np
 
-from prefect_kscout.tasks.reading.batches import Batch, are_narrow, to_matrix
+from prefect_kscout.tasks.reading.batches import Batch, Decoded, are_narrow, to_matrix
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.numbering import Numbering, is_plain_integers, may_number_rows
 from prefect_kscout.tasks.reading.parts import Part
@@ -20,7 +19,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 
 MAX_LABELS = 100_000
-_FIRST_ROWS = 64  # enough to show that most columns do not number the rows
+_FIRST_ROWS = 16  # enough to show that most columns do not number the rows
 
 
 @dataclass
@@ -38,19 +37,22 @@ class RowCounts:
     sample_weights: list[Array] = field(default_factory=list)
 
     def add(self, reader: Reader, batch: Batch, values: Values, picks: Array) -> None:
-        rows, n_before = np.flatnonzero(values.usable), self.lengths[0]
-        start, stop = np.searchsorted(picks, [n_before, n_before + len(rows)])
+        """Count a batch of the only part, and sample the usable rows at the positions `picks`."""
+        n_usable, n_before = int(np.count_nonzero(values.usable)), self.lengths[0]
+        start, stop = np.searchsorted(picks, [n_before, n_before + n_usable])
         if stop > start:
-            chosen = rows[picks[start:stop] - n_before]
-            self.sample.append(values.X[chosen])
+            chosen = picks[start:stop] - n_before
+            if n_usable < len(values.X):
+                chosen = np.flatnonzero(values.usable)[chosen]
+            self.sample.append(values.X if len(chosen) == len(values.X) else values.X[chosen])
             self.sample_weights += [] if values.weights is None else [values.weights[chosen]]
-        self.lengths[0] += len(rows)
+        self.lengths[0] += n_usable
         self.n_rows += len(values.X)
         self.n_incomplete += int(np.count_nonzero(values.n_missing[values.usable]))
         self.n_zero += int(np.count_nonzero(values.is_zero))
         self.n_noise += int(np.count_nonzero(values.is_noise))
         if reader.labels is not None:
-            labels = batch.cells[reader.labels.name]
+            labels = batch.column(reader.labels.name)
             labels = label_text(labels.filter(reader.labels.present(labels)))
             self.n_unlabelled += len(batch.rows) - len(labels)
             self.labels = _few_enough(self.labels | set(labels.unique().to_pylist()))
@@ -70,19 +72,30 @@ class RowCounts:
 
 
 class Scan(NamedTuple):
-    """What a pass found. The last three are empty unless it tallied the columns."""
+    """What `tally_table` found."""
 
     rows: RowCounts
     tallies: dict[str, Tally]
     counters: set[str]  # columns that number the rows
     integers: set[str]  # counters and identifiers whose text is all plain integers
+    parts: list[Part]  # with their rows, if they were to be kept
 
 
-class _PartScan(NamedTuple):
+class Request(NamedTuple):
+    """What `tally_table` does besides tallying the features and the weight."""
+
+    others: Sequence[Column] = ()  # to tally as well
+    integers: Sequence[str] = ()  # identifiers to check for being plain integers
+    keep: Sequence[str] | None = None  # if set, rows are kept, with the cells of these columns
+
+
+@dataclass
+class _PartScan:
     rows: RowCounts
     tallies: Tallies
     numberings: dict[int, Numbering]  # by column, for those that may number the rows
     integers: set[str]
+    kept: list[Batch] = field(default_factory=list)
 
     def merge(self, other: "_PartScan") -> "_PartScan":
         both = self.numberings.keys() & other.numberings.keys()
@@ -94,56 +107,75 @@ class _PartScan(NamedTuple):
         )
 
 
-def scan(
-    reader: Reader,
-    parts: Sequence[Part],
-    lengths: Sequence[int],
-    picks: Array,
-    others: Sequence[Column] | None = None,
-    integers: Sequence[str] = (),
-) -> Scan:
-    """Sample the usable rows numbered `picks`, supposing that the parts have these `lengths`.
+def count_rows(
+    reader: Reader, parts: Sequence[Part], lengths: Sequence[int], picks: Array
+) -> RowCounts:
+    """Count the usable rows, and sample those numbered `picks` if the parts have these lengths."""
+    shared = constant(reader)
+    pairs = zip(parts, _by_part(picks, lengths), strict=True)
+    tasks = [part.task(_count, shared, own) for part, own in pairs]
+    counts: Sequence[RowCounts] = dask.compute(*tasks)
+    return reduce(RowCounts.merge, counts)
 
-    Unless `others` is None, they are tallied, and so are the features and the weight. The
-    identifiers in `integers` are checked for being plain integers.
-    """
+
+def tally_table(reader: Reader, parts: Sequence[Part], picks: Array, request: Request) -> Scan:
+    """Tally the columns, and do as `count_rows` does, supposing that every row is usable."""
     own = {column.name: column for column in reader.numeric}
-    tallied = [] if others is None else [*(own | {x.name: x for x in others} | own).values()]
-    offsets = np.cumsum([0, *lengths])
-    shared = constant(reader), constant(tallied), constant(integers)
-    tasks = [
-        parts[i].task(_scan, *shared, picks[start:stop] - offsets[i])
-        for i, (start, stop) in enumerate(pairwise(np.searchsorted(picks, offsets)))
-    ]
-    found: _PartScan = reduce(_PartScan.merge, dask.compute(*tasks))
+    tallied = (*(own | {column.name: column for column in request.others} | own).values(),)
+    shared = constant(reader), constant(tallied), constant(request)
+    pairs = zip(parts, _by_part(picks, [part.n_rows for part in parts]), strict=True)
+    scans = dask.compute(*(part.task(_tally, *shared, own) for part, own in pairs))
+    found: _PartScan = reduce(_PartScan.merge, scans)
     return Scan(
         found.rows,
         {column.name: found.tallies[j] for j, column in enumerate(tallied)},
         {tallied[j].name for j, numbering in found.numberings.items() if numbering.is_counter},
         found.integers,
+        [
+            Part(part.slices, None if request.keep is None else each.kept)
+            for part, each in zip(parts, scans, strict=True)
+        ],
     )
 
 
-def _scan(
-    reader: Reader, tallied: Sequence[Column], identifiers: Sequence[str], picks: Array, part: Part
+def _by_part(picks: Array, lengths: Sequence[int]) -> list[Array]:
+    """Ascending row numbers, as positions within each part."""
+    offsets = np.cumsum([0, *lengths])
+    groups = np.split(picks, np.searchsorted(picks, offsets[1:-1]))
+    return [rows - start for rows, start in zip(groups, offsets, strict=False)]
+
+
+def _count(reader: Reader, picks: Array, part: Part) -> RowCounts:
+    rows = RowCounts([0])
+    for batch in reader.batches(part):
+        rows.add(reader, batch, reader.read(batch, np.float64), picks)
+    return rows
+
+
+def _tally(
+    reader: Reader, tallied: tuple[Column, ...], request: Request, picks: Array, part: Part
 ) -> _PartScan:
-    """The features come first among the `tallied` columns, if there are any."""
-    rows, tallies, columns = RowCounts([0]), Tallies.empty(len(tallied)), tallied or reader.features
+    """The features come first among the `tallied` columns."""
     numberings = {j: Numbering() for j, column in enumerate(tallied) if column.kind == "number"}
-    integers = {*identifiers, *(tallied[j].name for j in numberings)}
-    for whole in reader.unfiltered(part, [*(column.name for column in tallied), *identifiers]):
+    integers = {*request.integers, *(tallied[j].name for j in numberings)}
+    found = _PartScan(RowCounts([0]), Tallies.empty(len(tallied)), numberings, integers)
+    extra = [*(column.name for column in tallied), *request.integers, *(request.keep or ())]
+    for whole in reader.unfiltered(part, extra):
         batch = reader.filtered(whole)
-        dtype = np.float32 if are_narrow(columns, batch).all() else np.float64
-        X, doubtful = to_matrix(columns, batch, dtype)
-        if tallied:
-            tallies.add(tallied, batch, X, doubtful)
-            numberings = _still_numbering(numberings, tallied, whole)
-            integers &= {*identifiers, *(tallied[j].name for j in numberings)}
-            integers = {name for name in integers if is_plain_integers(batch.cells[name])}
+        narrow = are_narrow(tallied, batch)
+        X, doubtful = to_matrix(tallied, batch, np.float32 if narrow.all() else np.float64)
+        found.tallies.add(tallied, batch, X, doubtful, narrow)
+        found.numberings = _still_numbering(found.numberings, tallied, whole)
+        counters = [tallied[j].name for j in found.numberings]
+        found.integers &= {*request.integers, *counters}
+        found.integers = {name for name in found.integers if is_plain_integers(batch.column(name))}
         values = reader.judge(batch, X[:, : reader.width])
         _check_weights(reader, batch, values)
-        rows.add(reader, batch, values, picks)
-    return _PartScan(rows, tallies, numberings, integers)
+        found.rows.add(reader, batch, values, picks)
+        if request.keep is not None:
+            names = [*reader.other_names, *request.keep, *counters]
+            found.kept.append(batch.to_keep(Decoded(tallied, X), names))
+    return found
 
 
 def _still_numbering(

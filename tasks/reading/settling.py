@@ -15,7 +15,6 @@ from prefect_kscout.tasks.reading.choice import (
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.gaps import missing_counts
 from prefect_kscout.tasks.reading.missing_codes import find_codes
-from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.scanning import Scan
@@ -25,9 +24,7 @@ _MOST_TYPOS = 0.05  # words for each number, in a column that is still one of nu
 _NOISE = {"-1", "-1.0"}
 
 
-def settle_columns(
-    plan: TablePlan, parts: Sequence[Part], found: Scan
-) -> tuple[Reader, dict[str, str]]:
+def settle_columns(plan: TablePlan, found: Scan) -> tuple[Reader, dict[str, str]]:
     """Return the reader of the final features, and every other column with its reason."""
     reader, left_out, gaps = plan.reader, dict(plan.left_out), dict[str, int]()
     order = {name: i for i, name in enumerate([*plan.schema.names, *reader.folders])}
@@ -38,7 +35,7 @@ def settle_columns(
             numbers, texts = _chosen(plan, found, left_out)
         codes = find_codes({each.name: found.tallies[each.name] for each in numbers})
         gaps = missing_counts(replace(reader, features=(*numbers,), missing_codes=codes), found)
-        features = [*numbers, *_categories(plan, parts, texts, found, gaps)]
+        features = [*numbers, *_categories(plan, texts, found, gaps)]
         features = _informative(plan, features, found, gaps, left_out)
         places = {name: i for i, name in enumerate(plan.options.columns)} or order
         features.sort(key=lambda each: places[each.name])
@@ -91,10 +88,10 @@ def _chosen(
 
 
 def _categories(
-    plan: TablePlan, parts: Sequence[Part], texts: Sequence[str], found: Scan, gaps: dict[str, int]
+    plan: TablePlan, texts: Sequence[str], found: Scan, gaps: dict[str, int]
 ) -> list[Column]:
     """Those of the text columns that are categories. Their missing rows are added to `gaps`."""
-    counted = categories.count_values(plan.reader, parts, texts) if texts else {}
+    counted = categories.count_values(plan.reader, found.parts, texts) if texts else {}
     gaps |= {name: found.rows.n_rows - counts.total() for name, counts in counted.items()}
     return [
         categories.as_category(name, counts, plan.previous.categories if plan.previous else {})

@@ -11,14 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
-from prefect_kscout.tasks.reading.batches import Batch
+from prefect_kscout.tasks.reading.batches import Batch, scratch
 from prefect_kscout.tasks.reading.described import Described
 from prefect_kscout.tasks.reading.header import distinct_names
 from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Reader, Values, label_text
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.clustered import ClusteredRows
-from prefect_kscout.validity.core.inputs import Rows, constant
+from prefect_kscout.validity.core.execution import active_client
+from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.predicting.distances import Assignment
@@ -45,6 +46,7 @@ class Table:
 
     reader: Reader
     parts: Sequence[Part]
+    kept: Array | None  # the originals, if they are in memory and every row is usable
     lengths: Sequence[int]  # usable rows in each part
     dtype: np.dtype[Any]
     preprocessing: Preprocessing
@@ -64,7 +66,9 @@ class Table:
     @cached_property
     def original_rows(self) -> Rows:
         """The feature columns in their own units, with NaN for a missing value."""
-        return self._matrix(self.reader.unscaled)
+        if self.kept is None or not len(self.kept) or active_client():
+            return self._matrix(self.reader.unscaled)
+        return matrix_rows(self.kept)
 
     @cached_property
     def feature_rows(self) -> Rows:
@@ -144,6 +148,8 @@ class Table:
 def _dask_array(rows: Rows, rest: tuple[int, ...] = (), kind: str = "f") -> "da.Array":
     import dask.array as da
 
+    if not rows.lazy:
+        return da.from_array(rows.pieces[0], -1, name=False)  # type: ignore[no-any-return]
     joined: da.Array = da.concatenate(
         [
             da.from_delayed(piece, (length, *rest), f"{kind}{rows.itemsize}")
@@ -159,8 +165,8 @@ def _matrix(
     like = preprocessing.transform(np.empty((0, reader.width), dtype))
     X, n_rows = np.empty((part.n_rows, like.shape[1]), like.dtype), 0
     for batch in reader.batches(part):
-        rows = preprocessing.transform(reader.read(batch, dtype).usable_rows)
-        X[n_rows : (n_rows := n_rows + len(rows))] = rows
+        rows = reader.read(batch, dtype).usable_rows
+        preprocessing.transform(rows, out=X[n_rows : (n_rows := n_rows + len(rows))])
     return X if n_rows == len(X) else X[:n_rows].copy()
 
 
@@ -217,14 +223,18 @@ def _labelled(
     part: Part,
 ) -> pa.Table:
     schema, batches = pa.schema([*LABEL_COLUMNS.items(), *ids.values()]), []
+    like = preprocessing.transform(np.empty((0, reader.width), dtype))
     for batch in reader.batches(part, ids):
         values = reader.read(batch, dtype)
         keep = values.usable
         clusters = np.full(len(keep), NO_CLUSTER, np.int32)
         distance, margin = np.full((2, len(keep)), np.nan)
         if keep.any():
-            groups = [batch.cells[reader.labels.name].filter(keep)] if reader.labels else []
-            features = np.ascontiguousarray(preprocessing.transform(values.usable_rows))
+            groups = [batch.column(reader.labels.name).filter(keep)] if reader.labels else []
+            rows = values.usable_rows
+            features = preprocessing.transform(
+                rows, scratch((len(rows), like.shape[1]), like.dtype)
+            )
             clusters[keep], distance[keep], margin[keep] = assign(features, *groups)
         columns = [
             pa.array(clusters, mask=clusters == NO_CLUSTER),
@@ -246,12 +256,12 @@ def _positions(reader: Reader, names: Sequence[str], batch: Batch, values: Value
     """The position in `names` of each usable row's label or group; none if there are none."""
     if reader.labels is None:
         return np.empty(0, np.int32)
-    labels = label_text(batch.cells[reader.labels.name].filter(values.usable))
+    labels = label_text(batch.column(reader.labels.name).filter(values.usable))
     return np.asarray(pc.index_in(labels, pa.array(names, pa.string())).to_numpy())
 
 
 def _ids(batch: Batch, ids: Mapping[str, pa.Field]) -> list[pa.Array]:
-    return [batch.cells[name].cast(field.type) for name, field in ids.items()]
+    return [batch.column(name).cast(field.type) for name, field in ids.items()]
 
 
 def _place(batch: Batch) -> dict[str, pa.Array]:

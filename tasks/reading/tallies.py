@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from prefect_kscout.tasks.reading.batches import Batch, are_narrow
+from prefect_kscout.tasks.reading.batches import Batch
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.preprocessing import is_code
@@ -69,13 +69,14 @@ class Tallies:
             high=np.full(d, -np.inf),
         )
 
-    def add(self, columns: Sequence[Column], batch: Batch, X: Array, doubtful: list[int]) -> None:
-        """Count a batch, given what `to_matrix` returned for it."""
+    def add(
+        self, columns: Sequence[Column], batch: Batch, X: Array, doubtful: list[int], narrow: Array
+    ) -> None:
+        """Count a batch, given what `to_matrix` and `are_narrow` returned for it."""
         if not X.size:
             return
         widths = np.array([column.width for column in columns])
         starts = np.cumsum(widths) - widths
-        narrow = are_narrow(columns, batch)
         self.narrow &= narrow
         if (finite := np.isfinite(X)).all():
             self.n_numbers += len(X)
@@ -100,7 +101,7 @@ class Tallies:
         return np.asarray(gaps)
 
     def _add_unreadable(self, j: int, column: Column, batch: Batch, values: Array) -> None:
-        cells = batch.cells[column.name]
+        cells = batch.column(column.name)
         if len(rows := np.flatnonzero(column.unreadable(cells, values))):
             self.n_unreadable[j] += len(rows)
             self.examples.setdefault(j, (batch.place(rows[0]), str(cells[int(rows[0])])[:200]))
@@ -156,13 +157,9 @@ class Tallies:
 def _distinct(known: Floats, rows: Array) -> Floats:
     """The least MANY_VALUES distinct values in each column of both, ascending, then NaN."""
     ordered = np.sort(np.hstack([known.T, rows.T]), axis=1)
-    is_new = np.ones(ordered.shape, bool)
-    is_new[:, 1:] = ordered[:, 1:] > ordered[:, :-1]
-    columns, at = np.nonzero(is_new)
-    ranks = np.arange(len(columns)) - np.searchsorted(columns, np.arange(len(ordered)))[columns]
-    kept, found = ranks < MANY_VALUES, np.full(known.shape, np.nan)
-    found[ranks[kept], columns[kept]] = ordered[columns[kept], at[kept]]
-    return found
+    ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = np.nan
+    ordered.sort(axis=1)
+    return np.ascontiguousarray(ordered[:, :MANY_VALUES].T)
 
 
 def _starts_with_nines(values: Array) -> Array:

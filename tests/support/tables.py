@@ -62,4 +62,5 @@ def small_parts(monkeypatch):
         monkeypatch.setattr(f"prefect_kscout.tasks.reading.{module}.PART_CELLS", 300)
     monkeypatch.setattr("prefect_kscout.tasks.reading.text.BLOCK_BYTES", 700)
     monkeypatch.setattr("prefect_kscout.tasks.reading.plan.SMALL_BYTES", 1)
+    monkeypatch.setattr("prefect_kscout.tasks.reading.keeping.KEPT_BYTES", 0)
     monkeypatch.setattr("prefect_kscout.tasks.reading.reader.batch_rows", lambda width: 37)

@@ -46,6 +46,7 @@ def _number(point: str, comma: str) -> str:
 
 _NUMBER = {".": _number(r"\.", ","), ",": _number(",", r"\.")}
 _EITHER = re.compile("|".join(_NUMBER.values()), re.ASCII)
+_WORD = re.compile(f"(?!{_CURRENCY}|inf)[a-z]")
 _COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _REWRITES]
 
 
@@ -58,6 +59,8 @@ def is_number(cell: str) -> bool:
     cell = cell.strip(_SPACES).lower()
     if _EITHER.match(cell):
         return True
+    if _WORD.match(cell):
+        return False
     for pattern, replacement in _COMPILED:
         cell = pattern.sub(replacement, cell)
     return bool(_EITHER.match(cell))

@@ -58,11 +58,12 @@ def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator
     members = _members(rows, _seeds(rows, count, rng))
     # Outliers would spoil the variances. So a value counts as missing if its row is in no
     # component, or if no other row of its component has a value in that column.
-    has_company = members.T @ (members @ rows.known > 1)
     if len(members) > 1:
-        rows = _Partial(*(each * has_company for each in rows))
-    kept = members.any(axis=0)
-    rows, members, mass = _Partial(*(each[kept] for each in rows)), members[:, kept], mass[kept]
+        has_company = members.T @ (members @ rows.known > 1)
+        for each in rows:
+            each *= has_company
+    if not (kept := members.any(axis=0)).all():
+        rows, members, mass = _Partial(*(each[kept] for each in rows)), members[:, kept], mass[kept]
     means, variances = _moments(rows, members)
     for _ in range(_ROUNDS):
         members = _members(rows, means)

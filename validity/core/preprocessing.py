@@ -103,23 +103,31 @@ class Preprocessing:
             return np.zeros(len(X), bool)
         return np.asarray(~(np.abs(X) > 0).any(axis=1))
 
-    def transform(self, originals: Array) -> Array:
-        """Return the features of the originals, (n, width). float32 stays float32 without PCA."""
+    def transform(self, originals: Array, out: Array | None = None) -> Array:
+        """Return the features of the originals, (n, width). float32 stays float32 without PCA.
+
+        `out` is a C-contiguous array of the result's shape and type to write them into.
+        """
         X = np.asarray(originals)
         if X.ndim != 2 or X.shape[1] != self.width:
             raise InputError(
                 f"The model needs rows of {self.width} columns, not the shape {X.shape}."
             )
-        if self.is_identity and not (self.imputer and np.isnan(X).any()):
-            return X
-        dtype = np.float32 if X.dtype == np.float32 else np.float64
-        X = self._tamed_and_filled(X)
+        if not self.is_identity or (self.imputer and np.isnan(X).any()):
+            is_roomy = out is not None and out.dtype == np.float64 and self.components is None
+            X = self._features(X, out if is_roomy else None)
+        if out is not None and out is not X:
+            out[:] = X
+        return X if out is None else out
+
+    def _features(self, originals: Array, work: Floats | None) -> Array:
+        X = self._tamed_and_filled(originals, work)
         if self.center is not None:
             X -= self.center
         if self.spread is not None:
             X /= self.spread
         if self.components is None:
-            return np.asarray(X, dtype)
+            return X.astype(np.float32) if originals.dtype == np.float32 else X
         # A matrix product's last bits depend on the batch. Rounding keeps equal rows equal.
         fractions, exponents = np.frexp(X @ self.components.T)
         return np.asarray(np.ldexp(fractions.astype(np.float32), exponents, dtype=np.float64))
@@ -134,8 +142,9 @@ class Preprocessing:
             X[:, bent] = np.sinh(X[:, bent]) * self.knee[bent] + self.pivot[bent]
         return np.where(missing, X.astype(originals.dtype), originals)
 
-    def _tamed_and_filled(self, originals: Array) -> Floats:
-        X = np.array(originals, np.float64, order="C")
+    def _tamed_and_filled(self, originals: Array, work: Floats | None = None) -> Floats:
+        X = np.empty(originals.shape) if work is None else work
+        X[:] = originals
         if self.pivot is not None and self.knee is not None:
             bent = self.knee > 0
             X[:, bent] = np.arcsinh((X[:, bent] - self.pivot[bent]) / self.knee[bent])

@@ -58,7 +58,7 @@ def test_our_own_output_is_not_input(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx"])
-def test_the_list_is_frozen_and_a_change_fails_the_run(tmp_path, name):
+def test_the_list_is_frozen_and_a_change_fails_the_run(tmp_path, name, small_parts):
     saved(FRAME, tmp_path / name)
     source = open_source(tmp_path)
     saved(FRAME, tmp_path / f"late-{name}")
