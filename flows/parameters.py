@@ -1,23 +1,27 @@
-"""The parameters of each flow and its command, with their types and defaults, as signatures.
+"""The parameters of each flow and its command, as signatures. `options.py` describes each.
 
-They are flat, so that a trigger can set one and leave the rest. `options.py` describes each.
+A type and a default stand once: the other flows pick theirs from `select_clusters`. Parameters
+are flat, so that a trigger can set one and leave the rest. Add new ones last, since callers may
+pass them by position.
 """
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from prefect_kscout.validity.output import KEEP
 
 Url = str | Path
 if TYPE_CHECKING:
-    Data = Any  # also a table in memory
+    Source = object  # also a table in memory
 else:
-    Data = Url  # all that a deployment's schema can offer
+    Source = Url  # all that a deployment's schema can offer
 Names = list[str] | str | None
 
 
 def select_clusters(
-    source: Data,
+    source: Source,
     clusters: str | int | list[int] | None = None,
     algorithm: str = "auto",
     rule: str = "auto",
@@ -51,46 +55,38 @@ def select_clusters(
     min_share: float = 0.0,
     describe: Names = None,
 ) -> None:
-    """Also those of `kscout run`."""
+    """Written out, so that editors and type checkers know the main flow's parameters."""
 
 
-def score_clusters(
-    source: Data,
-    labels: str,
-    indices: Names = None,
-    n_neighbors: int = 10,
-    linkage: str = "single",
-    diameter: str = "complete",
-    metric: str = "euclidean",
-    exact: bool = False,
-    random_state: int = 0,
-    columns: Names = None,
-    exclude: Names = None,
-    id: Names = None,
-    weight: str | None = None,
-    filter: str | None = None,
-    scale: str = "none",
-    pca: int | None = None,
-    scheduler: str | None = None,
-    cluster: str | None = None,
-    credentials: str | None = None,
-    query: str | None = None,
-    encoding: str = "utf-8",
-    job: str | None = None,
-) -> None:
-    """Also those of `kscout score`."""
+def _of_other_flows(labels: str, run: Url) -> None:
+    """The parameters that `select_clusters` lacks."""
 
 
-def predict_clusters(
-    run: Url,
-    source: Data,
-    out: Url,
-    id: Names = None,
-    filter: str | None = None,
-    scheduler: str | None = None,
-    cluster: str | None = None,
-    credentials: str | None = None,
-    query: str | None = None,
-    encoding: str = "utf-8",
-) -> None:
-    """Also those of `kscout predict`."""
+_DECLARED = {**signature(select_clusters).parameters, **signature(_of_other_flows).parameters}
+
+
+def _taking(flow: str, names: str, **changed: Parameter) -> Callable[..., None]:
+    """Return a function called `flow` whose signature has these parameters, in this order."""
+
+    def declared(*args: object, **kwargs: object) -> None: ...
+
+    taken = [changed.get(name, _DECLARED[name]) for name in names.split()]
+    declared.__name__ = declared.__qualname__ = flow
+    declared.__annotations__ = {each.name: each.annotation for each in taken}
+    vars(declared)["__signature__"] = Signature(taken)
+    return declared
+
+
+_READING = "scheduler cluster credentials query encoding"
+
+score_clusters = _taking(
+    "score_clusters",
+    "source labels indices n_neighbors linkage diameter metric exact random_state "
+    f"columns exclude id weight filter scale pca {_READING} job",
+    scale=_DECLARED["scale"].replace(default="none"),
+)
+predict_clusters = _taking(
+    "predict_clusters",
+    f"run source out id filter {_READING}",
+    out=_DECLARED["out"].replace(annotation=Url, default=Parameter.empty),
+)

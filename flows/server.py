@@ -1,4 +1,8 @@
-"""The user's Prefect server, or else one of our own: on loopback, without telemetry."""
+"""The user's Prefect server, or else one of our own: on loopback, without telemetry.
+
+Prefect's `SubprocessASGIServer` would outlive a parent that is killed, die of Ctrl-C before the
+run's end is recorded, race another first run to create the database, and fire no schedules.
+"""
 
 import atexit
 import os
@@ -11,13 +15,17 @@ from functools import cache
 from typing import Literal
 
 from prefect import get_client
-from prefect import settings as names
 from prefect.context import FlowRunContext
-from prefect.settings import get_current_settings, temporary_settings
+from prefect.settings import (
+    PREFECT_API_URL,
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY,
+    get_current_settings,
+    temporary_settings,
+)
 
 from prefect_kscout.tasks.failures import StepError
 
-Kind = Literal["temporary", "full"]
+ServerKind = Literal["temporary", "full"]
 
 _starting = threading.Lock()
 
@@ -39,7 +47,7 @@ def has_server() -> bool:
 
 
 @contextmanager
-def some_server(kind: Kind = "temporary") -> Iterator[None]:
+def some_server(kind: ServerKind = "temporary") -> Iterator[None]:
     """Use a server of our own in the block, unless there is one already.
 
     Both kinds use Prefect's local database. Only a full one fires schedules and has the UI.
@@ -50,14 +58,14 @@ def some_server(kind: Kind = "temporary") -> Iterator[None]:
     with _starting:
         url = _started(kind)
     with temporary_settings(
-        {names.PREFECT_API_URL: url, names.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
+        {PREFECT_API_URL: url, PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
     ):
         yield
 
 
 @cache
-def _started(kind: Kind) -> str:
-    """The API's URL. The server lasts as long as this process, whose logs trail its flows."""
+def _started(kind: ServerKind) -> str:
+    """The API's URL. The server lasts as long as this process: logs are sent after a flow ends."""
     settings = get_current_settings().to_environment_variables(exclude_unset=True)
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.server_process", kind],
@@ -79,6 +87,7 @@ def _started(kind: Kind) -> str:
 
 
 def _stop(server: subprocess.Popen[str]) -> None:
+    """Close its input, which asks it to end, and kill it if it lingers."""
     with suppress(subprocess.TimeoutExpired):
         server.communicate(timeout=5)
     server.kill()

@@ -38,11 +38,10 @@ class _Server(uvicorn.Server):
 def main(full: bool) -> None:
     """A `full` server has the scheduler and the UI, and takes Prefect's usual port if it can."""
     gc.set_threshold(100_000)  # collecting while Prefect is imported costs seconds
-    listener = socket.socket()
-    try:
-        listener.bind(("127.0.0.1", USUAL_PORT if full else 0))
+    try:  # unlike a plain bind, this takes a port that an earlier server has only just left
+        listener = socket.create_server(("127.0.0.1", USUAL_PORT if full else 0))
     except OSError:
-        listener.bind(("127.0.0.1", 0))
+        listener = socket.create_server(("127.0.0.1", 0))
     url = "http://{}:{}/api".format(*listener.getsockname())
     os.environ.update(
         DO_NOT_TRACK="1",

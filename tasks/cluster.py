@@ -24,7 +24,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol":
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ClusterSpec:
     """Where to compute. The fields are those of the `DaskCluster` block."""
 
     address: str | None = None
@@ -38,7 +38,7 @@ class Cluster:
 
 
 @contextmanager
-def connect(cluster: Cluster | None) -> Iterator[None]:
+def connect(cluster: ClusterSpec | None) -> Iterator[None]:
     """Send the Dask work of the block to `cluster`; None keeps the active client, or threads.
 
     A cluster started here is closed however the block ends. A user's own keeps running, and
@@ -87,7 +87,7 @@ def _await_return(client: "Client") -> None:
     ) from None
 
 
-def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> "Client":
+def _start(cluster: ClusterSpec, class_name: str, stack: ExitStack) -> "Client":
     from distributed import Client, LocalCluster
 
     try:
@@ -113,7 +113,7 @@ def _start(cluster: Cluster, class_name: str, stack: ExitStack) -> "Client":
     return client
 
 
-def _attach(cluster: Cluster) -> "Client":
+def _attach(cluster: ClusterSpec) -> "Client":
     from distributed import Client, Security
 
     security = None  # Dask's own configuration applies
@@ -133,7 +133,7 @@ def _attach(cluster: Cluster) -> "Client":
         ) from None
 
 
-def _check_workers(client: "Client", cluster: Cluster) -> None:
+def _check_workers(client: "Client", cluster: ClusterSpec) -> None:
     """Wait for a worker, then refuse a cluster that could not unpickle our graphs."""
     timeout = cluster.worker_timeout
     demand = client.submit(int, pure=False)  # an adaptive cluster starts no worker without work

@@ -23,19 +23,23 @@ from prefect_kscout.validity.scaling import fit_preprocessing
 
 
 class GroupedRows(NamedTuple):
+    """Rows of several groups, in the table's order."""
+
     originals: Array
     groups: Array  # each row's position in the table's list of groups
     weights: Array | None
 
 
-class Request(NamedTuple):
+class GroupRequest(NamedTuple):
+    """What is asked of every group."""
+
     plain: Preprocessing  # the columns, with no scaling
     options: TableOptions
     settings: Settings
 
 
 def select_each(
-    request: Request, pasts: Mapping[int, Past], *pieces: GroupedRows
+    request: GroupRequest, pasts: Mapping[int, Past], *pieces: GroupedRows
 ) -> dict[int, Outcome]:
     """Return the outcome of each group in `pasts`, by its number. `pieces` hold all their rows."""
     outcomes: dict[int, Outcome] = {}
@@ -64,7 +68,7 @@ def _rows_of(group: int, table: GroupedRows) -> tuple[Array, Array | None]:
     return table.originals[own], None if table.weights is None else table.weights[own]
 
 
-def _view(request: Request, past: Past, X: Array, weights: Array | None) -> Preprocessing:
+def _view(request: GroupRequest, past: Past, X: Array, weights: Array | None) -> Preprocessing:
     options = request.options
     rows = view_rows(request.plain.inputs, options, len(X))
     return fit_preprocessing(
@@ -79,7 +83,8 @@ def _view(request: Request, past: Past, X: Array, weights: Array | None) -> Prep
     )
 
 
-def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Run:
+def _select(request: GroupRequest, past: Past, X: Array, weights: Array | None) -> Run:
+    """The steps of a run without `--by`, on one group's originals."""
     settings = request.settings
     selection.check_request(len(X), request.options.pca or X.shape[1], settings)
     view = _view(request, past, X, weights)
@@ -100,6 +105,7 @@ def _select(request: Request, past: Past, X: Array, weights: Array | None) -> Ru
 
 
 def to_bytes(outcomes: Mapping[int, Outcome]) -> bytes:
+    """Return the outcomes as an entry for the resume store, with no pickle in it."""
     runs = [
         [group, each.result, np.frombuffer(dump_model(each), np.uint8)]
         for group, each in outcomes.items()
@@ -110,6 +116,7 @@ def to_bytes(outcomes: Mapping[int, Outcome]) -> bytes:
 
 
 def from_bytes(content: bytes) -> dict[int, Outcome]:
+    """Return the outcomes that `to_bytes` was given."""
     saved = unpack(content)
     outcomes: dict[int, Outcome] = {group: Skipped(*why) for group, *why in saved["skipped"]}
     for group, result, model in saved["runs"]:

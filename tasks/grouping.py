@@ -17,11 +17,11 @@ from dask.system import CPU_COUNT
 
 from prefect_kscout.tasks import group_selection
 from prefect_kscout.tasks.describing import add_descriptions
-from prefect_kscout.tasks.group_selection import GroupedRows, Request, select_each
+from prefect_kscout.tasks.group_selection import GroupedRows, GroupRequest, select_each
 from prefect_kscout.tasks.past import Past, hold_broken_groups, hold_if_broken
 from prefect_kscout.tasks.processes import Processes, local_processes
 from prefect_kscout.tasks.resume import StageStore, stage_key
-from prefect_kscout.tasks.steps import Data
+from prefect_kscout.tasks.steps import JobData
 from prefect_kscout.validity.core.clustered import ClusteredRows
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
@@ -37,13 +37,13 @@ _STAGE = "clustering the groups"
 class _Shared(NamedTuple):
     """What every task needs. A cluster's workers get neither `processes` nor `on_done`."""
 
-    request: Request
+    request: GroupRequest
     store: StageStore | None
     processes: Processes | None
     on_done: Callable[[], None] | None
 
 
-def select_groups(data: Data) -> GroupedRun:
+def select_groups(data: JobData) -> GroupedRun:
     """Choose, describe and compare the clusters of each group."""
     report(_STAGE)
     job, past, began = data.job, data.plan.past, time.perf_counter()
@@ -70,7 +70,7 @@ def select_groups(data: Data) -> GroupedRun:
     return joined(outcomes | kept)
 
 
-def _outcomes(data: Data) -> dict[str, Outcome]:
+def _outcomes(data: JobData) -> dict[str, Outcome]:
     job, table, past, client = data.job, data.table, data.plan.past, data.client
     names = table.label_names
     cores = sum(client.nthreads().values()) if client else CPU_COUNT
@@ -78,7 +78,7 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     n_tasks = min(len(names), max(_LEAST_TASKS, _TASKS_PER_CORE * cores, by_size))
     dealt = [delayed(_deal)(part, n_tasks) for part in table.clustered_parts()]
     pieces = [[delayed(getitem)(each, task) for each in dealt] for task in range(n_tasks)]
-    request = Request(table.preprocessing, job.table, job.settings)
+    request = GroupRequest(table.preprocessing, job.table, job.settings)
     store = data.store
     if client and store and store.place.is_local:  # the workers may be on other machines
         store = None
@@ -101,7 +101,7 @@ def _outcomes(data: Data) -> dict[str, Outcome]:
     return {name: by_number[i] for i, name in enumerate(names)}
 
 
-def _key(data: Data, n_tasks: int) -> str:
+def _key(data: JobData, n_tasks: int) -> str:
     """The digest of everything that decides the outcomes and the task that finds each."""
     past = data.plan.past
     return stage_key(

@@ -1,13 +1,15 @@
-"""A request, checked and sorted out of the flat parameters that flows and commands share."""
+"""A checked request, made from the flat parameters that flows and commands share."""
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from pathlib import Path
+from types import UnionType
 from typing import Any, NamedTuple
 
-from prefect_kscout.tasks.cluster import Cluster
+from prefect_kscout.tasks.cluster import ClusterSpec
 from prefect_kscout.tasks.naming import JobName, name_job
 from prefect_kscout.tasks.reading.options import TableOptions, check_encoding
 from prefect_kscout.validity.core.errors import InputError
@@ -30,19 +32,31 @@ _TABLES = (
 )
 
 Url = str | os.PathLike[str]
+StorageOptions = dict[str, Any]  # fsspec's
+
+# Of the parameters that nothing else checks: their names, their type, and that type in words.
+_TYPES: tuple[tuple[set[str], type | UnionType, str], ...] = (
+    ({"by", "weight", "filter", "query", "scheduler"}, str | None, "text"),
+    ({"encoding"}, str, "text"),
+    ({"out", "cache"}, str | os.PathLike | None, "text or a path"),
+    ({"columns", "exclude", "id", "describe"}, Iterable | None, "a list of names or text"),
+    ({"pca"}, Integral | None, "a whole number"),
+)
 
 
 class Address(NamedTuple):
     """The arguments that open a place. Both may hold secrets."""
 
     url: str
-    options: dict[str, Any]
+    options: StorageOptions
 
     def __repr__(self) -> str:
         return redact(self.url)
 
 
 class Deployment(NamedTuple):
+    """The Prefect deployment that a run is of."""
+
     id: str
     name: str
 
@@ -85,7 +99,7 @@ class Job:
     force: bool  # whether to ignore the previous model and the gate
     stages: Address | None  # where finished stages are kept; None to keep none
     scratch: Address  # where a query's rows are kept while the run lasts
-    cluster: Cluster | None = field(repr=False)
+    cluster: ClusterSpec | None = field(repr=False)
 
 
 def build_job(
@@ -98,8 +112,8 @@ def build_job(
     cache: Url | None = None,
     resume: bool = True,
     scheduler: str | None = None,
-    cluster: Cluster | None = None,
-    credentials: dict[str, dict[str, Any]] | None = None,
+    cluster: ClusterSpec | None = None,
+    credentials: dict[str, StorageOptions] | None = None,
     job: str | None = None,
     keep: int = KEEP,
     force: bool = False,
@@ -116,21 +130,26 @@ def build_job(
     for_settings, for_table = _fields_of(Settings, options), _fields_of(TableOptions, options)
     if unknown := options.keys() - for_settings.keys() - (for_table.keys() - {"seed"}):
         raise InputError(f"There is no parameter called {min(unknown)!r}.")
-    _check_types(options | {"query": query, "force": force, "resume": resume})
+    own = {"query": query, "encoding": encoding, "force": force, "resume": resume}
+    _check_types(options | own | {"out": out, "cache": cache, "scheduler": scheduler})
     settings = Settings(**for_settings)
     for_table["seed"] = settings.random_state
 
     def address(url: Url | None) -> Address | None:
         return None if url is None else _address(url, credentials or {})
 
-    kept = _address(cache or _default_cache(), credentials or {})
+    cache = cache or _default_cache()
+    cached = _address(cache, credentials or {})
+
+    def in_cache(folder: str) -> Address:
+        return cached._replace(url=f"{cached.url}/{folder}")
+
     source = as_source(source)
     shown = source.name if isinstance(source, InMemory) else os.fspath(source)
     name = name_job(job, deployment.name if deployment else None, shown, options | {"query": query})
     identity = name.shown if job else deployment and deployment.id
-    remembered = kept._replace(url=f"{kept.url}/jobs/{identity}") if identity else None
     _check_query(source, query)
-    _check_credentials(credentials or {}, [source, out, run, cache or _default_cache()])
+    _check_credentials(credentials or {}, [source, out, run, cache])
     return Job(
         source=source if isinstance(source, InMemory) else _address(source, credentials or {}),
         name=name,
@@ -140,12 +159,12 @@ def build_job(
         table=TableOptions(**for_table),
         out=address(out),
         run=address(run),
-        history=address(out) or remembered,
+        history=address(out) or (in_cache(f"jobs/{identity}") if identity else None),
         keep=check_whole("--keep", keep, 0, MOST_KEPT),
         force=force,
-        stages=kept._replace(url=f"{kept.url}/stages") if resume else None,
-        scratch=kept._replace(url=f"{kept.url}/rows"),
-        cluster=cluster if scheduler is None else Cluster(scheduler),
+        stages=in_cache("stages") if resume else None,
+        scratch=in_cache("rows"),
+        cluster=cluster if scheduler is None else ClusterSpec(scheduler),
     )
 
 
@@ -169,12 +188,18 @@ def without_secrets(parameters: dict[str, Any]) -> dict[str, Any]:
 
 def _check_types(options: Mapping[str, object]) -> None:
     """For calls that no flow has checked, where "no" would count as true."""
-    for name in ("by", "weight", "filter", "query"):
-        if not isinstance(value := options.get(name), str | None):
-            raise InputError(f"{name} is of the type {type(value).__name__}, but it must be text.")
-    for name in ("force", "resume"):
-        if options[name] not in (True, False):
+    for names, kind, wanted in _TYPES:
+        for name in sorted(options.keys() & names):
+            if not isinstance(value := options[name], kind):
+                raise InputError(
+                    f"{name} is of the type {type(value).__name__}, but it must be {wanted}."
+                )
+    for name in ("force", "resume", "exact"):
+        if options.get(name, False) not in (True, False):
             raise InputError(f"{name} must be True or False.")
+    for name in ("out", "scheduler"):  # as from a shell variable that is not set
+        if options[name] == "":
+            raise InputError(f"--{name} is empty. Give an address, or leave the option out.")
 
 
 def _check_query(source: Url | InMemory, query: str | None) -> None:
@@ -210,7 +235,7 @@ def _default_cache() -> Url:
     return os.environ.get("KSCOUT_CACHE") or Path(base, "kscout")
 
 
-def _address(given: Url, credentials: dict[str, dict[str, Any]]) -> Address:
+def _address(given: Url, credentials: dict[str, StorageOptions]) -> Address:
     url = os.fspath(given)
     url = json.loads(os.environ.get(SECRET_URLS, "{}")).get(url, url)
     by_store = {store_of(f"{key}://"): options for key, options in credentials.items()}

@@ -11,10 +11,12 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact
 
 _LONGEST = 60
-_GIVEN = re.compile(rf"[A-Za-z0-9][\w. -]{{0,{_LONGEST - 1}}}", re.ASCII)
+_VALID_NAME = re.compile(rf"[A-Za-z0-9][\w. -]{{0,{_LONGEST - 1}}}", re.ASCII)
 
 
 class JobName(NamedTuple):
+    """A job's name for people, and the digests that tell its runs from others'."""
+
     shown: str  # in artifact keys and events
     key: str  # equal for the runs of one job
     rows_key: str  # equal for runs that select the same rows of the same source
@@ -38,7 +40,7 @@ def name_job(
     selectors = _selectors(options)
     rows_key = _rows_key(source, selectors)
     if given is not None:
-        if not (isinstance(given, str) and _GIVEN.fullmatch(given)):
+        if not (isinstance(given, str) and _VALID_NAME.fullmatch(given)):
             raise InputError(
                 f"--job is {given!r}. Give up to {_LONGEST} letters, digits, dots, dashes, "
                 "underscores or spaces, starting with a letter or a digit."

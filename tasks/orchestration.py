@@ -11,7 +11,7 @@ from prefect.runtime import deployment
 
 from prefect_kscout.tasks import grouping, steps
 from prefect_kscout.tasks.blocks import DaskCluster, StorageCredentials
-from prefect_kscout.tasks.cluster import Cluster
+from prefect_kscout.tasks.cluster import ClusterSpec
 from prefect_kscout.tasks.failures import RETRY_DELAYS, safe_failures
 from prefect_kscout.tasks.job import Deployment, Job, build_job
 from prefect_kscout.tasks.reading.transient import is_transient
@@ -53,7 +53,7 @@ def make_job(
         block = _load(DaskCluster, cluster)
         values = {name: getattr(block, name) for name in DaskCluster.model_fields}
         values["cluster_kwargs"] = block.cluster_kwargs.get_secret_value()
-        options["cluster"] = Cluster(**values)
+        options["cluster"] = ClusterSpec(**values)
     if credentials:
         storage = _load(StorageCredentials, credentials)
         options["credentials"] = {storage.protocol: storage.options.get_secret_value()}

@@ -26,6 +26,8 @@ WARNING = Notice(
 
 @dataclass
 class KeptResult:
+    """A flow's answer, held for its caller in case Prefect cannot hand it over."""
+
     result: Result | None = None
     server_lost: bool = False
 

@@ -21,15 +21,17 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Document = dict[str, Any]
 
-_prepared: ContextVar[steps.JobPlan | steps.Data | None] = ContextVar("prepared", default=None)
+_prepared: ContextVar[steps.JobPlan | steps.JobData | None] = ContextVar("prepared", default=None)
 
 
 class Call(Protocol):
+    """How a step is run: `directly`, or as a Prefect task."""
+
     def __call__(self, step: Callable[P, R], /) -> Callable[P, R]: ...
 
 
 def directly(step: Callable[P, R]) -> Callable[P, R]:
-    """Return the step with a task's retries, less the last: somebody is probably waiting."""
+    """Return the step with a task's retries but the longest, as somebody may be waiting."""
 
     def retried(*args: P.args, **kwargs: P.kwargs) -> R:
         for delay in RETRY_DELAYS[:-1]:
@@ -51,8 +53,8 @@ def select_table(source: object, **options: Any) -> Run | GroupedRun:
     the parameters of `select_clusters`, except those that name blocks. A run that was held
     back is returned too, with the reasons in its `held`.
     """
-    if of_other_flows := options.keys() & {"labels", "run"}:
-        raise InputError(f"There is no parameter called {min(of_other_flows)!r}.")
+    if internal := options.keys() & {"labels", "run", "deployment"}:
+        raise InputError(f"There is no parameter called {min(internal)!r}.")
     run, files = select(job_without_blocks(source, **options))
     run.result["files"] = files
     return run
@@ -100,8 +102,8 @@ def predict(job: Job, call: Call = directly) -> Document:
 
 
 @contextmanager
-def starting_from(prepared: steps.JobPlan | steps.Data | None) -> Iterator[None]:
-    """Spare the job that runs in the block the steps that have already given this."""
+def starting_from(prepared: steps.JobPlan | steps.JobData | None) -> Iterator[None]:
+    """A job that runs in the block goes on from `prepared`, and skips the steps that made it."""
     token = _prepared.set(prepared)
     try:
         yield
@@ -110,14 +112,14 @@ def starting_from(prepared: steps.JobPlan | steps.Data | None) -> Iterator[None]
 
 
 @contextmanager
-def _read(job: Job, call: Call) -> Iterator[steps.Data]:
+def _read(job: Job, call: Call) -> Iterator[steps.JobData]:
     """Yield the job's data, on its cluster. That starts only once the plan has found no fault,
     except for a Dask DataFrame, which planning computes."""
     is_lazy = isinstance(job.source, InMemory) and job.source.is_lazy
     prepared = _prepared.get()
-    if isinstance(prepared, steps.Data):
+    if isinstance(prepared, steps.JobData):
         with connect(job.cluster):
-            yield steps.Data(prepared.plan, prepared.table, prepared.seconds)  # on this client
+            yield steps.JobData(prepared.plan, prepared.table, prepared.seconds)  # on this client
         return
     with connect(job.cluster if is_lazy else None):
         plan = prepared or call(steps.plan_job)(job)
@@ -125,5 +127,5 @@ def _read(job: Job, call: Call) -> Iterator[steps.Data]:
             yield call(steps.read_table)(plan)
 
 
-def _document(data: steps.Data, **found: Any) -> Document:
+def _document(data: steps.JobData, **found: Any) -> Document:
     return {"format_version": FORMAT_VERSION, **data.context(), **found}

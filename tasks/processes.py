@@ -1,4 +1,4 @@
-"""Share out calls that hold the GIL among this process and as many others as there are cores."""
+"""Share out calls that hold the GIL among this process and others, one for each core."""
 
 import gc
 import multiprocessing
@@ -20,6 +20,7 @@ class Processes:
         self._others, self._busy = others, Lock()
 
     def call(self, function: Callable[[], R]) -> R:
+        """Return the function's result: from this process if it is free, or else from another."""
         if not self._busy.acquire(blocking=False):
             return self._others.submit(function).result()
         try:

@@ -71,9 +71,11 @@ class StageStore:
         return unpack_record(payload, _RECORDS) if payload else None
 
     def put_record(self, name: str, stage: Fitted | Scoreboard) -> None:
+        """Keep a stage under this name."""
         self.put(name, pack_record(stage))
 
     def get(self, name: str) -> bytes | None:
+        """Return the entry's bytes, or None if it is absent or damaged."""
         try:
             entry = (self.place / name).read()
         except Exception:  # absent or out of reach; storage clients share no error class
@@ -82,6 +84,7 @@ class StageStore:
         return payload if hashlib.sha256(payload).digest() == checksum else None
 
     def put(self, name: str, payload: bytes) -> None:
+        """Write an entry. A failure is only logged."""
         try:
             if self.place.is_local:  # a model may hold rows: keep it from other accounts
                 os.makedirs(self.place.path, mode=0o700, exist_ok=True)

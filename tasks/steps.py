@@ -32,7 +32,7 @@ from prefect_kscout.validity.output.storing.labels import labels_file, staged_la
 from prefect_kscout.validity.result import Selection
 from prefect_kscout.validity.scoreboard import Scoreboard
 
-_HALF = 32  # of a resume key: the first half depends on the input alone
+_INPUT_DIGITS = 32  # the first half of a resume key, which depends on the input alone
 MOST_SKIPPED = 100  # files named in a result
 
 
@@ -44,7 +44,7 @@ class JobPlan:
         self.job, self.table, self.past = job, table, past
 
 
-class Data:
+class JobData:
     """A plan's table, and what the later stages share."""
 
     def __init__(self, plan: JobPlan, table: reading.Table, seconds: float) -> None:
@@ -78,11 +78,12 @@ class Data:
 
     @cached_property
     def previous_model(self) -> Model | None:
+        """The last good run's model, if it competes and takes these features."""
         return self.plan.past.model_for(self.table.preprocessing)
 
     @cached_property
-    def keys(self) -> list[str]:
-        """Where its stages may be kept. New ones go under the last."""
+    def resume_keys(self) -> list[str]:
+        """The resume keys to look under, in order. New stages are kept under the last."""
         facts = (
             replace(self.table.preprocessing, note="", warnings=()).to_dict(),
             asdict(replace(self.job.table, describe=())),
@@ -95,8 +96,8 @@ class Data:
             return [key]
         # A rerun on the previous run's very input would only find that run's clusters again.
         theirs = previous.result.get("resume_key", "")
-        own = key[:_HALF] + stage_key(key, previous.id)[_HALF:]
-        return [theirs, own] if theirs[:_HALF] == key[:_HALF] else [own]
+        own = key[:_INPUT_DIGITS] + stage_key(key, previous.id)[_INPUT_DIGITS:]
+        return [theirs, own] if theirs[:_INPUT_DIGITS] == key[:_INPUT_DIGITS] else [own]
 
     def context(self) -> dict[str, Any]:
         """What result.json says about the input and the request."""
@@ -145,7 +146,7 @@ def plan_job(job: Job) -> JobPlan:
     return JobPlan(job, table, past)
 
 
-def read_table(plan: JobPlan) -> Data:
+def read_table(plan: JobPlan) -> JobData:
     """Count the usable rows and settle the preprocessing. The rows stay with Dask."""
     report("reading")
     began = time.perf_counter()
@@ -153,13 +154,13 @@ def read_table(plan: JobPlan) -> Data:
         table = reading.load_table(plan.table)
     if not (plan.job.run or plan.job.table.by):
         selection.check_request(table.n_rows, table.feature_rows.n_columns, plan.job.settings)
-    return Data(plan, table, time.perf_counter() - began)
+    return JobData(plan, table, time.perf_counter() - began)
 
 
-def fit_candidates(data: Data) -> Fitted:
+def fit_candidates(data: JobData) -> Fitted:
     """Fit a clustering for every count, unless an earlier run did."""
     settings, store = data.job.settings, data.store
-    for key in data.keys:
+    for key in data.resume_keys:
         data.resume_key = key
         kept = store and store.get_record(f"{key}.fit")
         if isinstance(kept, Fitted) and kept.serves(settings):
@@ -172,7 +173,7 @@ def fit_candidates(data: Data) -> Fitted:
     return fitted
 
 
-def score_candidates(data: Data, fitted: Fitted) -> Selection:
+def score_candidates(data: JobData, fitted: Fitted) -> Selection:
     """Compute every index, unless an earlier run did, and choose."""
     settings, store, entry = data.job.settings, data.store, f"{data.resume_key}.score"
     kept = store and store.get_record(entry)
@@ -190,11 +191,11 @@ def score_candidates(data: Data, fitted: Fitted) -> Selection:
             chosen = selection.score(data.dataset, fitted, settings)
         if store:
             store.put_record(entry, chosen.scoreboard)
-    is_rerun = data.resume_key != data.keys[-1] and settings.rule == "auto"
+    is_rerun = data.resume_key != data.resume_keys[-1] and settings.rule == "auto"
     return replace(chosen, previous="kept") if is_rerun else chosen
 
 
-def describe_clusters(data: Data, chosen: Selection) -> Run:
+def describe_clusters(data: JobData, chosen: Selection) -> Run:
     """Profile the clusters in the original units, and compare them with the job's last run."""
     report("describing the clusters")
     data.release()
@@ -214,7 +215,7 @@ def describe_clusters(data: Data, chosen: Selection) -> Run:
     return run
 
 
-def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
+def write_run(data: JobData, run: Run | GroupedRun) -> dict[str, str]:
     """Save the run, as the current one unless it is held, and return each file's address."""
     job = data.job
     data.plan.table.source.verify()
@@ -231,7 +232,7 @@ def write_run(data: Data, run: Run | GroupedRun) -> dict[str, str]:
     return {}
 
 
-def score_labels(data: Data) -> dict[str, Score]:
+def score_labels(data: JobData) -> dict[str, Score]:
     """Compute every index for the table's own labels."""
     table = data.table
     assert table.labels is not None
@@ -243,7 +244,7 @@ def score_labels(data: Data) -> dict[str, Score]:
     return scores
 
 
-def write_predictions(data: Data) -> dict[str, Any]:
+def write_predictions(data: JobData) -> dict[str, Any]:
     """Label every row with the saved run's model. Returns the file's address and the drift."""
     saved, out = data.plan.past.previous, data.job.out
     assert saved and out

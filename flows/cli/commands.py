@@ -12,7 +12,6 @@ from typing import Any
 from prefect_kscout.flows.cli.parser import FLOWS, SERVING, build_parser, with_defaults
 from prefect_kscout.flows.telemetry import DO_NOT_TRACK
 from prefect_kscout.tasks.failures import RunHeld, error_line, printable
-from prefect_kscout.tasks.job import address_of
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.progress import report
@@ -43,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if command == "serve":
             _serve(options)
         elif command in ("history", "use"):
-            _manage(command, options)
+            _history_or_use(command, options)
         else:
             return _run(command, options, verbose)
     except KeyboardInterrupt:
@@ -59,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, options: Options, verbose: bool) -> int:
+    """Do `run`, `score` or `predict`, print the result, and return the exit code."""
     from prefect_kscout.flows.cli import display
 
     as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
@@ -85,8 +85,9 @@ def _run(command: str, options: Options, verbose: bool) -> int:
     return code
 
 
-def _manage(command: str, options: Options) -> None:
+def _history_or_use(command: str, options: Options) -> None:
     from prefect_kscout.flows.cli import display
+    from prefect_kscout.tasks.job import address_of
     from prefect_kscout.validity.output import storing
 
     url, storage_options = address_of(options["out"])
@@ -109,10 +110,10 @@ def _directly(command: str, options: Options) -> Options:
 
 
 def _as_flow(command: str, options: Options) -> Options:
-    from prefect_kscout.flows.cli.preflight import prepare
+    from prefect_kscout.flows.cli.preflight import check_input
     from prefect_kscout.tasks.pipelines import starting_from
 
-    prepared = prepare(options)
+    prepared = check_input(options)
     report("starting Prefect")
     from prefect.utilities.urls import url_for
 
@@ -137,9 +138,10 @@ def _serve(options: Options) -> None:
         raise InputError("Say when to run: give --cron, --on-event or both.")
     if "cron" in options and "source" not in options:
         raise InputError("A schedule needs DATA to run on.")
-    from prefect_kscout.flows.cli.preflight import prepare
+    from prefect_kscout.flows.cli.preflight import check_input
 
-    prepare({name: value for name, value in options.items() if name not in SERVING}, runs_now=False)
+    parameters = {name: value for name, value in options.items() if name not in SERVING}
+    check_input(parameters, runs_now=False)
     from prefect_kscout.flows.serving import serve_selection
 
     serve_selection(**options)

@@ -1,6 +1,8 @@
 """The command line's grammar. A command's options follow from its flow's parameters.
 
-An option is stored under the name of its parameter, and only when it is given.
+An option is stored under the name of its parameter, and only when it is given. The parsing is
+argparse's. Click or Typer would need the same translation from a parameter to an option, since the
+signatures also make Prefect's schemas and cannot carry a command-line library's markers.
 """
 
 from argparse import SUPPRESS, ArgumentParser
@@ -28,6 +30,8 @@ _PURPOSES = {
 
 
 class Parser(ArgumentParser):
+    """Its errors are one line, without the secrets of a URL that they quote."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(argument_default=SUPPRESS, allow_abbrev=False, **options)
 
@@ -36,6 +40,7 @@ class Parser(ArgumentParser):
 
 
 def build_parser() -> Parser:
+    """Return the parser of `kscout` and all its commands."""
     parser = Parser(prog="kscout", description="How many clusters does this data have?")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -90,11 +95,11 @@ def _add_parameters(parser: Parser, flow: Callable[..., None], nargs: str | None
         else:
             required = default is Parameter.empty
             meaning += "" if required or default is None else f" (default: {default})"
-            reading = _reading(taken[name].annotation)
-            add(flag, dest=name, metavar=metavar, required=required, help=meaning, **reading)
+            conversion = _conversion(taken[name].annotation)
+            add(flag, dest=name, metavar=metavar, required=required, help=meaning, **conversion)
 
 
-def _reading(annotation: object) -> dict[str, Any]:
+def _conversion(annotation: object) -> dict[str, Any]:
     """How argparse is to read an option of this type."""
     kinds = get_args(annotation) or (annotation,)
     if list[str] in kinds:

@@ -18,7 +18,9 @@ from prefect_kscout.validity.core.errors import InputError
 _QUICK_BYTES = 2**26  # of text whose lines can be checked in a moment
 
 
-def prepare(options: Mapping[str, Any], runs_now: bool = True) -> steps.JobPlan | steps.Data | None:
+def check_input(
+    options: Mapping[str, Any], runs_now: bool = True
+) -> steps.JobPlan | steps.JobData | None:
     """Raise any InputError that is quick to find, and return the work done, for the flow to use.
 
     If the flow `runs_now`, broken input that an automation should hear of is left for it to refuse.
@@ -35,7 +37,7 @@ def prepare(options: Mapping[str, Any], runs_now: bool = True) -> steps.JobPlan 
         if runs_now and _refusal_has_event(job):
             return None
         raise
-    with connect(job.cluster):
+    with connect(job.cluster):  # refuses a scheduler that does not answer
         return prepared
 
 
@@ -48,7 +50,8 @@ def _refusal_has_event(job: Job) -> bool:
     return has_server()
 
 
-def _first_steps(job: Job) -> steps.JobPlan | steps.Data:
+def _first_steps(job: Job) -> steps.JobPlan | steps.JobData:
+    """The plan, and for a small source its table too."""
     plan = directly(steps.plan_job)(job)
     n_bytes = sum(file.size or _QUICK_BYTES for file in plan.table.files)
     # Some faults show only in the rows. A server that already runs finds them as quickly.

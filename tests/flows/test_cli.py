@@ -199,7 +199,9 @@ def test_an_unreachable_prefect_server_gets_one_message():
 
 
 def test_quick_commands_leave_slow_imports_alone():
-    assert not {"numpy", "prefect", "dask", "rich"} & imported_by("--help")
+    modules = imported_by("--help")
+    assert "argparse" in modules
+    assert not {"numpy", "prefect", "dask", "rich"} & modules
     modules = imported_by("run", EXAMPLE, "--no-prefect")
     assert "numba" in modules
     assert not {"prefect", "sklearn", "dask_ml", "dask.dataframe", "matplotlib"} & modules

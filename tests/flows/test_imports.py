@@ -9,6 +9,8 @@ from importlib import import_module
 import pytest
 from support.platform import ROOT
 
+from prefect_kscout.flows.telemetry import DO_NOT_TRACK, untracked
+
 HOST = """
 import gc, logging, os, signal, sys
 
@@ -43,6 +45,16 @@ def test_importing_changes_nothing_in_the_host_and_prefect_reports_no_import():
     variables |= {"KMP_DUPLICATE_LIB_OK": "True", "KMP_INIT_AT_FORK": "FALSE"}
     ran = subprocess.run([sys.executable, "-c", HOST], env=variables, capture_output=True)
     assert ran.returncode == 0, ran.stderr.decode()
+
+
+def test_a_flow_that_ends_leaves_an_overlapping_one_untracked(monkeypatch):
+    monkeypatch.delenv(DO_NOT_TRACK, raising=False)
+    first = untracked()
+    first.__enter__()
+    with untracked():
+        first.__exit__(None, None, None)
+        assert os.environ[DO_NOT_TRACK] == "1"
+    assert DO_NOT_TRACK not in os.environ
 
 
 @pytest.mark.parametrize("folder", ["flows", "tasks", "validity"])

@@ -10,9 +10,10 @@ from support.platform import ROOT
 from prefect_kscout import flows
 from prefect_kscout.flows.cli.parser import FLOWS, build_parser, with_defaults
 from prefect_kscout.flows.options import ARGUMENTS, OPTIONS
+from prefect_kscout.tasks import select_table
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.tasks.reading.options import TableOptions
-from prefect_kscout.validity import ClusterCountSearch, select
+from prefect_kscout.validity import ClusterCountSearch, InputError, select
 from prefect_kscout.validity.core.settings import Settings
 
 
@@ -44,6 +45,26 @@ def test_every_parameter_is_described_in_the_schemas():
         assert all(schema[name]["description"] == OPTIONS[name].meaning for name in schema)
         taken |= schema.keys()
     assert taken == OPTIONS.keys()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"exact": "no"},
+        {"pca": "few"},
+        {"pca": 2.5},
+        {"columns": 5},
+        {"out": 5},
+        {"out": ""},
+        {"encoding": None},
+        {"scheduler": ""},
+        {"deployment": "a"},
+    ],
+    ids=str,
+)
+def test_a_call_with_no_flow_names_its_wrong_argument(wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        select_table("a.csv", **wrong)
 
 
 def test_options_are_read_as_their_parameters_types():

@@ -28,7 +28,7 @@ from support.s3 import KEY, SECRET
 
 from prefect_kscout.flows import select_clusters
 from prefect_kscout.tasks import DaskCluster, StorageCredentials, cluster
-from prefect_kscout.tasks.cluster import Cluster, connect
+from prefect_kscout.tasks.cluster import ClusterSpec, connect
 from prefect_kscout.validity import InputError, selection
 from prefect_kscout.validity.core.execution import active_client
 
@@ -112,7 +112,7 @@ def test_workers_without_the_package_are_named(tmp_path):
     with dask_processes(tmp_path, 1, (sys.executable, "-S"), PYTHONPATH=str(others)) as client:
         (worker,) = client.nthreads()
         with pytest.raises(InputError, match=f"not installed on 1 .*{worker}"):
-            connect(Cluster(client.scheduler.address)).__enter__()
+            connect(ClusterSpec(client.scheduler.address)).__enter__()
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
@@ -121,7 +121,7 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*reserved.getsockname())
         with pytest.raises(InputError, match=f"Cannot reach the Dask scheduler at {address}"):
-            connect(Cluster(address)).__enter__()
+            connect(ClusterSpec(address)).__enter__()
 
 
 def test_a_cluster_with_no_worker_is_refused_unless_it_adapts():
@@ -130,8 +130,8 @@ def test_a_cluster_with_no_worker_is_refused_unless_it_adapts():
         "cluster_kwargs": THREADS | {"n_workers": 0},
     }
     with pytest.raises(InputError, match=r"had no worker.*adapt_kwargs"):
-        connect(Cluster(**empty, worker_timeout=0.3)).__enter__()
-    with connect(Cluster(**empty, adapt_kwargs={"maximum": 1, "interval": "100ms"})):
+        connect(ClusterSpec(**empty, worker_timeout=0.3)).__enter__()
+    with connect(ClusterSpec(**empty, adapt_kwargs={"maximum": 1, "interval": "100ms"})):
         assert active_client().submit(abs, -2).result() == 2
 
 
@@ -143,7 +143,7 @@ def test_a_tls_scheduler_takes_the_blocks_files(tmp_path):
         (tmp_path / name).write_text(content)
     options = cluster.LOOPBACK | THREADS | {"protocol": "tls://", "security": security}
     paths = {name: str(tmp_path / name) for name in files}
-    with LocalCluster(**options) as own, connect(Cluster(own.scheduler_address, **paths)):
+    with LocalCluster(**options) as own, connect(ClusterSpec(own.scheduler_address, **paths)):
         assert active_client().scheduler.address.startswith("tls://")
 
 

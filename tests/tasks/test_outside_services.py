@@ -21,7 +21,7 @@ from support.s3 import KEY, SECRET
 from support.tables import read, refusal, rows
 
 from prefect_kscout.tasks import cluster, pipelines, select_table
-from prefect_kscout.tasks.cluster import Cluster, connect
+from prefect_kscout.tasks.cluster import ClusterSpec, connect
 from prefect_kscout.tasks.failures import StepError
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.tasks.reading import open_source
@@ -176,7 +176,7 @@ def test_each_run_gets_a_kubernetes_cluster_of_its_own():
     names = set()
     for _ in range(2):
         with connect(
-            Cluster(
+            ClusterSpec(
                 None,
                 cluster_class=f"{__name__}.KubeCluster",
                 cluster_kwargs=THREADS | {"name": "kscout"},
