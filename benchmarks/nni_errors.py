@@ -27,9 +27,9 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.fitting import fit
-from prefect_kscout.validity.indices import nni
+from prefect_kscout.validity.indices.builtin import nni
+from prefect_kscout.validity.indices.builtin.nni import NNI
 from prefect_kscout.validity.indices.driver import evaluate, prepare
-from prefect_kscout.validity.indices.nni import NNI
 
 nni.BUDGET_SECONDS = 0.0  # estimate every set
 

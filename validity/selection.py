@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from prefect_kscout.validity.concluding import conclude
 from prefect_kscout.validity.core.arrays import Matrix, Vector
@@ -12,7 +11,7 @@ from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.inputs import matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
-from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.core.settings import Estimator, Settings
 from prefect_kscout.validity.core.sparse import COMPONENTS, as_csr, fit_reduction, needs_reduction
 from prefect_kscout.validity.fitting import Fitted, fit
 from prefect_kscout.validity.indices.base import Index, Score
@@ -30,7 +29,7 @@ MIN_ROWS = 3
 def select(
     X: Matrix,
     clusters: Iterable[int] | str | None = None,
-    algorithm: Any = "auto",
+    algorithm: str | Estimator = "auto",
     rule: str = "auto",
     indices: Iterable[str | Index] | None = None,
     n_neighbors: int = 10,

@@ -27,9 +27,9 @@ from prefect_kscout.validity.clustering.candidates import label_rows
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.builtin.dunn import DUNN
+from prefect_kscout.validity.indices.builtin.silhouette import SILHOUETTE
 from prefect_kscout.validity.indices.driver import evaluate, prepare
-from prefect_kscout.validity.indices.dunn import DUNN
-from prefect_kscout.validity.indices.silhouette import SILHOUETTE
 from prefect_kscout.validity.selection import fit
 
 GENERATED = [

@@ -16,7 +16,7 @@ from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.sample import Sample, sample_size
-from prefect_kscout.validity.core.settings import SWEPT_ALGORITHMS, Settings
+from prefect_kscout.validity.core.settings import SWEPT_ALGORITHMS, Estimator, Settings
 
 Fitter = Callable[[Sequence[int]], list[Candidate]]
 
@@ -24,7 +24,7 @@ Fitter = Callable[[Sequence[int]], list[Candidate]]
 def external_fitter(data: Dataset, sample: Sample, settings: Settings) -> Fitter | None:
     """Return what fits `settings.algorithm`, or None for K-means and spectral clustering."""
     if not isinstance(settings.algorithm, str):
-        return partial(_fit_estimators, sample, data.origin, data.weighted, settings)
+        return partial(_fit_estimators, settings.algorithm, sample, data, settings.random_state)
     if settings.algorithm in SWEPT_ALGORITHMS:
         return None
     module = import_module(f"{__package__}.algorithms.{settings.algorithm.replace('-', '_')}")
@@ -32,26 +32,25 @@ def external_fitter(data: Dataset, sample: Sample, settings: Settings) -> Fitter
 
 
 def _fit_estimators(
-    sample: Sample, origin: Floats, weighted: bool, settings: Settings, counts: Sequence[int]
+    template: Estimator, sample: Sample, data: Dataset, seed: int, counts: Sequence[int]
 ) -> list[Candidate]:
     """Fit a clone per count on the sample. Other rows go by the nearest centre or sampled row."""
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    template = settings.algorithm
-    name, params = type(template).__name__, template.get_params()
+    name, params, origin = type(template).__name__, template.get_params(), data.origin
     # In a Pipeline the count belongs to the last step; an earlier n_components is a PCA's.
     last = f"{template.steps[-1][0]}__" if hasattr(template, "steps") else ""
     key = next((last + k for k in ("n_clusters", "n_components") if last + k in params), None)
     if key is None:
         raise InputError(f"{name} has no n_clusters or n_components parameter to sweep.")
     unseeded = [k for k, value in params.items() if k.endswith("random_state") and value is None]
-    seeds = dict.fromkeys(unseeded, settings.random_state)
+    seeds = dict.fromkeys(unseeded, seed)
 
     rows, options, room = np.arange(len(sample.X)), {}, sample_size(len(origin))
     if (sample.weights != 1).any() and has_fit_parameter(template, "sample_weight"):
         options["sample_weight"] = sample.weights
-    elif weighted and ((sample.weights % 1).any() or sample.weights.sum() > room):
+    elif data.weighted and ((sample.weights % 1).any() or sample.weights.sum() > room):
         raise InputError(
             f"{name} takes no sample_weight, and only whole weights that sum to at most {room:,} "
             "can be given to it as copies. Drop the weights or use kmeans."

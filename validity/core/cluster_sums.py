@@ -24,13 +24,13 @@ class Spread(NamedTuple):
     radius: Floats  # the greatest
 
 
-class _Totals(NamedTuple):
+class _Sums(NamedTuple):
     sizes: Floats
     masses: Floats
     sums: Floats  # (groups, columns)
 
     @classmethod
-    def of(cls, n_groups: int, block: Block) -> "_Totals":
+    def of(cls, n_groups: int, block: Block) -> "_Sums":
         return cls(np.zeros(n_groups), np.zeros(n_groups), np.zeros((n_groups, block.X.shape[1])))
 
 
@@ -42,7 +42,7 @@ def cluster_bounds(counts: Sequence[int]) -> Array:
 def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
     """Return each cluster's number of rows, weight, and weighted sum of rows."""
     assert block.labels is not None
-    totals, weights, bounds = _Totals.of(bounds[-1], block), block.mass(), ready(bounds, np.int64)
+    totals, weights, bounds = _Sums.of(bounds[-1], block), block.mass(), ready(bounds, np.int64)
     if len(block.labels) == 1:
         _add_rows(block.X, weights, block.labels[0], totals)
     else:
@@ -51,7 +51,7 @@ def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
 
 
 @kernel
-def _add_rows(X: Floats, weights: Floats, groups: Array, totals: _Totals) -> None:
+def _add_rows(X: Floats, weights: Floats, groups: Array, totals: _Sums) -> None:
     sizes, masses, sums = totals
     for i in range(len(X)):
         group = np.uint64(groups[i])
@@ -61,7 +61,7 @@ def _add_rows(X: Floats, weights: Floats, groups: Array, totals: _Totals) -> Non
 
 
 @kernel
-def _add_cells(X: Floats, weights: Floats, labels: Array, bounds: Array, totals: _Totals) -> None:
+def _add_cells(X: Floats, weights: Floats, labels: Array, bounds: Array, totals: _Sums) -> None:
     """Sum a cell once for all candidates. A cell is the rows of a strip with the same labels."""
     (sizes, masses, sums), d = totals, X.shape[1]
     height = min(len(X), _STRIP_ROWS)
@@ -70,7 +70,7 @@ def _add_cells(X: Floats, weights: Floats, labels: Array, bounds: Array, totals:
     for first in range(0, len(X), height):
         rows = slice(first, first + height)
         count = _find_cells(labels, first, bounds, cells[: len(X) - first], members, numbers)
-        own = _Totals(np.zeros(count), np.zeros(count), np.zeros((count, d)))
+        own = _Sums(np.zeros(count), np.zeros(count), np.zeros((count, d)))
         _add_rows(X[rows], weights[rows], cells, own)
         for cell in range(count):
             for candidate in range(len(labels)):

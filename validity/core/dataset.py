@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import dask
 import numpy as np
@@ -21,6 +21,7 @@ from prefect_kscout.validity.core.inputs import constant
 
 _FAN_IN = 8
 
+T = TypeVar("T")
 Merge = Callable[[Any, Any], Any]
 Labeller = Callable[[Floats], Array]  # from (rows, columns) to (candidates, rows) int32
 
@@ -107,7 +108,7 @@ class Dataset:
         """A Delayed Block for each block, for graphs other than reductions."""
         return self.map(_identity)
 
-    def map(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
+    def map(self, function: Callable[..., object], *args: object) -> list[Delayed]:
         """Return a Delayed `function(block, *args)` for each block."""
         if blocks := self._whole_blocks:
             return [delayed(_apply)(constant((function, each, args))) for each in blocks]
@@ -186,7 +187,7 @@ def tree_reduce(merge: Merge, partials: Sequence[Delayed]) -> Delayed:
     return total
 
 
-def _merge_in_groups(merge_all: Callable[..., Any], partials: Sequence[Any]) -> Any:
+def _merge_in_groups(merge_all: Callable[..., T], partials: Sequence[T]) -> T:
     while len(partials) > 1:
         partials = [merge_all(*partials[i : i + _FAN_IN]) for i in range(0, len(partials), _FAN_IN)]
     return partials[0]
@@ -203,8 +204,12 @@ def join(a: Block, b: Block) -> Block:
 
 
 def _on_block(
-    shared: tuple[Any, ...], values: Array, weights: Array | None, labels: Array | None, start: int
-) -> Any:
+    shared: tuple[Callable[..., T], tuple[object, ...], Floats, str, Labeller | None],
+    values: Array,
+    weights: Array | None,
+    labels: Array | None,
+    start: int,
+) -> T:
     function, args, origin, metric, labeller = shared
     X = to_working_space(values, origin, metric)
     if labeller is not None:
@@ -214,7 +219,7 @@ def _on_block(
     return function(Block(X, weights, start, labels), *args)
 
 
-def _apply(call: tuple[Callable[..., Any], Block, tuple[Any, ...]]) -> Any:
+def _apply(call: tuple[Callable[..., T], Block, tuple[object, ...]]) -> T:
     function, block, args = call
     return function(block, *args)
 
@@ -223,15 +228,15 @@ def _identity(block: Block) -> Block:
     return block
 
 
-def _partials(block: Block, passes: Sequence[Pass]) -> list[Any]:
+def _partials(block: Block, passes: Sequence[Pass]) -> list[object]:
     return [each.partial(block, *each.args) for each in passes]
 
 
-def _merge_all(merge: Merge, *partials: Any) -> Any:
+def _merge_all(merge: Callable[[T, T], T], *partials: T) -> T:
     return reduce(merge, partials)
 
 
-def _merge_each(merges: Sequence[Merge], left: list[Any], right: list[Any]) -> list[Any]:
+def _merge_each(merges: Sequence[Merge], left: list[T], right: list[T]) -> list[T]:
     return [merge(a, b) for merge, a, b in zip(merges, left, right, strict=True)]
 
 

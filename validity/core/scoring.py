@@ -34,7 +34,7 @@ class Scoring:
     sample: Block | None = None  # uniform and labelled; all the rows if they are few
     sample_size: int | None = None  # a score function's request for an estimate
     exact: bool = False  # no estimates at all
-    shared: dict[Any, Any] = field(default_factory=dict)  # whatever two indices both use
+    shared: dict[str, Any] = field(default_factory=dict)  # whatever two indices both use
     # By index: its first pass and the total, if that was run.
     first_passes: dict[str, tuple[Pass, Any]] = field(default_factory=dict)
 

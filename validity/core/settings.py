@@ -8,25 +8,38 @@ from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, Protocol
 
 from prefect_kscout.validity.core.errors import InputError
 
+
+def _modules_in(folder: str) -> list[str]:
+    """Return the modules in a folder of `validity`, without the slow import of any."""
+    return [each.name for each in iter_modules([str(Path(__file__).parents[1] / folder)])]
+
+
 SWEPT_ALGORITHMS = ("kmeans", "spectral", "auto")
-# The others are found by their files, since importing them is slow.
-_FILES = iter_modules([str(Path(__file__).parents[1] / "clustering" / "algorithms")])
-ALGORITHMS = (*SWEPT_ALGORITHMS, *(each.name.replace("_", "-") for each in _FILES))
+ALGORITHMS = (
+    *SWEPT_ALGORITHMS,
+    *(name.replace("_", "-") for name in _modules_in("clustering/algorithms")),
+)
 LINKAGES = ("single", "complete", "average", "centroid", "average_centroid")
 DIAMETERS = ("complete", "average", "centroid")
 METRICS = ("euclidean", "cosine")
 DEFAULT_INDICES = ("nni", "dunn", "silhouette", "calinski_harabasz", "davies_bouldin", "xie_beni")
-OPTIONAL_INDICES = ("gap", "stability", "resampling")
+INDICES = tuple(dict.fromkeys([*DEFAULT_INDICES, *_modules_in("indices/builtin")]))
 
 MAX_CANDIDATES = 256
 MAX_CLUSTERS = 2048
 MAX_NEIGHBORS = 1024
 # A share that falls short by no more than rounding is met.
 SHARE_ROUNDING = 1 - 1e-12
+
+
+class Estimator(Protocol):
+    """A clusterer in scikit-learn's style."""
+
+    def get_params(self) -> dict[str, object]: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class Settings:
     """
 
     clusters: Any = None
-    algorithm: Any = "auto"
+    algorithm: str | Estimator = "auto"
     rule: str = "auto"
     indices: Any = None
     n_neighbors: int = 10
@@ -143,12 +156,12 @@ def _indices(indices: Any, rule: str) -> tuple[Any, ...]:
         indices = [name.strip() for name in indices.split(",") if name.strip()]
     elif not isinstance(indices, Iterable):
         indices = DEFAULT_INDICES if indices is None else [indices]
-    built_in, by_name = DEFAULT_INDICES + OPTIONAL_INDICES, {}
+    by_name = {}
     for index in ("nni", *indices):
         if not hasattr(index, "name"):  # else it is defined outside the package
-            check_choice("An index", index, built_in)
+            check_choice("An index", index, INDICES)
         by_name[getattr(index, "name", index)] = index
-    check_choice("rule", rule, dict.fromkeys(["auto", *built_in, *by_name]))
+    check_choice("rule", rule, dict.fromkeys(["auto", *INDICES, *by_name]))
     if rule != "auto":
         by_name.setdefault(rule, rule)
     return tuple(by_name.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from prefect_kscout.validity.core.dataset import Block, Pass
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
 
+T = TypeVar("T")
 Status = Literal["exact", "estimate", "lower_bound", "upper_bound", "undefined"]
 
 
@@ -29,7 +30,9 @@ class Score:
         return cls(np.nan, "undefined", reason=reason)
 
 
-Plan = Generator[Any, Any, list[Score]]
+# Yields a Pass or a tuple of them, is sent the total or totals, and returns a T.
+Passes = Generator[Pass | tuple[Pass, ...], Any, T]
+Plan = Passes[list[Score]]
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,9 @@ class Index:
         name: str,
         *,
         higher_is_better: bool,
-        partial: Callable[[Block, Array, Floats], Any],
-        merge: Callable[[Any, Any], Any],
-        finalize: Callable[[Any], float | Score],
+        partial: Callable[[Block, Array, Floats], T],
+        merge: Callable[[T, T], T],
+        finalize: Callable[[T], float | Score],
     ) -> "Index":
         """Declare a one-pass index by what it does for a single candidate.
 
@@ -68,11 +71,11 @@ class Index:
         `finalize` turns the total into the score.
         """
 
-        def partials(block: Block, centroids: list[Floats]) -> list[Any]:
+        def partials(block: Block, centroids: list[Floats]) -> list[T]:
             assert block.labels is not None
             return [partial(block, *each) for each in zip(block.labels, centroids, strict=True)]
 
-        def merges(a: list[Any], b: list[Any]) -> list[Any]:
+        def merges(a: list[T], b: list[T]) -> list[T]:
             return [merge(*pair) for pair in zip(a, b, strict=True)]
 
         def plan(scoring: Scoring) -> Plan:

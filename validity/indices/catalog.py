@@ -8,9 +8,9 @@ from prefect_kscout.validity.indices.base import Index
 
 
 def indices_of(settings: Settings) -> list[Index]:
-    """The indices asked for. The one called `x` is `X` in the module `x`, imported on demand."""
+    """The indices asked for. The one called `x` is `X` in `builtin/x`, imported on demand."""
     found = [
-        getattr(import_module(f"{__package__}.{each}"), each.upper())
+        getattr(import_module(f"{__package__}.builtin.{each}"), each.upper())
         if isinstance(each, str)
         else each
         for each in settings.indices

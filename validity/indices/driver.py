@@ -19,7 +19,7 @@ from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.sample import sample_size
 from prefect_kscout.validity.core.scoring import Scoring, scoring_rows
 from prefect_kscout.validity.core.settings import Settings, check_whole
-from prefect_kscout.validity.indices.base import Index, Score
+from prefect_kscout.validity.indices.base import Index, Passes, Score
 from prefect_kscout.validity.indices.centroids import summing
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def evaluate(indices: Sequence[Index], scoring: Scoring) -> dict[str, list[Score
 
 
 def side_by_side(
-    plans: Sequence[Generator[Any, Any, T]],
+    plans: Sequence[Passes[T]],
 ) -> Generator[tuple[Pass, ...], tuple[Any, ...], list[T]]:
     """Join plans into one whose every step holds a step of each, and return their results in order.
 

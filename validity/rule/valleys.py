@@ -25,7 +25,7 @@ _TOUCHING = 2.0
 _EMPTY = 0.15
 
 
-class _Rows(NamedTuple):
+class _CenteredRows(NamedTuple):
     labels: Array
     mass: Floats
     offsets: Floats  # (rows, columns), from the own centre
@@ -59,7 +59,7 @@ def measure_centers(X: Floats, mass: Floats, centers: Floats, labels: Array) -> 
         part = slice(start, start + _PART_ROWS)
         offsets = centers.take(labels[part], axis=0)
         np.subtract(X[part], offsets, out=offsets)
-        rows = _Rows(labels[part], mass[part], offsets, offsets @ directions)
+        rows = _CenteredRows(labels[part], mass[part], offsets, offsets @ directions)
         inertia += _count(rows, sides, bins, moments)
     depths = np.empty(len(a))
     _depths(bins[: len(a)] + bins[len(a) :, ::-1], moments.reshape(2, -1, 4), X.shape[1], depths)
@@ -129,7 +129,7 @@ def _gap(moments: Floats) -> float:
 
 
 @kernel(fast=True)
-def _count(rows: _Rows, sides: _Sides, bins: Floats, moments: Floats) -> float:
+def _count(rows: _CenteredRows, sides: _Sides, bins: Floats, moments: Floats) -> float:
     """Add each row to its cluster's side of every boundary, and return the inertia.
 
     A side's moments are its mass, its sums of t and t^2, and how many rows lay in the prism.

@@ -18,8 +18,8 @@ from prefect_kscout.validity.core import execution, intake
 from prefect_kscout.validity.core.cluster_sums import cluster_bounds, cluster_sums
 from prefect_kscout.validity.core.dataset import Pass, add
 from prefect_kscout.validity.core.intake import as_dataset
-from prefect_kscout.validity.indices import nni
-from prefect_kscout.validity.indices.nni_exact import exact_logs
+from prefect_kscout.validity.indices.builtin import nni
+from prefect_kscout.validity.indices.builtin.nni.exact import exact_logs
 
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)

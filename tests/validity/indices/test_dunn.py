@@ -9,11 +9,10 @@ from support.pairs import KINDS, VARIANTS, awkward, brute_dunn, candidates, esti
 from prefect_kscout.validity import InputError, dunn_score
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.indices import dunn_extremes
-from prefect_kscout.validity.indices.davies_bouldin import DAVIES_BOULDIN
+from prefect_kscout.validity.indices.builtin.davies_bouldin import DAVIES_BOULDIN
+from prefect_kscout.validity.indices.builtin.dunn import DUNN, extremes
+from prefect_kscout.validity.indices.builtin.silhouette import SILHOUETTE
 from prefect_kscout.validity.indices.driver import evaluate, score_one
-from prefect_kscout.validity.indices.dunn import DUNN
-from prefect_kscout.validity.indices.silhouette import SILHOUETTE
 from prefect_kscout.validity.search.pairs import (
     budget,
     closest_pair,
@@ -198,8 +197,8 @@ def test_boundary_rows_find_the_exact_values_in_one_pass(monkeypatch):
 def test_a_pass_over_some_of_the_rows_proves_nothing(monkeypatch):
     X, _ = normal_blobs(100_000, 2, 5, 8.0)
     exact, _ = sweep(DUNN, X, range(2, 6), exact=True)
-    monkeypatch.setattr(dunn_extremes, "_BUDGET", 1)
-    monkeypatch.setattr(dunn_extremes, "_BUDGET_PER_ROW", 100)  # every second row
+    monkeypatch.setattr(extremes, "_BUDGET", 1)
+    monkeypatch.setattr(extremes, "_BUDGET_PER_ROW", 100)  # every second row
     for score, truth in zip(sweep(DUNN, X, range(2, 6))[0], exact, strict=True):
         assert score.status == "upper_bound"
         assert_honest(score, truth.value)
@@ -208,7 +207,7 @@ def test_a_pass_over_some_of_the_rows_proves_nothing(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_exact_sweeps_match_brute_force(kind, as_if_large, monkeypatch):
     monkeypatch.setattr(shortlists, "_length", lambda *_: 3)  # so that the search has work left
-    monkeypatch.setattr(dunn_extremes, "_WIDE_BUDGETS", 1)
+    monkeypatch.setattr(extremes, "_WIDE_BUDGETS", 1)
     monkeypatch.setattr(first_guess, "_OUTER_ROWS", 2)
     X, _ = awkward(kind, 900, seed=2)
     X = X[np.argsort(X[:, 0]) if kind == "tails" else slice(None)]

@@ -12,9 +12,9 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.indices.nni import NNI, nni_score
-from prefect_kscout.validity.indices.nni_estimate import as_score
-from prefect_kscout.validity.indices.nni_exact import exact_logs
+from prefect_kscout.validity.indices.builtin.nni import NNI, nni_score
+from prefect_kscout.validity.indices.builtin.nni.estimate import as_score
+from prefect_kscout.validity.indices.builtin.nni.exact import exact_logs
 from prefect_kscout.validity.search.neighbors.graph import collect
 
 

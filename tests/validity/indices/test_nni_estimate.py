@@ -13,10 +13,9 @@ from prefect_kscout.validity.clustering.kmeans import fit_kmeans
 from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.indices import nni_estimate
+from prefect_kscout.validity.indices.builtin.nni import NNI, estimate, nni_score
+from prefect_kscout.validity.indices.builtin.nni.margins import Margins, Reach
 from prefect_kscout.validity.indices.driver import evaluate, prepare
-from prefect_kscout.validity.indices.nni import NNI, nni_score
-from prefect_kscout.validity.indices.nni_margins import Margins, Reach
 from prefect_kscout.validity.search.neighbors import knn
 from prefect_kscout.validity.search.neighbors.stream import searching
 
@@ -153,7 +152,7 @@ def test_a_sweep_past_the_budget_reads_the_data_twice_unless_nni_decides(monkeyp
 def test_searching_some_of_many_blocks_first_changes_no_estimate(monkeypatch):
     scoring = sweep(boxed_blobs(14_000, 3, 4, 3)[0], [3, 6], block_rows=200)
     bounded = scores(scoring, 1000)
-    monkeypatch.setattr(nni_estimate, "_EVERY", 1000)
+    monkeypatch.setattr(estimate, "_EVERY", 1000)
     assert bounded == scores(scoring, 1000)
     assert "estimate" in {score.status for score in bounded}
 

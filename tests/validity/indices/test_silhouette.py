@@ -11,10 +11,10 @@ from support.pairs import KINDS, awkward, brute_dunn, candidates, estimates, swe
 
 from prefect_kscout.validity import InputError, silhouette_score
 from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.indices.builtin.dunn import DUNN
+from prefect_kscout.validity.indices.builtin.silhouette import SILHOUETTE
 from prefect_kscout.validity.indices.catalog import indices_of
 from prefect_kscout.validity.indices.driver import evaluate, score_one
-from prefect_kscout.validity.indices.dunn import DUNN
-from prefect_kscout.validity.indices.silhouette import SILHOUETTE
 from prefect_kscout.validity.search.pairs import budget, sums
 
 

@@ -25,7 +25,7 @@ _STRIP = 384  # rows, so that a product stays in the cache
 _SPARE = 3  # places on a shortlist beyond k, and more in many columns, which round more
 
 
-class _Shortlists(NamedTuple):
+class _Screened(NamedTuple):
     """Rows, centred and scaled into float32, and each one's nearest so far.
 
     A key is half a squared distance in these units, rounded down by the greatest possible error.
@@ -57,7 +57,7 @@ def dense_knn(X: Floats, k: int, parallel: bool) -> tuple[Floats, Array, Array]:
     padded, places = -(-n // LANES) * LANES, k + _SPARE + min(d // 256, 64)
     # Near rows share a strip, so that the limits are tight from the first product on.
     order = split(X, _STRIP // 4).order
-    lists = _Shortlists(
+    lists = _Screened(
         np.zeros((padded, d), np.float32),
         np.full(padded, np.inf, np.float32),
         np.full((padded, places), np.inf, np.float32),
@@ -83,7 +83,7 @@ def _strips(rows: range) -> Iterator[slice]:
     return (slice(*span) for span in pairwise(edges) if span[0] < span[1])
 
 
-def _compare(lists: _Shortlists, ours: range, theirs: range) -> None:
+def _compare(lists: _Screened, ours: range, theirs: range) -> None:
     """Offer every pair of one of our rows and one of theirs to both shortlists."""
     memory = aligned(((_STRIP + LANES) ** 2,), np.float32)
     ladder = aligned((lists.keys.shape[1] + 1, LANES), np.float32)
@@ -98,7 +98,7 @@ def _compare(lists: _Shortlists, ours: range, theirs: range) -> None:
 
 
 @kernel(fast=True)
-def _narrow(X: Floats, order: Array, center: Floats, slack: float, lists: _Shortlists) -> float:
+def _narrow(X: Floats, order: Array, center: Floats, slack: float, lists: _Screened) -> float:
     """Fill `lists.X` and `lists.halves`; return the factor by which distances were scaled."""
     most = LEAST_RADIUS
     for i in range(X.shape[0]):
@@ -119,7 +119,7 @@ def _narrow(X: Floats, order: Array, center: Floats, slack: float, lists: _Short
 
 
 @kernel
-def _first_limits(products: Array, first: int, lists: _Shortlists, ladder: Array) -> None:
+def _first_limits(products: Array, first: int, lists: _Screened, ladder: Array) -> None:
     """Limit each row of a strip by its keys within the strip, which saves most insertions.
 
     `ladder` is scratch: each lane's least keys, in rising order.
@@ -153,7 +153,7 @@ def _enter(keys: Array, rows: Array, limits: Array, row: int, key: float, other:
 
 
 @kernel
-def _offer(products: Array, ours: int, theirs: int, lists: _Shortlists) -> None:
+def _offer(products: Array, ours: int, theirs: int, lists: _Screened) -> None:
     """`products` is between the rows from `ours` on and those from `theirs` on."""
     _, halves, keys, rows, limits = lists
     width = products.shape[1]
@@ -179,7 +179,7 @@ def _offer(products: Array, ours: int, theirs: int, lists: _Shortlists) -> None:
 
 @kernel
 def _rank(
-    X: Floats, order: Array, lists: _Shortlists, scale: float, out: _Ranked, first: int, last: int
+    X: Floats, order: Array, lists: _Screened, scale: float, out: _Ranked, first: int, last: int
 ) -> None:
     """Rank some shortlists by float64 distances, and say which of them are sure to be right."""
     distances, ids, settled = out

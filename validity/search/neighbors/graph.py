@@ -21,7 +21,7 @@ from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.search.neighbors.cost import check_graph
-from prefect_kscout.validity.search.neighbors.partition import Piece, gather, partition, select
+from prefect_kscout.validity.search.neighbors.partition import RoutedRows, gather, partition, select
 from prefect_kscout.validity.search.neighbors.search import (
     Nearest,
     check_enough_rows,
@@ -131,7 +131,7 @@ def _stretches(n_rows: int, k: int, least: int) -> list[slice]:
 
 
 def _indexed(
-    k: int, *pieces: Piece
+    k: int, *pieces: RoutedRows
 ) -> tuple[Tree, RegionRows, tuple[int, Floats, Floats]] | tuple[None, None, None]:
     """A region's Tree, its rows, and their number and bounding box; Nones if it got no rows."""
     piece = gather(pieces)

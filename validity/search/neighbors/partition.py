@@ -17,7 +17,7 @@ _SAMPLE_PER_REGION = 128
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread any run of row numbers evenly
 
 
-class Piece(NamedTuple):
+class RoutedRows(NamedTuple):
     """Rows on their way to their regions."""
 
     X: Floats
@@ -26,12 +26,12 @@ class Piece(NamedTuple):
     regions: Array
 
 
-def gather(pieces: Sequence[Piece]) -> Piece:
-    return Piece(*map(np.concatenate, zip(*pieces, strict=True)))
+def gather(pieces: Sequence[RoutedRows]) -> RoutedRows:
+    return RoutedRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def select(piece: Piece, positions: Array) -> Piece:
-    return Piece(*(field.take(positions, axis=0) for field in piece))
+def select(piece: RoutedRows, positions: Array) -> RoutedRows:
+    return RoutedRows(*(field.take(positions, axis=0) for field in piece))
 
 
 def partition(data: Dataset, region_rows: int) -> list[list[Delayed]]:
@@ -66,17 +66,17 @@ def _shuffle(pieces: list[Delayed], first: int, last: int) -> list[list[Delayed]
     ]
 
 
-def _addressed(block: Block, splits: Splits | None, spans: Array | None) -> Piece:
+def _addressed(block: Block, splits: Splits | None, spans: Array | None) -> RoutedRows:
     rows = np.arange(block.start, block.start + len(block.X))
     labels = np.empty((0, len(rows)), np.uint8) if block.labels is None else compact(block.labels)
     regions = np.zeros(len(rows), np.int32)
     if splits is not None and spans is not None:
         first, shares = spans[:, splits.leaf_of(block.X)]
         regions = first + (rows * _GOLDEN % 1 * shares).astype(np.int32)
-    return Piece(block.X, rows, np.ascontiguousarray(labels.T), regions)
+    return RoutedRows(block.X, rows, np.ascontiguousarray(labels.T), regions)
 
 
-def _deal(bounds: Sequence[int], *pieces: Piece) -> list[Piece]:
+def _deal(bounds: Sequence[int], *pieces: RoutedRows) -> list[RoutedRows]:
     return [
         gather([select(p, np.flatnonzero((lo <= p.regions) & (p.regions < hi))) for p in pieces])
         for lo, hi in pairwise(bounds)

@@ -54,7 +54,7 @@ class Nearest(NamedTuple):
         return cls(np.full((n, k), np.reshape(within, (-1, 1))), np.full((n, k), NOBODY))
 
 
-class _Queries(NamedTuple):
+class _Asked(NamedTuple):
     X: Floats
     own: Array  # the id that each must not take
     order: Array  # those to search, near ones together
@@ -179,7 +179,7 @@ def _run(
     d, k = queries.shape[1], found.ids.shape[1]
     rungs = k + int(own[order].min() != NOBODY)  # a query may meet itself
     scratch = _Scratch.sized(d, k, rungs, tree.splits.depth + 2)
-    _search(found, tree, _Queries(queries, own, order, homes), scratch, tolerance(d))
+    _search(found, tree, _Asked(queries, own, order, homes), scratch, tolerance(d))
 
 
 @kernel(inline=True)
@@ -197,7 +197,7 @@ def _fill_ladder(group: Floats, X: Floats, first: int, last: int, ladder: Floats
 
 
 @kernel
-def _search(found: Nearest, tree: Tree, asked: _Queries, scratch: _Scratch, slack: float) -> None:
+def _search(found: Nearest, tree: Tree, asked: _Asked, scratch: _Scratch, slack: float) -> None:
     """Improve `found`. It is one function with local arrays, since calls would count references."""
     (distances, neighbors), (queries, own, order, homes) = found, asked
     splits, X, ids, _, stop, low, high, center, radius, first_tile, tiles = tree

@@ -19,7 +19,7 @@ _SCANNED_PAIRS = 2**17
 _TIE = 1e-12
 
 
-class _Rows(NamedTuple):
+class _SearchedRows(NamedTuple):
     X: Floats
     labels: Array
     kept: Array  # room to mark the rows that `_keep` moves
@@ -36,7 +36,7 @@ class _Box(NamedTuple):
 
 def closest_foreign(X: Floats, labels: Array, record: float = np.inf) -> float:
     """Return the least distance between rows with different labels, or `record` if that is less."""
-    rows = _Rows(
+    rows = _SearchedRows(
         np.array(X, np.float64, order="C"), np.array(labels, np.int32), np.empty(len(X), bool)
     )
     # Cutting costs a few scans of one row per point, and pays less the wider the rows.
@@ -46,7 +46,7 @@ def closest_foreign(X: Floats, labels: Array, record: float = np.inf) -> float:
 
 
 @kernel
-def _search(rows: _Rows, best: float, scanned: int) -> float:
+def _search(rows: _SearchedRows, best: float, scanned: int) -> float:
     """Return the least of the squared distance `best` and those between foreign rows."""
     problems = [(0, len(rows.X), 0, len(rows.X))]
     while problems and best > 0:
@@ -93,7 +93,7 @@ def _search(rows: _Rows, best: float, scanned: int) -> float:
 
 
 @kernel(fast=True)
-def _box(rows: _Rows, start: int, stop: int) -> _Box:
+def _box(rows: _SearchedRows, start: int, stop: int) -> _Box:
     X, label = rows.X[start:stop], rows.labels[start]
     low, high, mean = np.empty(X.shape[1]), np.empty(X.shape[1]), np.empty(X.shape[1])
     for j in range(X.shape[1]):
@@ -107,7 +107,7 @@ def _box(rows: _Rows, start: int, stop: int) -> _Box:
 
 
 @kernel(fast=True)
-def _trim(rows: _Rows, a: int, a_end: int, b: int, b_end: int, best: float) -> int:
+def _trim(rows: _SearchedRows, a: int, a_end: int, b: int, b_end: int, best: float) -> int:
     """Move the rows of a that may beat `best` with a row of b to the front; return their end."""
     other, axis = _box(rows, b, b_end), np.empty(rows.X.shape[1])
     X, kept, count = rows.X[a:a_end], rows.kept[a:a_end], 0
@@ -141,7 +141,7 @@ def _along(row: Floats, origin: Floats, axis: Floats) -> float:
 
 
 @kernel
-def _keep(rows: _Rows, start: int, stop: int) -> int:
+def _keep(rows: _SearchedRows, start: int, stop: int) -> int:
     """Move the marked rows of a range to its front; return their end."""
     X, labels, kept = rows
     left, right = start, stop - 1
@@ -159,7 +159,7 @@ def _keep(rows: _Rows, start: int, stop: int) -> int:
 
 
 @kernel
-def _scan(rows: _Rows, a: int, a_end: int, b: int, b_end: int, best: float) -> float:
+def _scan(rows: _SearchedRows, a: int, a_end: int, b: int, b_end: int, best: float) -> float:
     X, labels, _ = rows
     tile, squares = np.empty((X.shape[1], LANES)), np.empty(LANES)
     for first in range(b, b_end, LANES):

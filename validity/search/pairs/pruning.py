@@ -26,7 +26,7 @@ _VALUES_PER_TASK = 2**21
 _VALUES_AT_ONCE = 2**24
 
 
-class _Rows(NamedTuple):
+class _LabelledRows(NamedTuple):
     X: Floats
     labels: Array
 
@@ -222,16 +222,16 @@ def _run(scoring: Scoring, batch: list[_Search]) -> Iterator[tuple[_Search, floa
     return zip(owners, dask.compute(*tasks), strict=True)
 
 
-def _gather(block: Block, batch: list[_Search]) -> list[_Rows]:
+def _gather(block: Block, batch: list[_Search]) -> list[_LabelledRows]:
     assert block.labels is not None
     return [
-        _Rows(block.X[rows], block.labels[search.labelling, rows])
+        _LabelledRows(block.X[rows], block.labels[search.labelling, rows])
         for search in batch
         for rows in search.parts(block)
     ]
 
 
-def _search_parts(closer: bool, record: float, *parts: _Rows) -> float:
+def _search_parts(closer: bool, record: float, *parts: _LabelledRows) -> float:
     X, labels = map(np.concatenate, zip(*parts, strict=True))
     return (closest_foreign if closer else greatest_diameter)(X, labels, record)
 

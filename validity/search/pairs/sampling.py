@@ -44,7 +44,7 @@ class _Rates(NamedTuple):
         return reduce(np.maximum, rates, np.float64(self.overall))
 
 
-class Design(NamedTuple):
+class Chances(NamedTuple):
     """Each row's chance to be drawn: its weight x its clusters' greatest rate x its outlyingness.
 
     Outliers are favoured because they move mean distances most. No row has less than half of the
@@ -71,7 +71,7 @@ class Design(NamedTuple):
         chances *= rates
         return np.minimum(chances, 1.0, out=chances)
 
-    def ignoring_clusters(self) -> "Design":
+    def ignoring_clusters(self) -> "Chances":
         """Return the design in which a small cluster may give no row."""
         per_weight, per_row = (each._replace(raised={}) for each in (self.per_weight, self.per_row))
         return self._replace(per_weight=per_weight, per_row=per_row)
@@ -132,7 +132,7 @@ def over_sampled_pairs(
     return total
 
 
-def _design(scoring: Scoring, index: str) -> Design:
+def _design(scoring: Scoring, index: str) -> Chances:
     """Return the chances of the references: some thousand rows, and enough from every cluster."""
     data, sample = scoring.data, scoring.sample
     assert sample is not None and sample.labels is not None
@@ -153,7 +153,7 @@ def _design(scoring: Scoring, index: str) -> Design:
     # The overall mean counts as one more row, for clusters of which the sample has few or none.
     totals = np.bincount(labels, distances, len(centroids)) + distances.mean()
     usual = _OUTLYING * totals / (np.bincount(labels, minlength=len(centroids)) + 1)
-    return Design(per_weight, per_row, finest, centroids, np.where(usual > 0, usual, np.inf))
+    return Chances(per_weight, per_row, finest, centroids, np.where(usual > 0, usual, np.inf))
 
 
 def _rates(sizes: list[Array], amounts: list[Array], n_rows: int, per_cluster: int) -> _Rates:
@@ -168,7 +168,7 @@ def _rates(sizes: list[Array], amounts: list[Array], n_rows: int, per_cluster: i
     return _Rates(overall, raised)
 
 
-def _draw(block: Block, of_queries: Design, of_references: Design, seed: int) -> list[Block]:
+def _draw(block: Block, of_queries: Chances, of_references: Chances, seed: int) -> list[Block]:
     random, chances = stream(seed, "pair samples", block.start), of_references.chances(block)
     references = block.subset(np.flatnonzero(random.random(len(chances)) < chances))
     # A query's chance is never the greater, so it need be found for few rows.
@@ -182,7 +182,7 @@ def _merge_draws(left: list[Block], right: list[Block]) -> list[Block]:
     return [join(*pair) for pair in zip(left, right, strict=True)]
 
 
-def _in_folds(references: Block, design: Design, bounds: Array, seed: int) -> Runs:
+def _in_folds(references: Block, design: Chances, bounds: Array, seed: int) -> Runs:
     """Return the references with the weights that they stand for, and slots for each fold."""
     assert references.labels is not None
     chances = design.chances(references)
@@ -193,7 +193,7 @@ def _in_folds(references: Block, design: Design, bounds: Array, seed: int) -> Ru
 
 
 def _measure(
-    queries: Block, folds: Runs, design: Design, bounds: Array, finish: Callable[[Queries], T]
+    queries: Block, folds: Runs, design: Chances, bounds: Array, finish: Callable[[Queries], T]
 ) -> T:
     shape = FOLDS + 1, int(bounds[-1])
     n_slots = shape[0] * shape[1]

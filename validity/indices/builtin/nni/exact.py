@@ -42,7 +42,7 @@ class _Summary(NamedTuple):
     most: int
 
 
-class _Edges(NamedTuple):
+class _LabelledEdges(NamedTuple):
     """Some rows' edges, and every candidate's labels at both ends."""
 
     distances: Floats  # (rows, k)
@@ -95,7 +95,7 @@ def _cluster_logs(bounds: Array, k: int, parallel: bool, *blocks: Block) -> Floa
     def of_candidates(first: int, last: int) -> Floats:
         own_bounds = bounds[first : last + 1] - bounds[first]
         table = ready(labels[first:last].T, _label_type(bounds))
-        log_sums, edges = _crossing_sums(_Edges(distances, ends, table, table), own_bounds)
+        log_sums, edges = _crossing_sums(_LabelledEdges(distances, ends, table, table), own_bounds)
         middles = np.zeros((own_bounds[-1], 2))
         _find_middles(lengths, owners, table, own_bounds, edges, middles)
         logs: Floats = log_sums + middles.sum(axis=1) / 2
@@ -121,11 +121,13 @@ def _tally(
         ends[here] = sum(map(len, tables[:-1])) + np.arange(len(tables[-1]))
     table = ready(np.concatenate(tables) if others else own.labels, _label_type(bounds))
     labels, bits = table[rows].copy(), found.distances.view(np.int64)
-    log_sums, edges = _crossing_sums(_Edges(ready(found.distances), ends, labels, table), bounds)
+    log_sums, edges = _crossing_sums(
+        _LabelledEdges(ready(found.distances), ends, labels, table), bounds
+    )
     return _Lengths(bits, labels), _Summary(log_sums, edges, bits[:, 0].min(), bits[:, -1].max())
 
 
-def _crossing_sums(graph: _Edges, bounds: Array) -> tuple[Floats, Array]:
+def _crossing_sums(graph: _LabelledEdges, bounds: Array) -> tuple[Floats, Array]:
     """Each cluster's log of the sum of exp(-d) over its crossing edges, and its number of edges."""
     sums, edges = np.zeros((bounds[-1], 3)), np.zeros(bounds[-1], np.int64)
     sums[:, 2], least = np.inf, graph.distances[:, 0].min()
@@ -185,7 +187,7 @@ def _merge_histograms(a: Array, b: Array) -> Array:
 
 @kernel
 def _sum_crossing(
-    graph: _Edges, bounds: Array, least: float, row_sums: Floats, sums: Floats, edges: Array
+    graph: _LabelledEdges, bounds: Array, least: float, row_sums: Floats, sums: Floats, edges: Array
 ) -> None:
     """Add each crossing edge to one of its cluster's two sums.
 

@@ -10,8 +10,8 @@ from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.dataset import Block, Pass, add
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.builtin.dunn.parts import Distance, Distances, Part
 from prefect_kscout.validity.indices.centroids import spread, without_rounding
-from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part
 from prefect_kscout.validity.search.pairs.budget import all_rows
 from prefect_kscout.validity.search.pairs.closest_pair import closest_foreign
 from prefect_kscout.validity.search.pairs.farthest_pair import farthest, rows_by_label

@@ -18,9 +18,13 @@ from prefect_kscout.validity.core.dataset import Pass
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.indices.base import Index, Plan, Score
+from prefect_kscout.validity.indices.builtin.nni.estimate import (
+    as_score,
+    choosing_rows,
+    estimated_scores,
+)
+from prefect_kscout.validity.indices.builtin.nni.exact import exact_logs
 from prefect_kscout.validity.indices.driver import score_one
-from prefect_kscout.validity.indices.nni_estimate import as_score, choosing_rows, estimated_scores
-from prefect_kscout.validity.indices.nni_exact import exact_logs
 from prefect_kscout.validity.search.neighbors.cost import check_graph, query_seconds
 
 BUDGET_SECONDS = 1.0  # nominal, from the data's shape: no clock is read

@@ -8,8 +8,8 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
 from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.builtin.dunn.parts import Distance, Distances, Part
 from prefect_kscout.validity.indices.centroids import spread, without_rounding
-from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part
 from prefect_kscout.validity.search.pairs.centers import center_gaps
 from prefect_kscout.validity.search.pairs.sampling import (
     MOMENTS,
@@ -25,7 +25,7 @@ from prefect_kscout.validity.search.pairs.tiles import Runs
 _Sums = tuple[Array, list[Floats]]
 
 
-class _Clusters(NamedTuple):
+class _ClusterMasses(NamedTuple):
     masses: Floats  # by slot
     bounds: Array
     linked: bool  # whether the means between clusters are wanted too
@@ -34,11 +34,11 @@ class _Clusters(NamedTuple):
 def averages(scoring: Scoring, exact: bool) -> Part:
     """Return the average diameters, and the average linkages if the settings ask for them."""
     linked = scoring.settings.linkage == "average"
-    clusters = _Clusters(np.hstack(scoring.masses), cluster_bounds(scoring.counts), linked)
+    clusters = _ClusterMasses(np.hstack(scoring.masses), cluster_bounds(scoring.counts), linked)
     return (_exact if exact else _estimated)(scoring, clusters)
 
 
-def _exact(scoring: Scoring, clusters: _Clusters) -> Part:
+def _exact(scoring: Scoring, clusters: _ClusterMasses) -> Part:
     spreads = yield spread(scoring)
     rivals = [
         _rivals(centroids, each, masses) if clusters.linked else np.empty((0, 2), int)
@@ -54,7 +54,7 @@ def _exact(scoring: Scoring, clusters: _Clusters) -> Part:
     return Distances(linkages, [Distance.of(each.max()) for each in means])
 
 
-def _estimated(scoring: Scoring, clusters: _Clusters) -> Part:
+def _estimated(scoring: Scoring, clusters: _ClusterMasses) -> Part:
     finish = partial(_sampled_sums, clusters)
     within, tables = yield from over_sampled_pairs(
         scoring, "dunn", finish, query_every_cluster=True
@@ -77,7 +77,7 @@ def _rivals(centroids: Floats, spread: Spread, masses: Floats) -> Array:
     return np.argwhere(np.triu(squares <= (squares + scatters + scatters[:, None]).min(), 1))
 
 
-def _exact_sums(clusters: _Clusters, rows: Runs, sums: Floats) -> _Sums:
+def _exact_sums(clusters: _ClusterMasses, rows: Runs, sums: Floats) -> _Sums:
     """Return the weighted sums of the rows' mean distances."""
     masses, bounds, linked = clusters
     means, slots = sums / masses[:, None], rows.slots.T
@@ -86,7 +86,7 @@ def _exact_sums(clusters: _Clusters, rows: Runs, sums: Floats) -> _Sums:
     return within, _tables(means * rows.weights, slots, bounds) if linked else []
 
 
-def _sampled_sums(clusters: _Clusters, queries: Queries) -> _Sums:
+def _sampled_sums(clusters: _ClusterMasses, queries: Queries) -> _Sums:
     """Return the moments of the queries' mean distances, followed by the folds' effects."""
     masses, bounds, linked = clusters
     slots, means = queries.slots, queries.sums.sum(axis=0) / queries.tallies.sum(axis=0)[:, None]

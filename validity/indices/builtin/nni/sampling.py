@@ -5,7 +5,7 @@ a candidate whose boundaries look empty the pass also keeps every row that could
 edge. If those are few, searching them finds all its crossing edges, or proves that it has none.
 
 Such a candidate is called separated, and a row is unsafe if its reach exceeds its margin (see
-`nni_margins`). A candidate is thin if a uniform sample would hold few rows at its boundaries.
+`margins.py`). A candidate is thin if a uniform sample would hold few rows at its boundaries.
 """
 
 from functools import partial
@@ -17,7 +17,7 @@ from prefect_kscout.validity.core.arrays import Array, Floats, compact
 from prefect_kscout.validity.core.dataset import Block, Pass
 from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.core.scoring import Scoring
-from prefect_kscout.validity.indices.nni_margins import Margins, Reach
+from prefect_kscout.validity.indices.builtin.nni.margins import Margins, Reach
 
 _MAX_CENTERS = 256  # margins cost a distance to each
 _UNSAFE_ROWS = 4096, 16384  # the least and most that one candidate may have searched
@@ -51,7 +51,7 @@ class Kept(NamedTuple):
     clearance: Floats  # the least margin of any row
 
 
-class Design:
+class RowChoice:
     """How about `size` rows are chosen, worked out from a uniform sample."""
 
     def __init__(self, scoring: Scoring, sample: Block, size: int) -> None:
@@ -121,7 +121,7 @@ class Design:
         return np.minimum(chance, 1.0, out=chance), uniform < chance
 
 
-def _choose(block: Block, design: Design) -> Kept:
+def _choose(block: Block, design: RowChoice) -> Kept:
     assert block.labels is not None
     chance, drawn = design.chances(block)
     least, clearance = design.separated.least(block.X, block.labels)

@@ -1,7 +1,8 @@
 """What the parts of Dunn's index return: distances that are exact, bounded or estimated."""
 
-from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from prefect_kscout.validity.indices.base import Passes
 
 
 class Distance(NamedTuple):
@@ -22,5 +23,4 @@ class Distances(NamedTuple):
     diameters: list[Distance]  # the greatest of one
 
 
-# Like an index's plan, it yields passes and is sent their totals.
-Part = Generator[Any, Any, Distances]
+Part = Passes[Distances]

@@ -15,7 +15,7 @@ from prefect_kscout.validity.core.dataset import Pass
 from prefect_kscout.validity.core.sample import sample_rows, stream
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.indices.base import Plan, Score, Status
-from prefect_kscout.validity.indices.nni_sampling import Design
+from prefect_kscout.validity.indices.builtin.nni.sampling import RowChoice
 from prefect_kscout.validity.search.neighbors.cost import query_seconds
 from prefect_kscout.validity.search.neighbors.stream import searching
 
@@ -56,7 +56,7 @@ def choosing_rows(scoring: Scoring) -> Pass | None:
     sample = scoring.sample
     if sample is None or len(sample.X) < min(_pilot_rows(scoring), scoring.data.n_rows):
         return None
-    return Design(scoring, sample, scoring.sample_size or affordable_rows(scoring)).choosing()
+    return RowChoice(scoring, sample, scoring.sample_size or affordable_rows(scoring)).choosing()
 
 
 def _pilot_rows(scoring: Scoring) -> int:
@@ -72,7 +72,7 @@ def estimated_scores(scoring: Scoring) -> Plan:
         pilot = yield data.taking(sample_rows(data.n_rows, _pilot_rows(scoring), random))
         choosing = choosing_rows(replace(scoring, sample=pilot))
         assert choosing
-    design: Design = choosing.args[0]
+    design: RowChoice = choosing.args[0]
     chosen, complete = design.rows_to_search(kept or (yield choosing))
     X = ready(chosen.columns.T)
     search = partial(searching, X, chosen.rows, chosen.labels, k=k)

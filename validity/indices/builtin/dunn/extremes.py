@@ -5,8 +5,7 @@ the rows likeliest to improve on it. What those rows do not prove final is a bou
 be exact, every row that could beat it is searched.
 """
 
-from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
@@ -16,8 +15,9 @@ from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.cluster_sums import Spread, cluster_bounds
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.core.scoring import Scoring
+from prefect_kscout.validity.indices.base import Passes
+from prefect_kscout.validity.indices.builtin.dunn.parts import Distance, Distances, Part
 from prefect_kscout.validity.indices.centroids import spread, without_rounding
-from prefect_kscout.validity.indices.dunn_parts import Distance, Distances, Part
 from prefect_kscout.validity.search.pairs.budget import (
     PRUNABLE_COLUMNS,
     all_rows,
@@ -51,7 +51,7 @@ class _Bounds(NamedTuple):
     high: Floats
 
 
-class _Found(NamedTuple):
+class _Shortlisted(NamedTuple):
     """What the sample and one pass show."""
 
     spreads: list[Spread]
@@ -93,7 +93,7 @@ def _scanned(rows: Runs, task: int) -> Extremes:
     return scan(rows, Extremes.unknown(rows.slots.shape[1]), task, _SCAN_TASKS)
 
 
-def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bounds, list[Spread]]]:
+def _bounded(scoring: Scoring, thorough: bool) -> Passes[tuple[_Bounds, list[Spread]]]:
     """Return bounds from the sample and one pass. A `thorough` pass looks at every row."""
     assert scoring.sample is not None
     guess, settings = first_guess(scoring.sample, scoring.centroids), scoring.settings
@@ -111,12 +111,12 @@ def _bounded(scoring: Scoring, thorough: bool) -> Generator[Any, Any, tuple[_Bou
         spreads, lists = (yield spread(scoring)), Shortlists({}, {}, {})
     spreads = without_rounding(scoring, spreads)
 
-    found = _Found(spreads, guess, lists, saw_every_row=stride == 1)
+    found = _Shortlisted(spreads, guess, lists, saw_every_row=stride == 1)
     bounds = [_linkage(scoring, j, found) + _diameter(scoring, j, found) for j in range(len(alone))]
     return _Bounds(*np.transpose(bounds)), spreads
 
 
-def _linkage(scoring: Scoring, j: int, found: _Found) -> tuple[float, float]:
+def _linkage(scoring: Scoring, j: int, found: _Shortlisted) -> tuple[float, float]:
     """Return a lower bound on candidate j's closest foreign pair, and an upper bound."""
     spreads, guess, lists, saw_every_row = found
     # The sample may miss a rare cluster. The root-mean-square distance to cluster 0 misses none.
@@ -130,7 +130,7 @@ def _linkage(scoring: Scoring, j: int, found: _Found) -> tuple[float, float]:
     return min(max(low, 0.0), near), near
 
 
-def _diameter(scoring: Scoring, j: int, found: _Found) -> tuple[float, float]:
+def _diameter(scoring: Scoring, j: int, found: _Shortlisted) -> tuple[float, float]:
     """Return a lower bound on candidate j's farthest own pair, and an upper bound."""
     spreads, guess, lists, saw_every_row = found
     radii = spreads[j].radius

@@ -20,24 +20,24 @@ from prefect_kscout.validity.core.arrays import Matrix, Vector
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.scoring import Scoring
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.indices import dunn_centroids, dunn_extremes, dunn_means
 from prefect_kscout.validity.indices.base import Index, Plan, Score
+from prefect_kscout.validity.indices.builtin.dunn import centroids, extremes, means
+from prefect_kscout.validity.indices.builtin.dunn.parts import Distance, Part
 from prefect_kscout.validity.indices.driver import score_one, side_by_side
-from prefect_kscout.validity.indices.dunn_parts import Distance, Part
 from prefect_kscout.validity.search.pairs.budget import PRUNABLE_COLUMNS, check_exact, may_estimate
 
 # Each takes the scoring and whether to be exact. One that is in both tables runs once.
 _LINKAGES: dict[str, Callable[[Scoring, bool], Part]] = {
-    "single": dunn_extremes.single_and_complete,
-    "complete": dunn_centroids.complete_linkage,
-    "average": dunn_means.averages,
-    "centroid": dunn_centroids.centroid_linkage,
-    "average_centroid": dunn_centroids.average_centroid_linkage,
+    "single": extremes.single_and_complete,
+    "complete": centroids.complete_linkage,
+    "average": means.averages,
+    "centroid": centroids.centroid_linkage,
+    "average_centroid": centroids.average_centroid_linkage,
 }
 _DIAMETERS: dict[str, Callable[[Scoring, bool], Part]] = {
-    "complete": dunn_extremes.single_and_complete,
-    "average": dunn_means.averages,
-    "centroid": dunn_centroids.centroid_diameter,
+    "complete": extremes.single_and_complete,
+    "average": means.averages,
+    "centroid": centroids.centroid_diameter,
 }
 
 # For the linkages that hold a table of all pairs of clusters.

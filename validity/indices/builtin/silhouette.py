@@ -43,7 +43,7 @@ _MISSED_ROWS = 1.5
 _WIDENED = 1.15
 
 
-class _Clusters(NamedTuple):
+class _ClusterMasses(NamedTuple):
     masses: Floats  # by slot
     bounds: Array
 
@@ -74,7 +74,7 @@ def _plan(scoring: Scoring) -> Plan:
     if _is_left_out(data.n_rows, data.n_columns, settings):
         cost = excess_cost(data.n_rows, data.n_columns, quadratic=True)
         return [Score.undefined(f"its exact value could need {cost}")] * len(scoring.counts)
-    clusters = _Clusters(np.hstack(scoring.masses), cluster_bounds(scoring.counts))
+    clusters = _ClusterMasses(np.hstack(scoring.masses), cluster_bounds(scoring.counts))
     if data.metric == "cosine":
         scatters = np.hstack([each.squares for each in (yield spread(scoring))]) / clusters.masses
         totals = yield Pass(_cosine, add, (clusters, np.vstack(scoring.centroids), scatters))
@@ -112,7 +112,7 @@ def _widths(a: Floats, b: Floats) -> Floats:
     return np.where(np.isnan(widths), 0.0, widths)
 
 
-def _total(clusters: _Clusters, sums: Floats, slots: Array, weights: Floats) -> Floats:
+def _total(clusters: _ClusterMasses, sums: Floats, slots: Array, weights: Floats) -> Floats:
     """Return each candidate's weighted sum of widths, from (slots, rows) sums of distances."""
     masses, rows = clusters.masses, np.arange(len(weights))
     a = sums[slots, rows] / masses[slots] * without_self(masses[slots], weights)
@@ -125,11 +125,11 @@ def _total(clusters: _Clusters, sums: Floats, slots: Array, weights: Floats) -> 
     return total
 
 
-def _euclidean(clusters: _Clusters, rows: Runs, sums: Floats) -> Floats:
+def _euclidean(clusters: _ClusterMasses, rows: Runs, sums: Floats) -> Floats:
     return _total(clusters, sums, ready(rows.slots.T, np.intp), rows.weights)
 
 
-def _cosine(block: Block, clusters: _Clusters, centroids: Floats, scatters: Floats) -> Floats:
+def _cosine(block: Block, clusters: _ClusterMasses, centroids: Floats, scatters: Floats) -> Floats:
     """Cosine distance is half the squared chord, whose mean needs only a centroid and a scatter."""
 
     def total(rows: Block) -> Floats:
@@ -144,7 +144,9 @@ def _cosine(block: Block, clusters: _Clusters, centroids: Floats, scatters: Floa
     )
 
 
-def _estimates(scoring: Scoring, clusters: _Clusters) -> Generator[Pass, list[Block], list[Score]]:
+def _estimates(
+    scoring: Scoring, clusters: _ClusterMasses
+) -> Generator[Pass, list[Block], list[Score]]:
     """Return the mean width of the queries, measured against the references.
 
     The least of several noisy means is too low. Choosing the nearest cluster on one half of the
@@ -164,7 +166,7 @@ def _estimates(scoring: Scoring, clusters: _Clusters) -> Generator[Pass, list[Bl
     ]
 
 
-def _sampled(clusters: _Clusters, queries: Queries) -> Floats:
+def _sampled(clusters: _ClusterMasses, queries: Queries) -> Floats:
     """Return (terms, candidates): the widths' moments, their rise when the nearest cluster is
     chosen and measured on different halves, and each fold's effect."""
     own, rows = queries.slots, np.arange(len(queries.weights))
