@@ -1,7 +1,10 @@
 """The one way in which kscout compiles a kernel."""
 
 import logging
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
@@ -28,12 +31,25 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
             "forceinline": inline,
             "no_cfunc_wrapper": True,
         }
+        function.__qualname__ += f"_{_fingerprint()}"  # which names its files in Numba's cache
         try:
             return cast(F, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # nowhere to write a cache: a read-only install must still run
             return cast(F, numba.njit(**options)(function))
 
     return compile_lazily if function is None else compile_lazily(function)
+
+
+@cache
+def _fingerprint() -> str:
+    """Return a checksum of all the source that kernels are compiled from.
+
+    Numba itself notices a change only in a kernel's own file, and fails on an entry from another
+    version that names a class which has gone.
+    """
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = (text for text in sources if b"\n@kernel" in text or b"\n@operation" in text)
+    return f"{zlib.crc32(b''.join(compiled)):08x}"
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
