@@ -28,7 +28,7 @@ def test_a_cache_from_another_version_is_not_used(tmp_path):
 
     def output_after(file, source):
         (package / file).write_text(source)
-        command = [sys.executable, "-B", "-m", "package.caller"]
+        command = [sys.executable, "-B", "-c", "import package.caller"]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
 
     (package / "callee.py").write_text(_CALLEE.format(factor=2))
