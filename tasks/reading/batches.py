@@ -152,7 +152,7 @@ def to_matrix(columns: Sequence[Column], batch: Batch, dtype: DTypeLike) -> tupl
 def scratch(shape: tuple[int, int], dtype: DTypeLike, order: Literal["C", "F"] = "C") -> Array:
     """Like np.empty, from Arrow's pool, which reuses memory.
 
-    On a Dask worker, malloc maps every large array afresh, at a page fault for each 4 kB.
+    As Dask sets it up on a worker, malloc maps each large array afresh, and every page faults.
     """
     memory = pa.allocate_buffer(shape[0] * shape[1] * np.dtype(dtype).itemsize)
     return np.frombuffer(memory, dtype).reshape(shape, order=order)

@@ -18,9 +18,10 @@ from prefect_kscout.tasks.reading.missing_codes import find_codes
 from prefect_kscout.tasks.reading.plan import TablePlan
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.tasks.reading.scanning import Scan
-from prefect_kscout.tasks.reading.tallies import MANY_VALUES
+from prefect_kscout.tasks.reading.tallies import FEW_VALUES, MANY_VALUES
 
 _MOST_TYPOS = 0.05  # words for each number, in a column that is still one of numbers
+_FEWEST_FLAGS = 4  # that are worth clustering by themselves
 _NOISE = {"-1", "-1.0"}
 
 
@@ -122,8 +123,26 @@ def _informative(
         raise no_features(plan.source.url, left_out)
     if len(reasons) == len(features):
         return list(features)
+    rest = [column for column in features if column.name not in reasons]
+    tallied = (name for name in reasons if name in found.tallies)
+    measured = {name for name in tallied if len(found.tallies[name].values) > FEW_VALUES}
+    if measured and not plan.options.columns and (kinds := _too_plain(rest, found)):
+        reasons = {name: why for name, why in reasons.items() if name not in measured} | kinds
     left_out |= reasons
     return [column for column in features if column.name not in reasons]
+
+
+def _too_plain(features: Sequence[Column], found: Scan) -> dict[str, str]:
+    """Each feature with a reason to go, if their clusters could only be their own few values."""
+    most = FEW_VALUES if len(features) == 1 else 2
+    reasons = {}
+    for column in features:
+        n_values = len(column.values or found.tallies[column.name].values)
+        if len(features) >= _FEWEST_FLAGS or column.kind == "list" or n_values > most:
+            return {}
+        kind = "text" if column.values else "flag" if n_values == 2 else "few"
+        reasons[column.name] = REASONS[kind]
+    return reasons
 
 
 def _mostly_missing(gaps: Mapping[str, int], found: Scan) -> set[str]:

@@ -14,11 +14,12 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.task_spec import Task
 
-from prefect_kscout.validity.core.arrays import Array
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, run_tasks
 
 MAX_DENSIFIED_BYTES = 2 * 2**30
+LARGEST = 1e140  # of a value or a weight: sums of squared distances must stay within float64
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,26 @@ def vector_rows(values: Any, name: str, n_rows: int) -> Rows:
     if len(rows) != n_rows:
         raise InputError(f"X has {n_rows:,} rows but {name} has {len(rows):,} values.")
     return rows
+
+
+def as_weights(values: Array, start: int = 0) -> Floats:
+    """Return checked weights as float64. `start` is the number of their first row."""
+    try:
+        weights = ready(values)
+    except (TypeError, ValueError):
+        raise InputError("sample_weight holds values that are not numbers.") from None
+    if not (valid := (weights >= 0) & (weights <= LARGEST)).all():
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"sample_weight is {weights[row]:g} at row {start + row:,}: it must be finite, not "
+            f"negative, and at most {LARGEST:g}."
+        )
+    return weights
+
+
+def check_some_weight(n_weighted_rows: int) -> None:
+    if not n_weighted_rows:
+        raise InputError("Every sample_weight is zero, which leaves no rows.")
 
 
 def map_rows(rows: Rows, function: Callable[[Array], Array]) -> Any:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _EXACT_COLUMNS = 512
 _SPARE_AXES = 16
+_GRAM_ROWS = 48  # for each axis
 
 
 def principal_axes(X: "Array | csr_array", count: int, steps: int = 7) -> Floats:
@@ -28,15 +29,28 @@ def principal_axes(X: "Array | csr_array", count: int, steps: int = 7) -> Floats
         gram = X.T @ X
         axes = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())[1]
     else:
-        basis = stream(0, "principal axes").standard_normal((X.shape[1], count + _SPARE_AXES))
-        for _ in range(steps):
-            halves = np.array_split(basis, 2, axis=1)  # whatever the cores, so that sums agree
-            basis = _orthonormal(np.hstack(run_tasks([partial(_scatter, X, h) for h in halves])))
+        basis = _leading_subspace(X, count + _SPARE_AXES, steps)
         inside = X @ basis.astype(X.dtype)
         axes = basis @ np.linalg.eigh(inside.T @ inside)[1]
     axes = axes.T[::-1][:count].astype(np.float64)
     signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
     return np.ascontiguousarray(axes * signs[:, None])
+
+
+def _leading_subspace(X: "Array | csr_array", size: int, steps: int) -> Floats:
+    """An orthonormal basis, (columns, size), near the leading right singular vectors."""
+    rng, (n_rows, n_columns) = stream(0, "principal axes"), X.shape
+    if isinstance(X, np.ndarray) and size <= n_rows <= min(n_columns, _GRAM_ROWS * size):
+        # One product of the rows with each other costs less than two thin ones at each step.
+        gram, basis = np.asarray(X @ X.T, np.float64), rng.standard_normal((n_rows, size))
+        for _ in range(steps):
+            basis = _orthonormal(gram @ basis)
+        return _orthonormal(np.asarray(X.T @ basis.astype(X.dtype), np.float64))
+    basis = rng.standard_normal((n_columns, size))
+    for _ in range(steps):
+        halves = np.array_split(basis, 2, axis=1)  # whatever the cores, so that sums agree
+        basis = _orthonormal(np.hstack(run_tasks([partial(_scatter, X, h) for h in halves])))
+    return basis
 
 
 def _scatter(X: "Array | csr_array", basis: Floats) -> Floats:

@@ -3,11 +3,13 @@
 import sys
 from typing import TYPE_CHECKING, NamedTuple
 
+import dask
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector
 from prefect_kscout.validity.core.errors import InputError, check_width
 from prefect_kscout.validity.core.geometry import unit_rows
+from prefect_kscout.validity.core.inputs import as_weights, check_some_weight, vector_rows
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.core.sample import sample_rows, stream
@@ -35,6 +37,9 @@ class Reduction(NamedTuple):
         """Return the features of sparse or dense rows."""
         rows = as_csr(X)
         check_width(rows.shape[1], self.n_columns)
+        return self._features(rows)
+
+    def _features(self, rows: "csr_array") -> Floats:
         features: Floats = _narrowed(rows, self.columns) @ self.axes.T.astype(np.float64, order="C")
         if not self.unit_length:
             return features
@@ -67,20 +72,50 @@ def needs_reduction(X: object) -> bool:
 
 
 def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
-    """Return the projection on the leading right singular vectors of a sample of the rows."""
+    return _fit(*_sample(as_csr(X), None, seed), cosine)
+
+
+def reduce_rows(
+    X: Matrix, sample_weight: Vector | None, cosine: bool, seed: int
+) -> tuple[Reduction, Floats]:
+    """Return the reduction of a sparse matrix, and its rows' features."""
     rows = as_csr(X)
-    n_columns = rows.shape[1]
-    if rows.shape[0] > _FITTED_ROWS:
-        rows = rows[sample_rows(rows.shape[0], _FITTED_ROWS, stream(seed, "sparse reduction"))]
+    weights = None if sample_weight is None else _weights(sample_weight, rows.shape[0])
+    reduction = _fit(*_sample(rows, weights, seed), cosine)
+    return reduction, reduction._features(rows)
+
+
+def _weights(sample_weight: Vector, n_rows: int) -> Floats:
+    given = vector_rows(sample_weight, "sample_weight", n_rows)
+    weights = as_weights(np.concatenate(dask.compute(*given.pieces)))
+    check_some_weight(int(np.count_nonzero(weights)))
+    return weights
+
+
+def _sample(rows: "csr_array", weights: Floats | None, seed: int) -> tuple["csr_array", Floats]:
+    """At most _FITTED_ROWS rows that stand for all, and their weights, of which the most is 1."""
+    n_rows, rng = rows.shape[0], stream(seed, "sparse reduction")
+    if weights is None:
+        rows = rows[sample_rows(n_rows, _FITTED_ROWS, rng)] if n_rows > _FITTED_ROWS else rows
+        return rows, np.ones(rows.shape[0])
+    if np.count_nonzero(weights) > _FITTED_ROWS:
+        weights = np.bincount(rng.choice(n_rows, _FITTED_ROWS, p=weights / weights.sum())) * 1.0
+    kept = np.flatnonzero(weights)
+    return rows[kept], weights[kept] / weights.max()
+
+
+def _fit(rows: "csr_array", weights: Floats, cosine: bool) -> Reduction:
+    """The projection on the leading right singular vectors of the rows times sqrt(weights)."""
+    n_columns, n_values = rows.shape[1], np.diff(rows.indptr)
     largest = float(np.abs(rows.data).max(initial=0)) or 1.0
     lengths = np.sqrt((rows / largest).power(2, np.float64).sum(axis=1)) * largest
     unit_length = cosine or bool(np.allclose(lengths[lengths > 0], 1, atol=1e-3))
-    scales = np.repeat(lengths, np.diff(rows.indptr)) if cosine else lengths.max()
-    values = (rows.data / np.maximum(scales, 1e-300)).astype(np.float32)
+    scales = np.maximum(lengths if cosine else lengths.max(), 1e-300)
+    values = (rows.data * np.repeat(np.sqrt(weights) / scales, n_values)).astype(np.float32)
     used = np.unique(rows.indices) if rows.nnz else np.zeros(1, int)
     rows = _narrowed(type(rows)((values, rows.indices, rows.indptr), rows.shape), used)
-    weights = np.bincount(rows.indices, np.square(rows.data), len(used))
-    heaviest = np.sort(np.argsort(-weights, kind="stable")[:_FITTED_COLUMNS])
+    masses = np.bincount(rows.indices, np.square(rows.data), len(used))
+    heaviest = np.sort(np.argsort(-masses, kind="stable")[:_FITTED_COLUMNS])
     rows, columns = rows[:, heaviest], used[heaviest]
     axes = principal_axes(rows, min(COMPONENTS, *rows.shape), _STEPS)
     return Reduction(n_columns, columns, axes.astype(np.float32), unit_length)

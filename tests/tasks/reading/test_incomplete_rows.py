@@ -80,6 +80,15 @@ def test_a_mostly_missing_column_is_left_out_unless_it_is_named(tmp_path):
     assert read(path, columns="x0,x2").n_rows == 300
 
 
+@pytest.mark.parametrize("values", [[0, 1], [1, 2, 3, 4], ["a", "b", "c", "d"]])
+def test_a_lone_flag_or_code_never_replaces_mostly_missing_measurements(tmp_path, values):
+    frame = with_gaps(300, 3, 0.6)[0]
+    table = read(saved(frame.assign(other=np.resize(values, 300)), tmp_path / "t.csv"))
+    assert list(table.left_out) == ["other"]
+    assert_array_equal(table.originals, frame.dropna(thresh=2))
+    assert "rows_dropped" in [each.code for each in table.warnings]
+
+
 def test_a_table_with_no_usable_row_is_refused(tmp_path):
     frame = pd.DataFrame(
         np.where(np.tile(np.eye(3), (9, 1)), np.arange(27)[:, None] ** 0.5, np.nan)

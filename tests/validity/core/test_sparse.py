@@ -5,6 +5,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 from prefect_kscout.validity import ClusterCountSearch, InputError, load_run, select
+from prefect_kscout.validity.core.sparse import reduce_rows
 
 
 def documents(n, n_words, topics, seed=0):
@@ -42,6 +43,24 @@ def test_unused_columns_and_empty_rows_cost_nothing():
     wide = sparse.csr_array((X.data, X.indices * np.int64(2**20), X.indptr), (1200, 2**32))
     search = select(sparse.vstack([wide, sparse.csr_array((3, wide.shape[1]))]))
     assert adjusted_rand_score(TRUTH, search.labels[:1200]) > 0.95
+
+
+@pytest.mark.parametrize("cosine", [False, True])
+def test_a_weight_acts_as_copies_in_the_reduction(cosine):
+    weights = np.random.default_rng(0).integers(4, size=300) * (TRUTH[:300] > 0)
+    weighted, _ = reduce_rows(COUNTS[:300], weights, cosine, 0)
+    copied, _ = reduce_rows(COUNTS[np.repeat(np.arange(300), weights)], None, cosine, 0)
+    assert (weighted.columns == copied.columns).all()
+    np.testing.assert_allclose(weighted.axes[:8], copied.axes[:8], atol=1e-4)
+
+
+def test_many_rows_are_drawn_by_weight(monkeypatch):
+    monkeypatch.setattr("prefect_kscout.validity.core.sparse._FITTED_ROWS", 100)
+    weights = np.where(np.arange(1200) < 3, 1e9, 1.0)
+    reduction, _ = reduce_rows(X, weights, False, 0)
+    assert set(reduction.columns) == set(X[:3].indices)
+    with pytest.raises(InputError, match="sample_weight is -1 at row 3"):
+        reduce_rows(X, weights - 2, False, 0)
 
 
 def test_the_estimator_takes_it():
