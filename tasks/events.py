@@ -1,8 +1,7 @@
 """The events that an automation can act on. Their payloads hold aggregates only."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from prefect.events import emit_event
 
@@ -12,6 +11,7 @@ from prefect_kscout.tasks.results import Choice, Prediction, Result
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact
 from prefect_kscout.validity.output.runs import GroupedRun, Run
+from prefect_kscout.validity.record import Change
 
 CHOSEN = "kscout.clusters.chosen"
 CHANGED = "kscout.clusters.changed"
@@ -30,7 +30,7 @@ _OF_CHOICE = {
     "sizes",
     "n_groups",
 }
-_NO_COMPARISON: dict[str, Any] = {
+_NO_COMPARISON: dict[str, object] = {
     "changed": False,
     "previous_n_rows": None,
     "agreement": None,
@@ -41,10 +41,11 @@ _NO_COMPARISON: dict[str, Any] = {
 }
 
 
-def announce_choice(choice: Choice, comparison: Mapping[str, Any] | None) -> None:
+def announce_choice(choice: Choice, comparison: Change | None) -> None:
     """Emit `held`, or else `chosen` and, if the clusters differ from the last run's, `changed`."""
     payload = choice.model_dump(include=_OF_CHOICE)
-    payload |= {name: (comparison or {}).get(name, usual) for name, usual in _NO_COMPARISON.items()}
+    payload |= _NO_COMPARISON
+    payload |= {name: value for name, value in (comparison or {}).items() if name in _NO_COMPARISON}
     if choice.held:
         _emit(HELD, choice, payload | {"held": choice.held, "message": choice.held_message})
         return
@@ -76,7 +77,7 @@ def _announce_refusal(job: Job, good: Run | GroupedRun, reason: str) -> None:
         "source": repr(job.source),  # without secrets
         "warning_codes": ["held"],
         "previous_n_clusters": good.n_clusters,
-        "previous_n_rows": good.result["n_rows"],
+        "previous_n_rows": good.n_rows,
         "held": [reason],
         "message": f"Nothing was saved, and run {good.id} stays the job's last good one. {reason}",
     }
@@ -88,7 +89,7 @@ def announce_drift(prediction: Prediction) -> None:
         _emit(DRIFTED, prediction, prediction.model_dump(exclude={"warnings", "drifted"}))
 
 
-def _emit(event: str, result: Result, payload: dict[str, Any]) -> None:
+def _emit(event: str, result: Result, payload: dict[str, object]) -> None:
     codes = list(dict.fromkeys(each.code for each in result.notices))
     common = result.model_dump(include={"job", "source", "n_rows"}) | {"warning_codes": codes}
     emit_event(event, _resource(result.job), payload=common | payload)

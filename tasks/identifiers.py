@@ -11,7 +11,7 @@ from prefect_kscout.tasks.reading.parts import Part
 from prefect_kscout.tasks.reading.reader import Reader
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.clustered import ClusteredRows
-from prefect_kscout.validity.output.runs.described_rows import RowId
+from prefect_kscout.validity.record import RowId
 
 
 def identify(table: Table, positions: Array) -> dict[int, RowId]:
@@ -48,5 +48,5 @@ def _place(part: Part, position: int, with_file: bool) -> RowId:
     ends = np.cumsum([each.stop - each.start for each in part.slices])
     at = int(np.searchsorted(ends, position, side="right"))
     file = part.slices[at].piece.file
-    row = {"row_number": file.first_row + part.slices[at].stop - int(ends[at]) + position}
+    row: RowId = {"row_number": file.first_row + part.slices[at].stop - int(ends[at]) + position}
     return {"source_file": file.name, **row} if with_file else row

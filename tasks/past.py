@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any
 
 from prefect_kscout.tasks.job import Job
 from prefect_kscout.tasks.reading.choice import FEW_VALUED, REASONS, UNUSABLE
@@ -13,13 +12,13 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.settings import Settings
-from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.gate import reasons_to_hold, too_few_rows
 from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.storing import history
 from prefect_kscout.validity.output.storing.folder import open_previous
 from prefect_kscout.validity.output.storing.places import Place
+from prefect_kscout.validity.record import HELD
 from prefect_kscout.validity.result import strict_json
 
 # A run with another value of one of these asks another question, so the old answer has no claim.
@@ -119,10 +118,11 @@ def read_past(job: Job) -> Past:
     # Held and rolled-back runs count, since their labels may have been read.
     next_id, group_next_ids = 0, dict[str, int]()
     for result in (run.result for run in own):
-        highest = max(result.get("cluster_ids", [-1]))
-        next_id = max(next_id, result.get("next_cluster_id", highest + 1))
-        for name, unused in result.get("next_cluster_ids", {}).items():
-            group_next_ids[name] = max(unused, group_next_ids.get(name, 0))
+        if "groups" in result:
+            for name, unused in result["next_cluster_ids"].items():
+                group_next_ids[name] = max(unused, group_next_ids.get(name, 0))
+        else:
+            next_id = max(next_id, result.get("next_cluster_id", max(result["cluster_ids"]) + 1))
     competes = _is_same_question(job, good.result["settings"]) and not job.force
     return Past(good, next_id, competes, group_next_ids)
 
@@ -135,7 +135,7 @@ def good_run_behind_gate(job: Job) -> Run | GroupedRun | None:
         return None
 
 
-def _is_same_question(job: Job, saved: Mapping[str, Any]) -> bool:
+def _is_same_question(job: Job, saved: Mapping[str, object]) -> bool:
     asked = strict_json(asdict(job.settings) | asdict(job.table))
     before = {**asdict(Settings()), **saved}  # an option that did not exist was at its default
     return all(asked[name] == before.get(name) for name in _QUESTION)
@@ -169,8 +169,8 @@ def hold_broken_groups(past: Past, run: GroupedRun) -> dict[str, Run]:
         reasons = reasons_to_hold(good, new, ()) if new else too_few_rows(good, result["n_rows"])
         if reasons:
             text = f"This is the group's result of an earlier run, since {'; '.join(reasons)}."
-            earlier = history.accepted(good.result)
-            warnings = [Notice(HELD, text), *earlier["warnings"]]
-            marks = {"held": reasons, "warnings": warnings, "comparison": None, "previous": "kept"}
-            held[name] = replace(good, result=earlier | marks)
+            kept = history.accepted(good.result)
+            kept["warnings"] = [Notice(HELD, text), *kept["warnings"]]
+            kept.update({"held": reasons, "comparison": None, "previous": "kept"})
+            held[name] = replace(good, result=kept)
     return held

@@ -15,7 +15,7 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.report import index_rows
 from prefect_kscout.validity.output.runs import GroupedRun, Run
-from prefect_kscout.validity.result import FORMAT_VERSION
+from prefect_kscout.validity.record import FORMAT_VERSION
 
 P = ParamSpec("P")
 R = TypeVar("R")

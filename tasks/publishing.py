@@ -18,6 +18,7 @@ from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.runs import GroupedRun, Run
+from prefect_kscout.validity.record import PredictionRecord, ScoresRecord
 
 PROGRESS_SECONDS = 1.0
 PROGRESS_PATIENCE = 5.0  # for the last update, which a dead server would hold up for a minute
@@ -30,7 +31,7 @@ def publish_run(run: Run | GroupedRun, files: Mapping[str, str] | None = None) -
     A held run then raises `RunHeld`.
     """
     previous = run.comparison["previous_n_clusters"] if run.comparison else None
-    details = run.result | {"files": dict(files or {})}
+    details = {**run.result, "files": dict(files or {})}
     name = run.result.get("job") or short_name(run.source or "")
     names = run.public_names if isinstance(run, Run) else []
     public = {"job": name, "previous_n_clusters": previous, "names": names}
@@ -62,9 +63,9 @@ def _publish_choice(run: Run | GroupedRun, choice: Choice) -> None:
 
 
 @as_task
-def publish_scores(scores: dict[str, Score], details: dict[str, Any]) -> Scores:
+def publish_scores(scores: dict[str, Score], details: ScoresRecord) -> Scores:
     """Publish the indices of a clustering made elsewhere, and return them."""
-    result = Scores(**details)
+    result = Scores.model_validate(details)
     if not _begin(result, details):
         return result
     with _optional("summary", result.warnings):
@@ -75,9 +76,9 @@ def publish_scores(scores: dict[str, Score], details: dict[str, Any]) -> Scores:
 
 
 @as_task
-def publish_prediction(details: dict[str, Any]) -> Prediction:
+def publish_prediction(details: PredictionRecord) -> Prediction:
     """Publish where the labels are and any drift, and return that."""
-    result = Prediction(**details)
+    result = Prediction.model_validate(details)
     if _begin(result, details):
         get_run_logger().info("Labelled %d rows in %s.", result.n_rows, result.labels)
         with _optional("event", result.warnings):
@@ -134,9 +135,9 @@ def _summary(name: str, markdown: str, description: str) -> None:
     artifacts.create_markdown_artifact(markdown, f"kscout-{name}", description)
 
 
-def _begin(result: Result, details: dict[str, Any]) -> bool:
+def _begin(result: Result, details: Mapping[str, object]) -> bool:
     """Complete the result, and return whether there is a server to publish it on."""
-    result.details = details | {"warnings": result.warnings}  # one list, which may yet grow
+    result.details = {**details, "warnings": result.warnings}  # one list, which may yet grow
     return can_publish(result)
 
 

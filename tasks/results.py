@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from prefect_kscout.tasks.failures import RunHeld
 from prefect_kscout.validity.core.notices import Notice
+from prefect_kscout.validity.record import HELD
 
 RESULT_TYPE = "result"
 
@@ -29,7 +30,7 @@ class Result(BaseModel):
     @property
     def held_message(self) -> str:
         """Why the run was held, and the command that accepts it; "" if it was not."""
-        return next((each.text for each in self.notices if each.code == "held"), "")
+        return next((each.text for each in self.notices if each.code == HELD), "")
 
     def raise_if_held(self) -> None:
         if self.held_message:

@@ -2,10 +2,10 @@
 
 import math
 import os
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import Rows, map_rows, named_columns
 from prefect_kscout.validity.core.sparse import Reduction
+from prefect_kscout.validity.record import FORMAT_VERSION, CandidateRecord, SelectionRecord, Split
 from prefect_kscout.validity.rule.verdict import Verdict
 from prefect_kscout.validity.rule.wording import BOUNDARIES_MOVED
 from prefect_kscout.validity.scoreboard import Scoreboard, Scored, ScoreRow
@@ -22,18 +23,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 2
-
 _CHECKED_ROWS = 1_000
 
-
-class Split(TypedDict):
-    """How the clusters of one level share their rows with those of the next."""
-
-    coarse: int
-    fine: int
-    rows: list[list[int]]  # (coarse, fine)
-    estimated: bool  # from a sample
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -87,7 +79,7 @@ class Selection(Verdict):
         return Model(self.chosen.candidate, board.origin, board.metric, self.reduction)
 
     @property
-    def table(self) -> list[dict[str, Any]]:
+    def table(self) -> list[dict[str, str | int | float]]:
         """The rows of `scores`, as plain values."""
         indices = [name for name in self.directions if name != "auto"]
         return [row.record(indices) for row in self.rows]
@@ -171,22 +163,36 @@ class Selection(Verdict):
 
         save_selection(self, os.fspath(path))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> SelectionRecord:
         """The result as strict JSON values: a score that is not finite is None.
 
         The `centers` of a reduced sparse matrix are given in the reduced columns.
         """
-        names = ["n_clusters", "algorithm", "rule", "picks", "estimated_picks"]
-        names += [each.name for each in fields(Verdict)]
-        names += ["splits", "directions", "n_rows", "sample_rows", "columns", "timings"]
-        document = {
-            "format_version": FORMAT_VERSION,
-            **{name: getattr(self, name) for name in names},
-            "sizes": self.sizes.tolist(),
-            "centers": (self.chosen.centers + self.scoreboard.origin).tolist(),
-            "scores": self.table,
-        }
-        return dict(strict_json(document))
+        return SelectionRecord(
+            format_version=FORMAT_VERSION,
+            n_clusters=self.n_clusters,
+            algorithm=self.algorithm,
+            rule=self.rule,
+            picks=dict(self.picks),
+            estimated_picks=list(self.estimated_picks),
+            explanation=self.explanation,
+            clarity=self.clarity,
+            runner_up=self.runner_up,
+            margin=strict_json(self.margin),
+            levels=list(self.levels),
+            natural=self.natural,
+            warnings=list(self.warnings),
+            previous=self.previous,
+            splits=self.splits,
+            directions=dict(self.directions),
+            n_rows=self.n_rows,
+            sample_rows=self.sample_rows,
+            columns=self.columns and list(self.columns),
+            timings=dict(self.timings),
+            sizes=self.sizes.tolist(),
+            centers=json_values(self.chosen.centers + self.scoreboard.origin),
+            scores=cast(list[CandidateRecord], strict_json(self.table)),
+        )
 
     def _best_at(self, c: int) -> Scored:
         if c in (1, self.n_clusters):
@@ -228,16 +234,22 @@ class Selection(Verdict):
 
 def json_values(values: Array) -> Any:
     """Return an array as nested lists, with None for infinities and NaN, which JSON lacks."""
-    finite = np.isfinite(values)
-    return (values if finite.all() else np.where(finite, values.astype(object), None)).tolist()
+    if not (finite := np.isfinite(values)).all():
+        values = values.astype(object)
+        values[~finite] = None
+    return values.tolist()
 
 
-def strict_json(value: Any) -> Any:
-    """`value` with lists for tuples, and None for infinities and NaN."""
+def strict_json(value: T) -> T:
+    """Return a copy with lists for tuples, and None for infinities and NaN."""
+    return cast(T, _strict(value))
+
+
+def _strict(value: object) -> object:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, list | tuple):
-        return [strict_json(item) for item in value]
+        return [_strict(item) for item in value]
     if isinstance(value, dict):
-        return {key: strict_json(item) for key, item in value.items()}
+        return {key: _strict(item) for key, item in value.items()}
     return value

@@ -1,8 +1,9 @@
 """The terminal: a progress bar and notices on stderr, the result on stdout."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import cast
 
 from rich import box
 from rich.console import Console
@@ -13,18 +14,18 @@ from rich.text import Text
 from prefect_kscout.tasks.failures import printable
 from prefect_kscout.validity.core.progress import watch
 from prefect_kscout.validity.output.formatting import counted, share
-from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report import groups, scores
-from prefect_kscout.validity.output.report.content import (
-    Answer,
-    Context,
-    GroupedAnswer,
-    HistoryRow,
-    Json,
-)
 from prefect_kscout.validity.output.report.context import alerts, notes
 from prefect_kscout.validity.output.storing.history import CURRENT
+from prefect_kscout.validity.record import (
+    HELD,
+    HistoryRecord,
+    PredictionRecord,
+    RunRecord,
+    SavedRecord,
+    ScoresRecord,
+)
 
 
 class _Notices(logging.Handler):
@@ -58,40 +59,48 @@ def progress(bar: bool) -> Iterator[None]:
             log.propagate = True
 
 
-def show(command: str, result: Json) -> None:
+def show(command: str, result: Mapping[str, object]) -> None:
     """Print the result of a command, which is what `--json` would print."""
-    parts = {"run": _choice, "score": _label_scores, "predict": _prediction, "history": _history}
     console = _console()
     if not console.is_terminal:
         console.width = 200
-    for block in parts[command](result):
-        for part in _rendered(block):
+    for element in _elements(command, result):
+        for part in _rendered(element):
             console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def _choice(result: Json) -> Iterator[doc.Block]:
+def _elements(command: str, result: Mapping[str, object]) -> Iterator[doc.Element]:
+    if command == "run":
+        return _choice(cast(SavedRecord, result))
+    if command == "score":
+        return _label_scores(cast(ScoresRecord, result))
+    if command == "predict":
+        return _prediction(cast(PredictionRecord, result))
+    return _history(cast(list[HistoryRecord], result["runs"]))
+
+
+def _choice(result: SavedRecord) -> Iterator[doc.Element]:
     if "groups" in result:
-        answer = GroupedAnswer.of(result)
-        yield from groups.outline(answer, public=False)
-        yield from notes(answer)
+        yield from groups.outline(result, public=False)
+        yield from notes(result)
     else:
-        yield from _answer(Answer.of(result))
+        yield from _answer(result)
         yield from _past(result)
     for kind, address in result["files"].items():
         yield doc.Facts({kind.capitalize(): address})
 
 
-def _answer(answer: Answer) -> Iterator[doc.Block]:
-    if answer.candidates:
+def _answer(answer: RunRecord) -> Iterator[doc.Element]:
+    if answer["scores"]:
         yield _scores(answer)
     yield from scores.opening(answer)
-    if answer.n_clusters > 1:
+    if answer["n_clusters"] > 1:
         yield _clusters(answer)
     yield from alerts(answer)
     yield from notes(answer)
 
 
-def _past(result: Json) -> Iterator[doc.Block]:
+def _past(result: RunRecord) -> Iterator[doc.Element]:
     if comparison := result["comparison"]:
         before = [counted(comparison["previous_n_clusters"], "cluster"), result.get("previous")]
         yield doc.Facts({"Previous run": ", ".join(filter(None, before))})
@@ -99,63 +108,59 @@ def _past(result: Json) -> Iterator[doc.Block]:
         yield doc.Facts({"Resumed": ", ".join(result["resumed"])})
 
 
-def _clusters(answer: Answer) -> doc.Table:
-    rows = [
-        [str(cluster), f"{size:,}", share(size / sum(answer.sizes)), name]
-        for cluster, size, name in zip(answer.cluster_ids, answer.sizes, answer.names, strict=True)
-    ]
-    return doc.Table(["Cluster", "Rows", "Share", "Name"], rows, "rrrl")
+def _clusters(answer: RunRecord) -> doc.TextTable:
+    clusters = zip(answer["cluster_ids"], answer["sizes"], answer["names"], strict=True)
+    total = sum(answer["sizes"])
+    rows = [[str(i), f"{size:,}", share(size / total), name] for i, size, name in clusters]
+    return doc.TextTable(["Cluster", "Rows", "Share", "Name"], rows, "rrrl")
 
 
-def _scores(answer: Answer) -> doc.Table:
+def _scores(answer: RunRecord) -> doc.TextTable:
     """The report's table of scores, narrowed for a terminal and ending in each index's pick."""
     table = scores.all_scores(answer)
-    picks = [str(answer.picks.get(name) or "none") for name in answer.directions]
+    picks = [str(answer["picks"].get(name) or "none") for name in answer["directions"]]
     rows = [*table.rows, [doc.Cell(text, strong=True) for text in ("", "pick", *picks, "")]]
-    one_algorithm = len({each.algorithm for each in answer.candidates}) == 1
+    one_algorithm = len({each["algorithm"] for each in answer["scores"]}) == 1
     kept = range(int(one_algorithm), len(table.header) - 1)  # the last column is the inertia
-    return doc.Table(table.header, rows, table.align).with_columns(kept)
+    return doc.TextTable(table.header, rows, table.align).with_columns(kept)
 
 
-def _label_scores(result: Json) -> Iterator[doc.Block]:
-    context = Context.of(result)
-    title, table = scores.scored_labels(result["indices"], context)
+def _label_scores(result: ScoresRecord) -> Iterator[doc.Element]:
+    title, table = scores.scored_labels(result["indices"], result)
     yield title
     yield table.with_columns(range(len(table.header) - 1))
-    yield from alerts(context)
-    yield from notes(context)
+    yield from alerts(result)
+    yield from notes(result)
 
 
-def _prediction(result: Json) -> Iterator[doc.Block]:
-    context = Context.of(result)
-    yield doc.Title(f"Labelled {counted(context.n_rows, 'row')}", context.source or "")
-    yield from alerts(context)
-    yield from notes(context)
+def _prediction(result: PredictionRecord) -> Iterator[doc.Element]:
+    yield doc.Title(f"Labelled {counted(result['n_rows'], 'row')}", result["source"])
+    yield from alerts(result)
+    yield from notes(result)
     yield doc.Facts({"Labels": result["labels"]})
 
 
-def _history(result: Json) -> Iterator[doc.Block]:
-    runs = [HistoryRow.of(each) for each in result["runs"]]
+def _history(runs: list[HistoryRecord]) -> Iterator[doc.Element]:
     rows: list[doc.Row] = [
         [
-            run.run_id,
-            run.job or "",
-            str(run.n_clusters),
-            f"{run.n_rows:,}",
-            run.clarity,
-            "" if run.agreement is None else share(run.agreement),
-            doc.Cell(run.status, strong=run.status == CURRENT),
+            run["run_id"],
+            run["job"] or "",
+            str(run["n_clusters"]),
+            f"{run['n_rows']:,}",
+            run["clarity"],
+            "" if run["agreement"] is None else share(run["agreement"]),
+            doc.Cell(run["status"], strong=run["status"] == CURRENT),
         ]
         for run in runs
     ]
     header = ["Run", "Job", "Clusters", "Rows", "Clarity", "Agreement", "Status"]
-    yield doc.Table(header, rows, "llrrlrl")
+    yield doc.TextTable(header, rows, "llrrlrl")
     for run in runs:
-        if run.status == HELD:
-            yield doc.Paragraph(f"{run.run_id} was held: {'; '.join(run.held)}.")
+        if run["status"] == HELD:
+            yield doc.Paragraph(f"{run['run_id']} was held: {'; '.join(run['held'])}.")
 
 
-def _rendered(block: doc.Block) -> Iterable[Text | Table]:
+def _rendered(block: doc.Element) -> Iterable[Text | Table]:
     match block:
         case doc.Title(text, subtitle):
             return [Text.assemble(_text(text, "bold green"), "  ", _text(subtitle, "dim"))]
@@ -165,7 +170,7 @@ def _rendered(block: doc.Block) -> Iterable[Text | Table]:
             return [_text("; ".join(f"{name}: {value}" for name, value in items.items()))]
         case doc.Bullets(items, alert):
             return [_text(f"Warning: {x}", "yellow") if alert else _text(x, "dim") for x in items]
-        case doc.Table(header, rows, align):
+        case doc.TextTable(header, rows, align):
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
             for name, side in zip((cell.text for cell in doc.cells(header)), align, strict=True):
                 table.add_column(

@@ -1,10 +1,8 @@
 """A short, distinct name for each cluster, which it keeps for as long as the name is true."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.output.describing.summaries import Means, Summary, Words
@@ -16,23 +14,26 @@ _CONSIDERED = 12  # of a cluster's strongest traits
 _AVERAGE = "near the average"
 
 
-class Name(NamedTuple):
+class ClusterName(NamedTuple):
     text: str
     traits: Sequence[Trait]  # those that the text states
 
 
 def name_clusters(
-    summaries: Sequence[Summary], ids: Sequence[int], previous: Mapping[int, Name], complete: bool
-) -> list[Name]:
+    summaries: Sequence[Summary],
+    ids: Sequence[int],
+    previous: Mapping[int, ClusterName],
+    complete: bool,
+) -> list[ClusterName]:
     """Return a name for each of `ids`: its `previous` one, if the traits in that still hold.
 
     If the summaries are `complete`, covering every feature, a cluster with no trait is average.
     """
     if len(ids) == 1:
-        return [Name("all rows", ())]
+        return [ClusterName("all rows", ())]
     # Weaker traits keep a name than earn one, or names would flicker from run to run.
     weak = [traits_of(summaries, i, NOTABLE / 2) for i in range(len(ids))]
-    names: dict[int, Name] = {}
+    names: dict[int, ClusterName] = {}
     taken: set[str] = set()
     for cluster, traits in zip(ids, weak, strict=True):
         name = _carried_over(previous[cluster], traits) if cluster in previous else None
@@ -42,18 +43,25 @@ def name_clusters(
     strong = [[t for t in traits[:_CONSIDERED] if t.strength >= NOTABLE] for traits in weak]
     has_average = complete and not all(isinstance(each, Words) for each in summaries)
     gaps = {each.column: each.gaps for each in summaries if isinstance(each, Means)}
+    holders = defaultdict(list)
+    for i, traits in enumerate(strong):
+        for trait in traits:
+            holders[trait.column, trait.kind].append((i, trait))
     for i, cluster in enumerate(ids):
         if cluster not in names:
-            traits = _choose(strong[i], strong[:i] + strong[i + 1 :], gaps)
+            alike = [_alike(each, holders[each.column, each.kind]) for each in strong[i]]
+            traits = _choose(strong[i], alike, set(range(len(ids))) - {i}, gaps)
             text = _text(traits) or (_AVERAGE if has_average else f"cluster {cluster}")
             while text in taken:
                 text += f" #{cluster}"
-            names[cluster] = Name(text, traits)
+            names[cluster] = ClusterName(text, traits)
             taken.add(text)
     return [names[cluster] for cluster in ids]
 
 
-def public_names(names: Sequence[Name], ids: Sequence[int], hidden: Sequence[bool]) -> list[str]:
+def public_names(
+    names: Sequence[ClusterName], ids: Sequence[int], hidden: Sequence[bool]
+) -> list[str]:
     """Return distinct names with column names and no cell value; `hidden` ones have neither."""
     texts = [
         f"cluster {cluster}"
@@ -70,29 +78,33 @@ def _text(traits: Sequence[Trait]) -> str:
 
 
 def _choose(
-    traits: Sequence[Trait], others: Sequence[Sequence[Trait]], gaps: Mapping[str, Floats]
+    traits: Sequence[Trait], alike: Sequence[set[int]], others: set[int], gaps: Mapping[str, Floats]
 ) -> list[Trait]:
-    """Pick strong traits one by one, favouring those that rule out the clusters that still fit."""
+    """Pick strong traits one by one, favouring those that rule out the `others` that still fit.
+
+    `alike` has, for each trait, the clusters that it would also fit.
+    """
     chosen: list[Trait] = []
     while len(chosen) < (_MOST_TRAITS if others else _USUAL_TRAITS):
         if not others and chosen and chosen[-1].kind == "words":
             break
         options = []
-        for trait in traits:
-            fitting = [other for other in others if _fits(trait, other)]
-            ruled_out = 1 - len(fitting) / len(others) if others else 0.0
-            is_needed = len(fitting) < len(others) and not fitting
+        for trait, fitting in zip(traits, (others & each for each in alike), strict=True):
+            is_needed = bool(others) and not fitting
             is_new = all(trait.column != each.column for each in chosen)
-            room = _MOST_LENGTH if is_needed or not chosen else _USUAL_LENGTH
-            fits = not chosen or len(_text([*chosen, trait])) <= room
-            if is_new and fits and (is_needed or len(chosen) < _USUAL_TRAITS):
+            if is_new and (is_needed or len(chosen) < _USUAL_TRAITS):
+                ruled_out = 1 - len(fitting) / len(others) if others else 0.0
                 repeated = max((_redundancy(trait, each, gaps) for each in chosen), default=0.0)
                 merit = trait.strength * (1 + ruled_out) * (1 - repeated / 2)
-                options.append((merit, trait, fitting))
-        if not options:
+                options.append(
+                    (merit, trait, fitting, _MOST_LENGTH if is_needed else _USUAL_LENGTH)
+                )
+        for _, trait, fitting, room in sorted(options, key=lambda option: -option[0]):
+            if not chosen or len(_text([*chosen, trait])) <= room:
+                chosen, others = [*chosen, trait], fitting
+                break
+        else:
             break
-        _, trait, others = max(options, key=lambda option: option[0])
-        chosen.append(trait)
     return chosen
 
 
@@ -101,15 +113,15 @@ def _redundancy(a: Trait, b: Trait, gaps: Mapping[str, Floats]) -> float:
     if a.column not in gaps or b.column not in gaps:
         return 0.0
     x, y = gaps[a.column], gaps[b.column]
-    return float((x @ y / (np.linalg.norm(x) * np.linalg.norm(y))) ** 2)
+    return float((x @ y) ** 2 / ((x @ x) * (y @ y)))
 
 
-def _fits(trait: Trait, others: Sequence[Trait]) -> bool:
-    """Whether a cluster with the `others` traits could be taken for the one with `trait`."""
-    return any(trait.resembles(each) and each.strength > 0.6 * trait.strength for each in others)
+def _alike(trait: Trait, holders: Sequence[tuple[int, Trait]]) -> set[int]:
+    """Return the clusters that could be taken for the one with `trait`, from their own traits."""
+    return {i for i, x in holders if x.strength > 0.6 * trait.strength and trait.resembles(x)}
 
 
-def _carried_over(name: Name, traits: Sequence[Trait]) -> Name | None:
+def _carried_over(name: ClusterName, traits: Sequence[Trait]) -> ClusterName | None:
     """Return the name with any outdated figure corrected, or None if one of its traits has gone."""
     if not name.traits:
         return name if all(each.strength < 2 * NOTABLE for each in traits) else None
@@ -122,4 +134,4 @@ def _carried_over(name: Name, traits: Sequence[Trait]) -> Name | None:
             stated.append(new)
         else:
             return None
-    return name if stated == list(name.traits) else Name(_text(stated), stated)
+    return name if stated == list(name.traits) else ClusterName(_text(stated), stated)

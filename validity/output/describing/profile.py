@@ -1,11 +1,12 @@
 """Each cluster's means, and how they differ from those of all the rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.record import ProfileRecord
 from prefect_kscout.validity.result import json_values
 
 
@@ -18,14 +19,14 @@ class Profile:
 
     means: Floats  # (clusters, columns)
     overall: Floats  # (columns,)
-    spread: Floats | None  # each column's standard deviation
+    spread: Floats | None = None  # each column's standard deviation
     varied: Floats | None = None  # the share of sampled rows that differ from the column's median
     ranks: Floats | None = None  # (clusters, columns): the sampled rows' mean rank, from 0 to 1
     present: Floats | None = None  # (clusters, columns): the share with a value, unless all have
 
     @classmethod
     def from_centers(cls, centers: Floats, sizes: Array) -> "Profile":
-        return cls(centers, np.average(centers, axis=0, weights=sizes), None)
+        return cls(centers, np.average(centers, axis=0, weights=sizes))
 
     def units(self) -> Floats:
         """A positive length for each column, against which differences can be compared."""
@@ -52,10 +53,10 @@ class Profile:
         ranks, present = (None if x is None else x[order] for x in (self.ranks, self.present))
         return replace(self, means=self.means[order], ranks=ranks, present=present)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {k: None if v is None else json_values(v) for k, v in vars(self).items()}
+    def to_dict(self) -> ProfileRecord:
+        saved = {name: None if x is None else json_values(x) for name, x in vars(self).items()}
+        return cast(ProfileRecord, saved)
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Profile":
-        arrays: dict[str, Any] = {k: v and np.array(v, float) for k, v in saved.items()}
-        return cls(**arrays)
+    def from_dict(cls, saved: ProfileRecord) -> "Profile":
+        return cls(**{name: np.array(x, float) for name, x in saved.items() if x is not None})

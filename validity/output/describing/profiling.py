@@ -104,7 +104,8 @@ def _read(reduction: PiecewiseReduction[_Totals], rows: Rows, weights: Vector | 
     wanted = sample_rows(len(rows), size, stream(0, "profile"))
     masses = None if weights is None else vector_rows(weights, "weights", len(rows))
     if not (rows.lazy or (masses and masses.lazy)):
-        return _of_chunk(reduction, True, rows.pieces[0], masses and masses.pieces[0], 0, wanted)
+        own = masses.pieces[0] if masses else None
+        return _of_chunk(reduction, True, rows.pieces[0], own, 0, wanted)
     starts = np.array([0, *accumulate(filter(None, rows.lengths))])
     chunks, chunk_masses = rows.cut(starts), masses and masses.cut(starts)
     samples = np.split(wanted, np.searchsorted(wanted, starts[1:-1]))

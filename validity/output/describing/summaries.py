@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.describing.profile import Profile
-from prefect_kscout.validity.result import strict_json
+from prefect_kscout.validity.record import DescribedRecord, MeansRecord, SharesRecord, WordsRecord
+from prefect_kscout.validity.result import json_values, strict_json
 
 # So many columns whose names differ only in a number are the coordinates of a vector.
 _VECTOR_WIDTH = 32
+_DIGITS = re.compile(r"\d+")
 _ENOUGH_VALUES = 20  # for a column to speak for a cluster, most of whose rows lack it
 
 
@@ -52,17 +54,11 @@ class Words(NamedTuple):
     column: str
     # For each cluster, most distinctive first: the word, and the shares of the cluster's rows
     # and of the other rows that hold it.
-    words: Sequence[Sequence[tuple[str, float, float]]]
+    words: list[list[tuple[str, float, float]]]
     n_rows: int  # how many rows were read
 
 
 Summary = Means | Shares | Words
-_KINDS: dict[str, type[Summary]] = {"number": Means, "category": Shares, "text": Words}
-_ARRAYS = {
-    "number": ("means", "gaps", "present"),
-    "category": ("shares", "overall", "present"),
-    "text": (),
-}
 
 
 def representative(summary: Summary, sizes: Array) -> Summary:
@@ -75,24 +71,45 @@ def representative(summary: Summary, sizes: Array) -> Summary:
     return summary._replace(shares=np.where(is_thin[:, None], np.nan, summary.shares))
 
 
-def to_json(summary: Summary) -> dict[str, Any]:
-    kind = next(name for name, each in _KINDS.items() if isinstance(summary, each))
-    values = summary._asdict()
-    arrays = {name: values[name].tolist() for name in _ARRAYS[kind]}
-    return dict(strict_json({"kind": kind, **values, **arrays}))
+def to_json(summary: Summary) -> DescribedRecord:
+    if isinstance(summary, Words):
+        words = strict_json(summary.words)
+        return WordsRecord(kind="text", column=summary.column, words=words, n_rows=summary.n_rows)
+    if isinstance(summary, Means):
+        return MeansRecord(
+            kind="number",
+            column=summary.column,
+            means=json_values(summary.means),
+            overall=strict_json(summary.overall),
+            spread=strict_json(summary.spread),
+            gaps=json_values(summary.gaps),
+            present=json_values(summary.present),
+        )
+    return SharesRecord(
+        kind="category",
+        column=summary.column,
+        values=list(summary.values),
+        shares=json_values(summary.shares),
+        overall=json_values(summary.overall),
+        present=json_values(summary.present),
+    )
 
 
-def from_json(saved: Mapping[str, Any]) -> Summary:
-    kind = saved["kind"]
-    if kind == "category":
-        saved = {"present": [1.0] * len(saved["shares"]), **saved}
-    values = {name: saved[name] for name in _KINDS[kind]._fields}
-    values |= {name: np.nan for name, value in values.items() if value is None}
-    values |= {name: np.array(saved[name], float) for name in _ARRAYS[kind]}
-    return _KINDS[kind](**values)
+def from_json(saved: DescribedRecord) -> Summary:
+    if saved["kind"] == "text":
+        return Words(saved["column"], saved["words"], saved["n_rows"])
+    if saved["kind"] == "number":
+        overall, spread = np.array([saved["overall"], saved["spread"]], float).tolist()
+        means, gaps, present = np.array([saved["means"], saved["gaps"], saved["present"]], float)
+        return Means(saved["column"], means, overall, spread, gaps, present)
+    shares, usual = np.array(saved["shares"], float), np.array(saved["overall"], float)
+    present = np.array(saved.get("present", [1.0] * len(shares)), float)
+    return Shares(saved["column"], saved["values"], shares, usual, present)
 
 
-def means_of(profile: Profile, columns: Sequence[str], positions: Iterable[int]) -> list[Means]:
+def means_of(profile: Profile, columns: Sequence[str], positions: Sequence[int]) -> list[Means]:
+    if not positions:
+        return []
     gaps = profile.gaps()
     present = np.ones_like(gaps) if profile.present is None else profile.present
     spread = np.full(len(columns), np.nan) if profile.spread is None else profile.spread
@@ -127,7 +144,7 @@ def shares_of(profile: Profile, preprocessing: Preprocessing) -> list[Shares]:
 
 def single_numbers(columns: Sequence[str], preprocessing: Preprocessing | None) -> list[int]:
     """Return the positions of the columns that are no part of a list, a category or a vector."""
-    stems = [re.sub(r"\d+", "", name) for name in columns]
+    stems = [_DIGITS.sub("", name) for name in columns]
     widths = Counter(stems)
     single = {*columns}
     if preprocessing:

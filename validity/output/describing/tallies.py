@@ -34,9 +34,6 @@ class NumberTally(NamedTuple):
         X = cells.to_numpy(zero_copy_only=False)[:, None]
         return cls(Moments.of(X, rows.clusters, rows.weights, rows.n_clusters))
 
-    def merged(self, other: "NumberTally") -> "NumberTally":
-        return NumberTally(self.moments.merged(other.moments))
-
     def summary(self, column: str, clusters: slice, sizes: Array) -> Summary:
         profile = Moments(*(each[clusters] for each in self.moments)).profile()
         return means_of(profile, [column], [0])[0]
@@ -90,6 +87,14 @@ Tally = NumberTally | TextTally
 def tally(cells: pa.ChunkedArray, rows: Members) -> Tally:
     kind = NumberTally if pa.types.is_floating(cells.type) else TextTally
     return kind.of(cells.combine_chunks(), rows)
+
+
+def merged(a: Tally, b: Tally) -> Tally:
+    """Merge two tallies of one column, which is of one kind in all parts."""
+    if isinstance(a, NumberTally) and isinstance(b, NumberTally):
+        return NumberTally(a.moments.merged(b.moments))
+    assert isinstance(a, TextTally) and isinstance(b, TextTally)
+    return a.merged(b)
 
 
 def _are_few(values: pa.Array) -> bool:

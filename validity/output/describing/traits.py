@@ -4,10 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, cast
 
 from prefect_kscout.validity.output.describing.summaries import Means, Shares, Summary
 from prefect_kscout.validity.output.formatting import number, shortened
+from prefect_kscout.validity.record import TraitKind, TraitRecord
 
 NOTABLE = 0.3  # the least strength that is worth a mention
 # A rise in a share moves the mean rank by half as much, and ranks have a deviation of 1 / sqrt(12).
@@ -20,16 +22,23 @@ _WORD = re.compile(r"[^\s_]+")
 
 class Trait(NamedTuple):
     column: str
-    kind: Literal["high", "low", "category", "words"]
+    kind: TraitKind
     strength: float  # in standard deviations
     mean: float = 0.0  # of a number, or a category's share
     unit: float = 1.0  # a difference in that mean that matters
     values: Sequence[str] = ()  # the category, or the words: cell values
     label: str = ""  # the column as a name shows it
 
+    def to_dict(self) -> TraitRecord:
+        return cast(TraitRecord, self._replace(values=list(self.values))._asdict())
+
+    @classmethod
+    def from_dict(cls, saved: TraitRecord) -> "Trait":
+        return cls(**saved)._replace(label=saved.get("label", saved["column"]))
+
     def resembles(self, other: "Trait") -> bool:
         """Whether both say the same, apart from the mean and from up to half of the words."""
-        if (self.column, self.kind) != (other.column, other.kind):
+        if self.column != other.column or self.kind != other.kind:
             return False
         named = {*self.values[:_NAMED_WORDS]}
         return 2 * len(named & {*other.values}) >= len(named)
@@ -61,17 +70,13 @@ class Trait(NamedTuple):
 
 def traits_of(summaries: Sequence[Summary], cluster: int, least: float = NOTABLE) -> list[Trait]:
     """Return the traits of the cluster at this position, strongest first."""
-    labels = _labels([each.column for each in summaries])
-    found = (
-        trait._replace(label=labels[trait.column])
-        for summary in summaries
-        for trait in _traits(summary, cluster)
-        if trait.strength >= least
-    )
+    labels = _labels(tuple(each.column for each in summaries))
+    found = (x for each in summaries for x in _traits(each, cluster, labels[each.column], least))
     return sorted(found, key=lambda trait: -trait.strength)
 
 
-def _labels(columns: Sequence[str]) -> dict[str, str]:
+@lru_cache(maxsize=1)  # every cluster asks
+def _labels(columns: tuple[str, ...]) -> dict[str, str]:
     """Return a short form of each column's name.
 
     Long names first lose the words that most of them share, as a survey's questions do.
@@ -86,24 +91,28 @@ def _labels(columns: Sequence[str]) -> dict[str, str]:
     return {name: shortened(label, _LONGEST_COLUMN) for name, label in labels.items()}
 
 
-def _traits(summary: Summary, i: int) -> Iterator[Trait]:
-    """Yield what the column says of cluster i, however weak."""
+def _traits(summary: Summary, i: int, label: str, least: float) -> Iterator[Trait]:
+    """Yield what the column says of cluster i with at least this strength."""
+    column = summary.column
     if isinstance(summary, Means):
         gap, mean = float(summary.gaps[i]), float(summary.means[i])
         offset = mean - summary.overall
-        if gap * offset > 0:  # a few far rows can put the mean on the other side from most rows
+        # A few far rows can put the mean on the other side from most rows.
+        if abs(gap) >= least and gap * offset > 0:
             # In a skewed column, the deviation dwarfs the means of the low clusters.
             unit = min(abs(offset), summary.spread) if summary.spread > 0 else abs(offset)
-            yield Trait(summary.column, "high" if gap > 0 else "low", abs(gap), mean, unit)
+            yield Trait(column, "high" if gap > 0 else "low", abs(gap), mean, unit, (), label)
     elif isinstance(summary, Shares):
         shares = summary.shares[i].tolist(), summary.overall.tolist()
         for value, own, usual in zip(summary.values, *shares, strict=True):
-            yield Trait(summary.column, "category", _PER_SHARE * (own - usual), own, values=[value])
+            if (strength := _PER_SHARE * (own - usual)) >= least:
+                yield Trait(column, "category", strength, own, values=[value], label=label)
     elif words := summary.words[i]:
         # The share of rows that hold any of the words, if they occur independently.
         held = 1 - math.prod(1 - own + other for _, own, other in words)
-        listed = [each[0] for each in words]
-        yield Trait(summary.column, "words", _PER_SHARE * held, values=_variants_last(listed))
+        if (strength := _PER_SHARE * held) >= least:
+            listed = _variants_last([each[0] for each in words])
+            yield Trait(column, "words", strength, values=listed, label=label)
 
 
 def _variants_last(words: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
@@ -13,6 +14,7 @@ from prefect_kscout.validity.output.predicting.kernels import (
     distances_to_point,
     nearest_and_margin,
 )
+from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
 from prefect_kscout.validity.output.predicting.shapes import fit_shape
 
 _OUTSIDE = 0.008  # the share of new rows that the radii aim to leave out
@@ -49,8 +51,28 @@ class Assignment(NamedTuple):
     def outlier(self) -> Array:
         return self.distance > 1
 
+    @classmethod
+    def of_no_rows(cls) -> "Assignment":
+        return cls(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32))
 
-def assign(model: Model, spread: Extent | None, features: Array) -> Assignment:
+    def columns(self, usable: Array) -> list[pa.Array]:
+        """Return cluster, distance, margin and outlier, of which these are the `usable` rows.
+
+        They are null in the other rows, and where a value is not known.
+        """
+        no_cluster, no_distance = self.cluster == NO_CLUSTER, np.isnan(self.distance)
+        masks = no_cluster, no_distance, no_cluster, no_distance
+        columns = [
+            pa.array(values, mask=mask if mask.any() else None)
+            for values, mask in zip((*self, self.outlier), masks, strict=True)
+        ]
+        if usable.all():
+            return columns
+        positions = pa.array(np.cumsum(usable) - 1, mask=~usable)
+        return [each.take(positions) for each in columns]
+
+
+def assign(model: Model, extent: Extent | None, features: Array) -> Assignment:
     """Return each row's cluster, and how well it fits there."""
     candidate = model.candidate
     X = to_working_space(features, model.origin, model.metric)
@@ -63,24 +85,24 @@ def assign(model: Model, spread: Extent | None, features: Array) -> Assignment:
         nearest, margin = nearest_and_margin(_projected(candidate, X), candidate.prototypes)
         clusters = candidate.cluster_of.take(nearest)
     margin = margin.astype(np.float32, copy=False)
-    if spread is None:
+    if extent is None:
         return Assignment(clusters, np.full(len(X), np.nan, np.float32), margin)
-    at, centers = _positions(candidate, clusters), _centers(candidate, spread.centroids)
+    at, centers = _positions(candidate, clusters), _centers(candidate, extent.centroids)
     if not _has_landmarks(candidate):
-        distance = distances_to_centers(X, at, centers, spread.shapes)
+        distance = distances_to_centers(X, at, centers, extent.shapes)
     elif candidate.axes is None:
         distance = own
     else:
         hidden = _hidden(candidate, X - centers[at])
-        distance = np.hypot(own, distances_to_centers(hidden, at, 0 * centers, spread.shapes))
-    distance /= spread.radii.take(at)
-    if spread.mean is not None and spread.hollow:
-        depth = 1 - distances_to_point(X, spread.mean) / spread.hollow
+        distance = np.hypot(own, distances_to_centers(hidden, at, 0 * centers, extent.shapes))
+    distance /= extent.radii.take(at)
+    if extent.mean is not None and extent.hollow:
+        depth = 1 - distances_to_point(X, extent.mean) / extent.hollow
         distance = np.where(depth > 0, np.maximum(distance, 1 + depth), distance)
     return Assignment(clusters, np.minimum(distance, _FARTHEST, out=distance).astype("f4"), margin)
 
 
-def measure_spread(model: Model, features: Array, clusters: Array, sizes: Array) -> Extent:
+def measure_extent(model: Model, features: Array, clusters: Array, sizes: Array) -> Extent:
     """Return the limits outside which under 1% of new rows fall, from a sample of training rows.
 
     Each row is measured as a new one would be: as if it had not drawn its centre towards itself,

@@ -10,8 +10,8 @@ from prefect_kscout.validity.output.formatting import counted, number, share
 from prefect_kscout.validity.output.report import document as doc
 from prefect_kscout.validity.output.report.profiles import HIDDEN, MOST_CLUSTERS, shown_summaries
 from prefect_kscout.validity.output.report.wording import cluster_cell, when
-from prefect_kscout.validity.output.runs.comparison import Comparison, Drift
 from prefect_kscout.validity.output.runs.run import FEWEST_ROWS, Run
+from prefect_kscout.validity.record import ClustersChange, ClusterShift
 
 _PREVIOUS = {
     "kept": "The previous clusters were kept, and refitted: no rival was plainly better.",
@@ -19,7 +19,7 @@ _PREVIOUS = {
 }
 
 
-def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Block]:
+def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Element]:
     if not (drawing and run.density):
         return
     width = run.density.n_columns
@@ -45,8 +45,8 @@ def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Block]:
     )
 
 
-def comparison(run: Run, public: bool) -> Iterator[doc.Block]:
-    if not (change := run.change):
+def comparison(run: Run, public: bool) -> Iterator[doc.Element]:
+    if not (change := run.comparison):
         return
     before, now = change["previous_n_clusters"], run.n_clusters
     yield doc.Heading("Since the previous run")
@@ -73,14 +73,14 @@ def comparison(run: Run, public: bool) -> Iterator[doc.Block]:
             if each in most
         ]
         header = ["Cluster", "Rows before", "Rows now", "Drift", "Mean that moved most"]
-        yield doc.Table(header, rows, "lrrrl").without_empty_columns()
+        yield doc.TextTable(header, rows, "lrrrl").without_empty_columns()
         yield doc.Paragraph(
             "Drift is the distance that a centroid moved, with each column in standard deviations.",
             minor=True,
         )
 
 
-def _matching(change: Comparison) -> str:
+def _matching(change: ClustersChange) -> str:
     if change["agreement"] is not None:
         return (
             f"Clusters keep their ids: {share(change['agreement'])} of sampled rows have the id "
@@ -91,7 +91,7 @@ def _matching(change: Comparison) -> str:
     return "The runs are of different data, so their cluster ids are unrelated."
 
 
-def _drift(run: Run, moved: Drift, name: str, summary: Summary | None) -> doc.Row:
+def _drift(run: Run, moved: ClusterShift, name: str, summary: Summary | None) -> doc.Row:
     """`summary` is of the column that moved most, unless that is part of a vector or category."""
     i = run.cluster_ids.index(moved["cluster"])
     sizes = moved["previous_size"], run.sizes[i]

@@ -57,7 +57,7 @@ def cells(row: Row) -> list[Cell]:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """On a narrow screen each row becomes a card, or in a grid a label above a line of numbers."""
 
     header: Row
@@ -66,11 +66,11 @@ class Table:
     folded: str = ""  # if given, HTML hides the table behind this label
     is_grid: bool = False
 
-    def with_columns(self, kept: Sequence[int]) -> "Table":
+    def with_columns(self, kept: Sequence[int]) -> "TextTable":
         header, *rows = ([row[j] for j in kept] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows, align="".join(self.align[j] for j in kept))
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "TextTable":
         columns = zip(*map(cells, self.rows), strict=True)
         used = (any(cell.text or cell.lines for cell in column) for column in columns)
         return self.with_columns([j for j, is_used in enumerate(used) if is_used])
@@ -94,4 +94,4 @@ def data_uri(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-Block = Title | Heading | Paragraph | Facts | Bullets | Table | Picture
+Element = Title | Heading | Paragraph | Facts | Bullets | TextTable | Picture

@@ -18,9 +18,10 @@ from matplotlib.ticker import MaxNLocator
 
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.output.report.content import Answer
+from prefect_kscout.validity.output.report.candidates import CandidateScores, candidates_of
 from prefect_kscout.validity.output.report.document import Cell, Drawing
 from prefect_kscout.validity.output.report.wording import algorithm_title, color, index_title
+from prefect_kscout.validity.record import SelectionRecord
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.describing.density import Density
@@ -80,17 +81,19 @@ def _png(pixels: Array) -> bytes:
     return buffer.getvalue()
 
 
-def curves(answer: Answer) -> Plot:
+def curves(answer: SelectionRecord) -> Plot:
     """A panel for each index against c."""
-    names = [*answer.directions, "inertia"]
+    names = [*answer["directions"], "inertia"]
     figure = Plot(10.2, PANEL_HEIGHT * math.ceil(len(names) / 3) + _LEGEND_HEIGHT)
-    algorithms = list(dict.fromkeys(row.algorithm for row in answer.candidates))
+    algorithms: dict[str, list[CandidateScores]] = {}
+    for row in candidates_of(answer):
+        algorithms.setdefault(row.algorithm, []).append(row)
     kinds: set[str] = set()
     for name in names:
-        kinds |= _panel(figure.add_panel(3), name, answer, algorithms)
+        kinds |= _panel(figure.add_panel(3), name, answer, list(algorithms.values()))
     figure.text(0.99, 0.02, "number of clusters \u2192", ha="right", size=9, color=_GREY)
 
-    keys: list[Artist] = [Patch(color=_BAND, label=f"chosen: {answer.n_clusters}")]
+    keys: list[Artist] = [Patch(color=_BAND, label=f"chosen: {answer['n_clusters']}")]
     keys.append(Line2D([], [], label="the index's pick", **_RING))
     if len(algorithms) > 1:
         keys += [
@@ -107,7 +110,7 @@ def curves(answer: Answer) -> Plot:
     )
     figure.key = [
         Cell("Across: the number of clusters"),
-        Cell(f"chosen: {answer.n_clusters}", swatch=_BAND),
+        Cell(f"chosen: {answer['n_clusters']}", swatch=_BAND),
         Cell("red ring: the index's pick"),
         *(Cell(algorithm_title(each), swatch=color(i)) for i, each in enumerate(algorithms)),
         *(
@@ -134,12 +137,13 @@ def _point(score: Score, as_log: bool) -> tuple[str, float, float]:
     return "overflow" if math.isinf(value) else score.status, value, error
 
 
-def _panel(axes: Axes, name: str, answer: Answer, algorithms: Sequence[str]) -> set[str]:
-    """Draw one index, and return the kinds of mark used."""
-    pick, higher = answer.picks.get(name), answer.directions.get(name)
+def _panel(
+    axes: Axes, name: str, answer: SelectionRecord, lines: Sequence[Sequence[CandidateScores]]
+) -> set[str]:
+    """Draw one index with a line for each algorithm, and return the kinds of mark used."""
+    pick, higher = answer["picks"].get(name), answer["directions"].get(name)
     kinds, at_pick = set(), []
-    for i, algorithm in enumerate(algorithms):
-        rows = [row for row in answer.candidates if row.algorithm == algorithm]
+    for i, rows in enumerate(lines):
         c = np.array([row.c for row in rows])
         points = (_point(row.scores[name], as_log=name == "nni") for row in rows)
         kind, y, error = map(np.array, zip(*points, strict=True))
@@ -156,12 +160,12 @@ def _panel(axes: Axes, name: str, answer: Answer, algorithms: Sequence[str]) -> 
     if at_pick:
         _mark(axes, np.array([pick]), np.array([max(at_pick) if higher else min(at_pick)]), _RING)
 
-    counts = [answer.n_clusters, *(row.c for row in answer.candidates)]
+    counts = [answer["n_clusters"], *(row.c for rows in lines for row in rows)]
     pad = max(0.7, (max(counts) - min(counts)) / 25)
     axes.axvspan(counts[0] - pad / 2, counts[0] + pad / 2, color=_BAND, lw=0, zorder=0)
     axes.set_xlim(min(counts) - pad, max(counts) + pad)
     axes.margins(y=0.14)
-    rough = "about " if name in answer.estimated_picks else ""
+    rough = "about " if name in answer["estimated_picks"] else ""
     title = index_title(name) + ("" if pick is None else f": {rough}{pick}")
     hint = "for reference" if higher is None else f"{'higher' if higher else 'lower'} is better"
     label_axes(axes, title, f"log10, {hint}" if name == "nni" else hint)

@@ -61,7 +61,7 @@ _STYLE = """
 """
 
 
-def page(title: str, blocks: Iterable[doc.Block]) -> str:
+def page(title: str, blocks: Iterable[doc.Element]) -> str:
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="generator" content="kscout">\n'
@@ -72,7 +72,7 @@ def page(title: str, blocks: Iterable[doc.Block]) -> str:
     )
 
 
-def fragment(blocks: Iterable[doc.Block]) -> str:
+def fragment(blocks: Iterable[doc.Element]) -> str:
     body = "\n".join(map(_block, blocks))
     # The last two classes stop notebooks from reading $...$ as mathematics.
     classes = "kscout tex2jax_ignore mathjax_ignore"
@@ -84,7 +84,7 @@ def without_bullets(markup: str, anchor: str) -> str:
     return re.sub(f'<ul id="{anchor}".*?</ul>\n', "", markup, count=1, flags=re.DOTALL)
 
 
-def _block(block: doc.Block) -> str:
+def _block(block: doc.Element) -> str:
     match block:
         case doc.Title(text, subtitle):
             return f'<h1>{escape(text)}</h1>\n<p class="minor">{escape(subtitle)}</p>'
@@ -103,7 +103,7 @@ def _block(block: doc.Block) -> str:
             return f'{start} class="{"alert" if alert else ""}">{bullets}</ul>'
         case doc.Picture(drawing, description):
             return _picture(drawing, description)
-        case doc.Table():
+        case doc.TextTable():
             return _table(block)
 
 
@@ -118,7 +118,7 @@ def _picture(drawing: doc.Drawing, description: str) -> str:
     return f'<div class="panels">{images}</div>\n<p class="minor key">{key}</p>'
 
 
-def _table(table: doc.Table) -> str:
+def _table(table: doc.TextTable) -> str:
     header = doc.cells(table.header)
     head = "".join(
         f'<th class="{side}">{_content(cell)}</th>'

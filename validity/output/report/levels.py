@@ -13,7 +13,7 @@ _LEAST_SHARE = 0.05  # of a coarse cluster's rows, for a part to be listed
 _MOST_OPEN = 12  # coarse clusters; a longer table is folded
 
 
-def splits(run: Run, public: bool) -> Iterator[doc.Block]:
+def splits(run: Run, public: bool) -> Iterator[doc.Element]:
     if not (steps := [each for each in run.splits if each["coarse"] > 1]):
         return
     names = run.public_names if public else run.names
@@ -40,7 +40,7 @@ def splits(run: Run, public: bool) -> Iterator[doc.Block]:
             rows.append([label(coarse, i), f"{total:,.0f}", doc.Cell("", lines=parts)])
         header = [f"One of {coarse}", "Rows", f"Its parts among the {fine}"]
         folded = f"From {coarse} to {fine} clusters" if coarse > _MOST_OPEN else ""
-        yield doc.Table(header, rows, "lrl", folded)
+        yield doc.TextTable(header, rows, "lrl", folded)
 
 
 def _main_parts(counts: Array) -> list[int]:

@@ -12,7 +12,7 @@ _ADDRESS = re.compile(r"((?:https?://|www\.)[\w./%-]+|(?<![\w.+-])[\w.+-]+@[\w.-
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=^\d)[.)](?=\s)")
 
 
-def render(blocks: Iterable[doc.Block]) -> str:
+def render(blocks: Iterable[doc.Element]) -> str:
     return "\n\n".join(map(_block, blocks)) + "\n"
 
 
@@ -24,7 +24,7 @@ def _text(text: str) -> str:
     )
 
 
-def _block(block: doc.Block) -> str:
+def _block(block: doc.Element) -> str:
     match block:
         case doc.Title(text, subtitle):
             return f"# {_text(text)}\n\n{_text(subtitle)}".strip()
@@ -34,12 +34,12 @@ def _block(block: doc.Block) -> str:
             return _text(text)
         case doc.Facts(items):
             row = [doc.Cell(value, strong=True) for value in items.values()]
-            return _block(doc.Table(list(items), [row], "l" * len(row)))
+            return _block(doc.TextTable(list(items), [row], "l" * len(row)))
         case doc.Bullets(items, alert):
             return "\n".join(f"{'> ' if alert else ''}- {_text(item)}" for item in items)
         case doc.Picture(drawing, description):
             return f"![{_text(description)}]({doc.data_uri(drawing.png)})"
-        case doc.Table(header, rows, align, folded):
+        case doc.TextTable(header, rows, align, folded):
             lines = [
                 [_text(cell.text) for cell in doc.cells(header)],
                 ["--:" if side == "r" else ":--" for side in align],

@@ -35,7 +35,7 @@ class _Line(NamedTuple):
     overall: str
 
 
-def overview(run: Run, public: bool) -> Iterator[doc.Block]:
+def overview(run: Run, public: bool) -> Iterator[doc.Element]:
     """Each cluster's name, size and further traits."""
     if run.n_clusters == 1:
         return
@@ -58,7 +58,7 @@ def overview(run: Run, public: bool) -> Iterator[doc.Block]:
                 HIDDEN if public and sizes[i] < FEWEST_ROWS else ", ".join(more),
             ]
         )
-    yield doc.Table(["Cluster", "Rows", "Share", "Also"], rows, "lrrl").without_empty_columns()
+    yield doc.TextTable(["Cluster", "Rows", "Share", "Also"], rows, "lrrl").without_empty_columns()
     if len(rows) < run.n_clusters:
         yield doc.Paragraph(f"These are the {len(rows)} largest; result.json has all.", minor=True)
     if run.has_vectors and not run.described:
@@ -69,7 +69,7 @@ def overview(run: Run, public: bool) -> Iterator[doc.Block]:
         )
 
 
-def details(run: Run, public: bool) -> Iterator[doc.Block]:
+def details(run: Run, public: bool) -> Iterator[doc.Element]:
     """The clusters column by column, and their typical rows."""
     if run.n_clusters == 1 and not run.described:
         return
@@ -106,7 +106,7 @@ def _largest(sizes: Array, most: int) -> Array:
     return np.sort(np.argsort(-sizes, kind="stable")[:most])
 
 
-def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc.Block]:
+def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc.Element]:
     sizes = run.sizes
     shown = [i for i in _largest(sizes, _MOST_PROFILED) if sizes[i] >= FEWEST_ROWS or not public]
     columns = [lines for each in summaries if (lines := list(_lines(each)))]
@@ -138,7 +138,7 @@ def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc
             for line in lines
         ]
         header: doc.Row = ["Cluster", *(cluster_cell(run.cluster_ids[i]) for i in part), "All"]
-        yield doc.Table(header, rows, "l" + "r" * (len(part) + 1), is_grid=True)
+        yield doc.TextTable(header, rows, "l" + "r" * (len(part) + 1), is_grid=True)
 
 
 def _caption(columns: Sequence[Sequence[_Line]], has_shares: bool, n_shown: int | None) -> str:
@@ -192,7 +192,7 @@ def _mean(summary: Means, mean: float) -> str:
     return f"{mean:z.{decimals}f}"
 
 
-def _words(run: Run, summary: Words) -> Iterator[doc.Block]:
+def _words(run: Run, summary: Words) -> Iterator[doc.Element]:
     yield doc.Heading(f"Distinctive words in {summary.column}")
     if not any(summary.words):
         yield doc.Paragraph("No word is much commoner in one cluster than in the others.")
@@ -211,7 +211,7 @@ def _words(run: Run, summary: Words) -> Iterator[doc.Block]:
     )
 
 
-def _typical(run: Run) -> Iterator[doc.Block]:
+def _typical(run: Run) -> Iterator[doc.Element]:
     if not (first := next((rows[0] for rows in run.typical_rows if rows), None)):
         return
     yield doc.Heading("Typical rows")
@@ -225,9 +225,9 @@ def _row_id(row: Mapping[str, object]) -> str:
     return " / ".join(shortened(str(value), _LONGEST_CELL) for value in row.values())
 
 
-def _by_cluster(run: Run, title: str, texts: Sequence[str]) -> doc.Table:
+def _by_cluster(run: Run, title: str, texts: Sequence[str]) -> doc.TextTable:
     names, ids = run.names, run.cluster_ids
     rows: list[doc.Row] = [
         [cluster_cell(ids[i], names[i]), texts[i]] for i in _largest(run.sizes, MOST_CLUSTERS)
     ]
-    return doc.Table(["Cluster", title], rows, "ll")
+    return doc.TextTable(["Cluster", title], rows, "ll")

@@ -6,7 +6,7 @@ import numpy as np
 
 from prefect_kscout.validity.output.report.figures import PANEL_HEIGHT, Plot, label_axes
 from prefect_kscout.validity.output.report.wording import color
-from prefect_kscout.validity.output.runs.run import TimelinePoint
+from prefect_kscout.validity.record import TimelinePoint
 
 _MOST_DATES = 4
 

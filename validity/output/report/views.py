@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from prefect_kscout.validity.indices.base import Score
-from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.report import (
     clusters,
     groups,
@@ -15,10 +14,10 @@ from prefect_kscout.validity.output.report import (
     scores,
 )
 from prefect_kscout.validity.output.report import document as doc
-from prefect_kscout.validity.output.report.content import Answer, Context, GroupedAnswer, Json
 from prefect_kscout.validity.output.report.context import alerts, notes
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.record import HELD, Context
 from prefect_kscout.validity.result import Selection
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def to_html(run: Run | GroupedRun) -> str:
     """The report as one self-contained page."""
     if isinstance(run, Run):
         return html.page(f"kscout: {scores.headline(run.n_clusters)}", _outline(run, public=False))
-    answer = GroupedAnswer.of(run.result)
+    answer = run.result
     blocks = *groups.outline(answer, public=False), *groups.profiles(run), *notes(answer)
     return html.page(f"kscout: {groups.headline(answer)}", blocks)
 
@@ -45,13 +44,12 @@ def to_markdown(run: Run | GroupedRun) -> str:
     """The report for a Prefect artifact: aggregates only, with no id, category or word."""
     if isinstance(run, Run):
         return markdown.render(_outline(run, public=True))
-    answer = GroupedAnswer.of(run.result)
+    answer = run.result
     return markdown.render([*groups.outline(answer, public=True), *notes(answer)])
 
 
-def scores_markdown(values: Mapping[str, Score], details: Json | None = None) -> str:
-    """The scores of a clustering made elsewhere. `details` has result.json's keys, all optional."""
-    context = Context.of(details or {})
+def scores_markdown(values: Mapping[str, Score], context: Context) -> str:
+    """The scores of a clustering made elsewhere."""
     table = scores.scored_labels(scores.index_rows(values), context)
     return markdown.render([*table, *alerts(context), *notes(context)])
 
@@ -60,24 +58,24 @@ def plot_curves(selection: Selection) -> "Plot":
     """Every index against c, with its pick."""
     from prefect_kscout.validity.output.report.figures import curves
 
-    return curves(Answer.of(selection.to_dict()))
+    return curves(selection.to_dict())
 
 
 def selection_html(selection: Selection) -> str:
     """The answer and the curves, for a notebook."""
-    answer = Answer.of(selection.to_dict())
+    answer = selection.to_dict()
     evidence = scores.evidence(answer, plot_curves(selection).drawing())
     return html.fragment([*scores.opening(answer), *alerts(answer), *evidence, *notes(answer)])
 
 
-def _outline(run: Run, public: bool) -> Iterator[doc.Block]:
+def _outline(run: Run, public: bool) -> Iterator[doc.Element]:
     # Drawn first, so that a failure is among the warnings below.
     curves, picture, timeline = (
         _drawn(run, "curves"),
         _drawn(run, "picture"),
         _drawn(run, "timeline"),
     )
-    answer = Answer.of(run.result)
+    answer = run.result
     yield from scores.opening(answer)
     yield from alerts(answer)
     yield from profiles.overview(run, public)
@@ -94,7 +92,7 @@ def _outline(run: Run, public: bool) -> Iterator[doc.Block]:
     yield doc.Paragraph(f"kscout run {run.id}", minor=True)
 
 
-def _timings(run: Run) -> doc.Table:
+def _timings(run: Run) -> doc.TextTable:
     longest, resumed = max(run.timings.values()) or 1.0, run.result.get("resumed", ())
     rows: list[doc.Row] = [
         [
@@ -103,7 +101,7 @@ def _timings(run: Run) -> doc.Table:
         ]
         for stage, seconds in run.timings.items()
     ]
-    return doc.Table(["Stage", "Time"], rows, "lr", "Timings")
+    return doc.TextTable(["Stage", "Time"], rows, "lr", "Timings")
 
 
 def _drawn(run: Run, name: _Figure) -> doc.Drawing | None:
@@ -126,5 +124,5 @@ def _plot(run: Run, name: _Figure) -> "Plot | None":
         return figures.picture(run.density) if run.density else None
     if name == "timeline":
         return timeline.timeline(run.timeline) if len(run.timeline) > 1 else None
-    answer = Answer.of(run.result)
-    return figures.curves(answer) if answer.candidates else None
+    answer = run.result
+    return figures.curves(answer) if answer["scores"] else None

@@ -1,30 +1,35 @@
 """Make a run of a selection: profile its clusters, give them their ids, and name them."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Vector
+from prefect_kscout.validity.core.arrays import Array, Matrix, Vector
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.describing.density import estimate_density
-from prefect_kscout.validity.output.describing.names import Name, name_clusters
+from prefect_kscout.validity.output.describing.names import ClusterName, name_clusters
 from prefect_kscout.validity.output.describing.profile import Profile
 from prefect_kscout.validity.output.describing.profiling import LabelledSample, profile_clusters
-from prefect_kscout.validity.output.predicting.distances import measure_spread
-from prefect_kscout.validity.output.record import GENERATOR
+from prefect_kscout.validity.output.predicting.distances import measure_extent
 from prefect_kscout.validity.output.runs.comparison import (
-    Comparison,
     compare,
     preprocessing_changes,
 )
-from prefect_kscout.validity.output.runs.run import Run, stamp
-from prefect_kscout.validity.result import Selection, Split, strict_json
+from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.record import (
+    GENERATOR,
+    ClustersChange,
+    Context,
+    RunRecord,
+    Split,
+    new_id,
+    now,
+)
+from prefect_kscout.validity.result import Selection, strict_json
 
 _TIMELINE = 90  # runs
 _RESIZED = 1.5  # the factor in a cluster's share of the rows that marks a split or a merger
@@ -34,11 +39,11 @@ _OUTLIER_HINT = " In the labels, the column `outlier` marks the rows far from th
 @dask_owns_the_cores()
 def build_run(
     selection: Selection,
-    originals: Any = None,
+    originals: Matrix | None = None,
     *,
     weights: Vector | None = None,
     preprocessing: Preprocessing | None = None,
-    context: Mapping[str, Any] | None = None,
+    context: Context | None = None,
     previous: Run | None = None,
     next_id: int | None = None,
     pictured: bool = True,
@@ -46,28 +51,27 @@ def build_run(
     """Describe the selection's clusters in one pass, and match their ids to `previous`.
 
     `originals` are the rows that were clustered, before `preprocessing`. `context` joins the
-    result; its warnings and timings join the selection's. If `previous` is of the same job,
-    `next_id` is the least id that the job has never used.
+    result; without one, the preprocessing's note and warnings do. If `previous` is of the same
+    job, `next_id` is the least id that the job has never used.
     """
     began = time.perf_counter()
-    run = Run(_result(selection, preprocessing, context or {}), selection.model, preprocessing)
+    run = Run(_record(selection, preprocessing, context), selection.model, preprocessing)
     sample = None
-    if originals is None:
-        profile = Profile.from_centers(run.centers, run.sizes)
-    else:
+    if originals is not None:
         profile, sample, typical = profile_clusters(
             selection, preprocessing, originals, weights, run.readable_columns
         )
+        run.result["profile"] = profile.to_dict()
         run = replace(run, typical_positions=typical)
-    run.result["profile"] = strict_json(profile.to_dict())
     ids = _matched_ids(run, previous, sample, next_id)
-    run = _renumbered(run, ids)
+    run = _renumbered(run, ids) if ids.tolist() != run.cluster_ids else run
     run.result["next_cluster_id"] = max(next_id or 0, max(run.cluster_ids) + 1)
     earlier = previous.timeline if previous and next_id is not None else []
     run.result["timeline"] = [*earlier, *run.timeline][-_TIMELINE:]
     if sample:
-        run = _with_spread(run, sample.features, ids[sample.labels])
-        run = _with_density(run, sample.features, ids[sample.labels]) if pictured else run
+        clusters = ids[sample.labels]
+        run = _with_extent(run, sample.features, clusters)
+        run = _with_density(run, sample.features, clusters) if pictured else run
     name_run(run, previous)
     run.timings["describe"] = time.perf_counter() - began
     return run
@@ -75,17 +79,17 @@ def build_run(
 
 def name_run(run: Run, previous: Run | None) -> None:
     """Put the clusters' names in the result. Those that `previous` also had may keep theirs."""
-    earlier: dict[int, Name] = {}
-    if previous and run.change and _described_columns(run) == _described_columns(previous):
-        continued = _continued(run, run.change)
+    earlier: dict[int, ClusterName] = {}
+    if previous and run.comparison and _described_columns(run) == _described_columns(previous):
+        continued = _continued(run, run.comparison)
         named = zip(previous.cluster_ids, previous.saved_names, strict=False)
         earlier = {cluster: name for cluster, name in named if cluster in continued}
     names = name_clusters(run.summaries, run.cluster_ids, earlier, not run.has_vectors)
     run.result["names"] = [name.text for name in names]
-    run.result["name_traits"] = strict_json([[t._asdict() for t in name.traits] for name in names])
+    run.result["name_traits"] = [[each.to_dict() for each in name.traits] for name in names]
 
 
-def _continued(run: Run, change: Comparison) -> set[int]:
+def _continued(run: Run, change: ClustersChange) -> set[int]:
     """Return the ids of the clusters that both runs have, less those that were split or merged."""
     if run.n_clusters == change["previous_n_clusters"]:
         return {each["cluster"] for each in change["clusters"]}
@@ -102,24 +106,32 @@ def _described_columns(run: Run) -> set[str]:
     return {each.column for each in run.described}
 
 
-def _result(
-    selection: Selection, preprocessing: Preprocessing | None, context: Mapping[str, Any]
-) -> dict[str, Any]:
-    result = {
-        **GENERATOR,
-        **selection.to_dict(),
-        **stamp(),
-        "scaling": preprocessing.scale if preprocessing else "none",
-        **context,
-        "columns": list(preprocessing.columns) if preprocessing else selection.columns,
-        "categories": preprocessing.categories if preprocessing else {},
-        "warnings": [*context.get("warnings", ()), *selection.warnings],
-        "timings": {**context.get("timings", {}), **selection.timings},
+def _record(selection: Selection, view: Preprocessing | None, context: Context | None) -> RunRecord:
+    """Return the record of clusters that count from 0, profiled by their centres alone."""
+    found = selection.to_dict()
+    given = strict_json(context) or Context(
+        n_rows=selection.n_rows,
+        columns=None,
+        warnings=list(view.warnings) if view else [],
+        timings={},
+        scaling_note=view.note if view else "",
+    )
+    return {  # type: ignore[typeddict-item]  # the optional keys come later
+        "generator": GENERATOR,
+        **found,
+        "run_id": new_id(),
+        "created": now(),
+        "scaling": view.scale if view else "none",
+        **given,
+        "columns": list(view.columns) if view else found["columns"],
+        "categories": {name: list(x) for name, x in view.categories.items()} if view else {},
+        "warnings": [*given.get("warnings", ()), *found["warnings"]],
+        "timings": {**given.get("timings", {}), **found["timings"]},
         "cluster_ids": list(range(selection.n_clusters)),
         "comparison": None,
         "held": [],
+        "profile": Profile.from_centers(np.array(found["centers"]), selection.sizes).to_dict(),
     }
-    return dict(strict_json(result))
 
 
 def _matched_ids(
@@ -131,7 +143,7 @@ def _matched_ids(
     if previous:
         try:
             ids, change = compare(previous, run, sample, next_id)
-            run.result["comparison"] = change
+            run.result["comparison"] = strict_json(change)
             run.result["warnings"] += preprocessing_changes(change, run.scaling)
         except Exception as error:  # an odd previous run must not stop every later one
             what = "Cluster ids were not matched to the previous run's"
@@ -142,7 +154,8 @@ def _matched_ids(
 def _renumbered(run: Run, ids: Array) -> Run:
     """The run with cluster i called ids[i], and its lists in the order of those ids."""
     order = np.argsort(ids)
-    reordered = {
+    result: RunRecord = {
+        **run.result,
         "cluster_ids": ids[order].tolist(),
         "sizes": run.sizes[order].tolist(),
         "centers": run.centers[order].tolist(),
@@ -151,7 +164,7 @@ def _renumbered(run: Run, ids: Array) -> Run:
     }
     return replace(
         run,
-        result=strict_json(run.result | reordered),
+        result=result,
         model=run.model.renumbered(ids),
         typical_positions=[run.typical_positions[i] for i in order if run.typical_positions],
     )
@@ -165,12 +178,12 @@ def _reordered(split: Split, order: Array) -> Split:
     return {**split, "rows": rows.tolist()}
 
 
-def _with_spread(run: Run, features: Array, clusters: Array) -> Run:
+def _with_extent(run: Run, features: Array, clusters: Array) -> Run:
     run.result["warnings"] = [
         Notice(each.code, each.text + _OUTLIER_HINT * (each.code == "outliers"))
         for each in run.warnings
     ]
-    return replace(run, spread=measure_spread(run.model, features, clusters, run.sizes))
+    return replace(run, extent=measure_extent(run.model, features, clusters, run.sizes))
 
 
 def _with_density(run: Run, features: Array, clusters: Array) -> Run:

@@ -1,7 +1,7 @@
 """Give clusters the ids that they had in the previous run, and say what changed."""
 
 from itertools import count
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,43 +12,13 @@ from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output.describing.profile import Profile
 from prefect_kscout.validity.output.describing.profiling import LabelledSample
 from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
-
-if TYPE_CHECKING:
-    from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.record import ClustersChange, ClusterShift
 
 _FAR = 0.5  # standard deviations in one column
 _OUTLIER_WEIGHT = 0.01  # in the pairing: a far row says little about the cluster that it falls to
 _LEAST_OVERLAP = 0.1  # of a cluster's rows, for it to be its partner's successor
 _LEAST_AGREEMENT = 0.8
-
-
-class Drift(TypedDict):
-    """A cluster that both runs have."""
-
-    cluster: int
-    drift: float  # how far its centroid moved, with each column in standard deviations
-    previous_size: int
-    column: str  # in which it moved most
-    previous_mean: float  # of that column
-
-
-class Comparison(TypedDict):
-    """result.json's `comparison`. docs/outputs.md explains the keys."""
-
-    previous_run_id: str
-    previous_created: str
-    previous_n_rows: int
-    previous_n_clusters: int
-    changed: bool
-    columns_added: list[str]
-    columns_removed: list[str]
-    previous_scaling: str
-    matched_by: Literal["rows", "centroids"] | None
-    agreement: float | None
-    max_drift: float | None
-    clusters: list[Drift]
-    new_clusters: list[int]
-    gone_clusters: list[int]
 
 
 class _Overlap(NamedTuple):
@@ -68,8 +38,8 @@ class _Pairs(NamedTuple):
 
 
 def compare(
-    previous: "Run", run: "Run", sample: LabelledSample | None, next_id: int | None
-) -> tuple[Array, Comparison]:
+    previous: Run, run: Run, sample: LabelledSample | None, next_id: int | None
+) -> tuple[Array, ClustersChange]:
     """Return an id for each of `run`'s clusters, which count from 0, and the comparison.
 
     A cluster with no partner gets an id from `next_id` up, which is None if `previous` is of
@@ -102,7 +72,7 @@ def compare(
     matched = {i: previous.cluster_ids[j] for i, j in zip(rows, partners, strict=True)}
     ids = np.array([matched[i] if i in matched else next(unused) for i in range(run.n_clusters)])
     clusters = [
-        Drift(
+        ClusterShift(
             cluster=int(ids[rows[k]]),
             drift=float(np.linalg.norm(shifts[k])),
             previous_size=int(previous.sizes[partners[k]]),
@@ -126,7 +96,7 @@ def compare(
     }
 
 
-def preprocessing_changes(comparison: Comparison, scaling: str) -> list[Notice]:
+def preprocessing_changes(comparison: ClustersChange, scaling: str) -> list[Notice]:
     """A warning, if the run does not see its data as the previous one did."""
     columns = {"added": comparison["columns_added"], "removed": comparison["columns_removed"]}
     changes = [f"columns {verb}: {listing(names)}" for verb, names in columns.items() if names]
@@ -136,7 +106,7 @@ def preprocessing_changes(comparison: Comparison, scaling: str) -> list[Notice]:
     return [Notice("preprocessing_changed", text)] if changes else []
 
 
-def _places(run: "Run") -> dict[tuple[str, str | None], int]:
+def _places(run: Run) -> dict[tuple[str, str | None], int]:
     """Each column's position, by its name and category: a new category shifts those after it."""
     keys: list[tuple[str, str | None]] = [(name, None) for name in run.columns]
     if view := run.preprocessing:
@@ -145,10 +115,10 @@ def _places(run: "Run") -> dict[tuple[str, str | None], int]:
     return {key: i for i, key in enumerate(keys)}
 
 
-def _unrelated(previous: "Run", run: "Run") -> Comparison:
+def _unrelated(previous: Run, run: Run) -> ClustersChange:
     """The comparison of two runs whose clusters have nothing to do with each other."""
     now, before = (dict.fromkeys(name for name, _ in _places(each)) for each in (run, previous))
-    return Comparison(
+    return ClustersChange(
         previous_run_id=previous.id,
         previous_created=previous.created,
         previous_n_rows=previous.n_rows,
@@ -213,7 +183,7 @@ def _squares_to_nearest(means: Floats) -> Floats:
     return np.array([nearest[-1] for nearest in others])
 
 
-def _overlap(previous: "Run", run: "Run", X: Floats, labels: Array) -> _Overlap | None:
+def _overlap(previous: Run, run: Run, X: Floats, labels: Array) -> _Overlap | None:
     """Count the rows X, which are in the previous run's columns, unless its model refuses them."""
     try:
         if not (known := previous.predict(X) != NO_CLUSTER).any():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed, delayed
@@ -13,15 +13,14 @@ from prefect_kscout.validity.core.dataset import tree_reduce
 from prefect_kscout.validity.core.inputs import constant
 from prefect_kscout.validity.output.describing.profiling import Clustering
 from prefect_kscout.validity.output.describing.summaries import to_json
-from prefect_kscout.validity.output.describing.tallies import Members, Tally, tally
+from prefect_kscout.validity.output.describing.tallies import Members, Tally, merged, tally
 from prefect_kscout.validity.output.describing.typical import TypicalRows
 from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.record import RowId
 from prefect_kscout.validity.result import strict_json
 
 _TEXTS, _TEXTS_PER_CLUSTER = 40_000, (20, 2_000)  # whose words are counted
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
-
-RowId = Mapping[str, object]  # a row's identifiers, by column
 
 
 class _Numbered(NamedTuple):
@@ -35,15 +34,15 @@ class _Numbered(NamedTuple):
         return self.first + labels, distances
 
 
-class _Partial(NamedTuple):
+class _Described(NamedTuple):
     nearest: TypicalRows
     ids: dict[int, RowId]  # of the nearest rows, by their numbers
-    tallies: dict[str, Any]  # a Tally for each described column, of one kind in all parts
+    tallies: dict[str, Tally]  # by described column
 
-    def merged(self, other: "_Partial") -> "_Partial":
+    def merged(self, other: "_Described") -> "_Described":
         nearest, ids = self.nearest.merged(other.nearest), self.ids | other.ids
-        tallies = {name: each.merged(other.tallies[name]) for name, each in self.tallies.items()}
-        return _Partial(nearest, {row: ids[row] for row in nearest.rows.tolist()}, tallies)
+        tallies = {name: merged(each, other.tallies[name]) for name, each in self.tallies.items()}
+        return _Described(nearest, {row: ids[row] for row in nearest.rows.tolist()}, tallies)
 
 
 def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Sequence[int]) -> None:
@@ -65,15 +64,14 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
         for part, (start, stop) in zip(parts, bounds, strict=True)
         if stop > start
     ]
-    total: _Partial = tree_reduce(_Partial.merged, partials).compute()
+    total: _Described = tree_reduce(_Described.merged, partials).compute()
 
     typical = total.nearest.by_cluster(len(sizes))
-    tallies: dict[str, Tally] = total.tallies
     for group, run in runs.items():
         own = slice(clusters[group].first, clusters[group].first + run.n_clusters)
         set_typical_rows(run, typical[own], total.ids)
         run.result["described"] = [
-            to_json(each.summary(name, own, run.sizes)) for name, each in tallies.items()
+            to_json(each.summary(name, own, run.sizes)) for name, each in total.tallies.items()
         ]
 
 
@@ -93,7 +91,7 @@ def _clustering(run: Run) -> Clustering:
 
 def _partial(
     shared: tuple[dict[int, _Numbered], Floats], part: ClusteredRows, start: int
-) -> _Partial:
+) -> _Described:
     by_group, rates = shared
     rows, numbers = part, start + np.arange(len(part.originals))
     if part.groups is not None:
@@ -107,7 +105,7 @@ def _partial(
     sampled = numbers * _GOLDEN_RATIO % 1 < rates[clusters]
     weights = np.ones(len(numbers)) if rows.weights is None else rows.weights
     members = Members(clusters, weights, sampled, len(rates))
-    return _Partial(
+    return _Described(
         nearest,
         dict(zip(nearest.rows.tolist(), ids, strict=True)),
         {name: tally(rows.described[name], members) for name in rows.described.column_names},

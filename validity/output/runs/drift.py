@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.output.runs.group_names import GroupNames
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
+from prefect_kscout.validity.record import DriftRecord
 
 _USUAL_OUTLIERS, _FAR_MORE, _FEWEST_ROWS = 0.01, 5, 3
 _MOVED = 0.1  # a change in a share of the rows that is drift, beyond sampling noise
@@ -30,7 +31,7 @@ class _Counts:
     incomplete: int = 0  # labelled although some features are missing
 
 
-class _Totals(NamedTuple):
+class _Tallied(NamedTuple):
     """Numbers of rows, over all the models."""
 
     labelled: int
@@ -42,7 +43,7 @@ class _Totals(NamedTuple):
 
 def measure_drift(
     run: Run | GroupedRun, labels: pq.ParquetFile, by: str | None
-) -> tuple[dict[str, Any], list[Notice]]:
+) -> tuple[DriftRecord, list[Notice]]:
     """Return the share of outliers and how far the clusters' shares have moved, and any warnings.
 
     `by` is the column of the labels file that holds the groups, if there are any.
@@ -55,7 +56,7 @@ def measure_drift(
     if unknown := sum(n for (group, _), n in counts.cells.items() if group and group not in models):
         text = f"{unknown:,} rows are in groups that have no model, so they have no cluster."
         warnings.append(Notice("unknown_groups", text))
-    is_judged = totals.labelled and all(model.spread for model in models.values())
+    is_judged = totals.labelled and all(model.extent for model in models.values())
     ids = run.cluster_ids if isinstance(run, Run) else []
     return {
         "cluster_ids": ids,
@@ -66,7 +67,7 @@ def measure_drift(
     }, warnings
 
 
-def _totals(models: Mapping[str, Run], counts: _Counts) -> _Totals:
+def _totals(models: Mapping[str, Run], counts: _Counts) -> _Tallied:
     labelled, unusable, moved, noise, expected = 0, counts.cells[None, None], 0.0, 0.0, 0.0
     for group, model in models.items():
         sizes = np.array([counts.cells[group, i] for i in model.cluster_ids])
@@ -75,11 +76,11 @@ def _totals(models: Mapping[str, Run], counts: _Counts) -> _Totals:
         unusable += counts.cells[group, None]
         moved += float(np.abs(sizes - n * trained / trained.sum()).sum() / 2)
         noise += math.sqrt(len(sizes) * (n + n * n / trained.sum())) / 2
-        expected += n * model.spread.outlier_share if model.spread else 0.0
-    return _Totals(labelled, unusable, moved, noise, expected)
+        expected += n * model.extent.outlier_share if model.extent else 0.0
+    return _Tallied(labelled, unusable, moved, noise, expected)
 
 
-def _drift_notices(run: Run | GroupedRun, totals: _Totals, counts: _Counts) -> Iterator[Notice]:
+def _drift_notices(run: Run | GroupedRun, totals: _Tallied, counts: _Counts) -> Iterator[Notice]:
     n, n_outliers, expected = totals.labelled, counts.outliers, totals.expected_outliers
     usual = max(expected, _USUAL_OUTLIERS * n)
     most = min(_FAR_MORE * usual, usual + _MOVED * n) + 3 * math.sqrt(usual)
@@ -96,8 +97,8 @@ def _drift_notices(run: Run | GroupedRun, totals: _Totals, counts: _Counts) -> I
             f"change cluster to give those of training. {_REMEDY}",
         )
     n_read, n_lacking = n + totals.unusable, totals.unusable + counts.incomplete
-    dropped, incomplete = (run.result.get(key, 0) for key in ("n_dropped", "n_incomplete"))
-    before = (dropped + incomplete) / (dropped + run.result["n_rows"])
+    dropped, incomplete = run.result.get("n_dropped", 0), run.result.get("n_incomplete", 0)
+    before = (dropped + incomplete) / (dropped + run.n_rows)
     most = (before + _MOVED) * n_read + 3 * math.sqrt(before * n_read)
     if n_lacking >= _FEWEST_ROWS and n_lacking > most:
         yield Notice(

@@ -21,7 +21,7 @@ def reasons_to_hold(
 
     `unusable` are the reasons for leaving a column out that speak of its values, not of a choice.
     """
-    now = run.result["n_rows"]
+    now = run.n_rows
     reasons = too_few_rows(good, now)
     faults: dict[str, list[str]] = {}
     left_out, constant = run.result.get("left_out", {}), _constant(run)
@@ -40,7 +40,7 @@ def reasons_to_hold(
 
 def too_few_rows(good: Run | GroupedRun, n_rows: int) -> list[str]:
     """Return the reason to hold a run of so many rows, if there is one."""
-    if n_rows >= _FEWEST_ROWS * (before := good.result["n_rows"]):
+    if n_rows >= _FEWEST_ROWS * (before := good.n_rows):
         return []
     return [f"there are {n_rows:,} usable rows, under half of the {before:,} before"]
 

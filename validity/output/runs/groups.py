@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,19 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.describing.profile import Profile
 from prefect_kscout.validity.output.predicting.distances import Assignment, Extent, assign
 from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
-from prefect_kscout.validity.output.record import GENERATOR
 from prefect_kscout.validity.output.runs.group_names import GroupNames
-from prefect_kscout.validity.output.runs.run import Record, Run, stamp
-from prefect_kscout.validity.result import FORMAT_VERSION, strict_json
+from prefect_kscout.validity.output.runs.run import BaseRun, Run
+from prefect_kscout.validity.record import (
+    FORMAT_VERSION,
+    GENERATOR,
+    Context,
+    GroupedRecord,
+    GroupsChange,
+    SkippedRecord,
+    new_id,
+    now,
+)
+from prefect_kscout.validity.result import strict_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,22 +44,30 @@ class Skipped(NamedTuple):
     n_rows: int
     error: str
 
+    @property
+    def result(self) -> SkippedRecord:
+        return SkippedRecord(n_clusters=None, n_rows=self.n_rows, error=self.error)
+
 
 Outcome = Run | Skipped
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedRun(Record):
+class GroupedRun(BaseRun):
     """`preprocessing` names the columns. Each of `groups` has its own scaling and model; a group
     that could not be clustered is only in the result's `groups`."""
 
-    result: dict[str, Any]
+    result: GroupedRecord
     preprocessing: Preprocessing
     groups: Mapping[str, Run]
 
     @property
     def by(self) -> str:
-        return str(self.result["by"])
+        return self.result["by"]
+
+    @property
+    def comparison(self) -> GroupsChange | None:
+        return self.result["comparison"]
 
     @property
     def columns(self) -> list[str]:
@@ -60,7 +77,7 @@ class GroupedRun(Record):
     def profile(self) -> Profile:
         """A row of means for each group, and how much each column varies within the groups."""
         profiles = [run.profile for run in self.groups.values()]
-        sizes = [run.result["n_rows"] for run in self.groups.values()]
+        sizes = [run.n_rows for run in self.groups.values()]
         means, spread, varied = (
             np.stack([getattr(each, name) for each in profiles])
             for name in ("overall", "spread", "varied")
@@ -71,7 +88,7 @@ class GroupedRun(Record):
     def assign_features(self) -> Callable[[Array, pa.Array], Assignment]:
         """A function of rows and their groups, which gives NO_CLUSTER where there is no model."""
         models = {
-            name: (run.preprocessing, run.model, run.spread) for name, run in self.groups.items()
+            name: (run.preprocessing, run.model, run.extent) for name, run in self.groups.items()
         }
         return partial(_assign, models, self.group_names)
 
@@ -114,54 +131,48 @@ def _assign(
     distance, margin = np.full((2, len(X)), np.nan, np.float32)
     for name, rows in _rows_by_group(groups).items():
         if found := models.get(names.find(name)):
-            view, model, spread = found
+            view, model, extent = found
             features = view.transform(X[rows]) if view else X[rows]
-            clusters[rows], distance[rows], margin[rows] = assign(model, spread, features)
+            clusters[rows], distance[rows], margin[rows] = assign(model, extent, features)
     return Assignment(clusters, distance, margin)
 
 
 def build_grouped_run(
     outcomes: Mapping[str, Outcome],
     preprocessing: Preprocessing,
-    context: Mapping[str, Any],
+    context: Context,
     previous: GroupedRun | None,
     next_ids: Mapping[str, int],
 ) -> GroupedRun:
-    """Join the groups' outcomes into one run.
-
-    Outside `groups` and `next_cluster_ids`, the result names no group: those are cell values.
-    """
+    """Join the groups' outcomes into one run."""
     runs = {name: each for name, each in outcomes.items() if isinstance(each, Run)}
-    counts = [run.n_clusters for run in runs.values()]
-    warnings = [*context["warnings"], *_notices(runs, len(outcomes))]
-    result = {
-        **GENERATOR,
+    counts, settings = [run.n_clusters for run in runs.values()], context["settings"]
+    result: GroupedRecord = {  # type: ignore[typeddict-item]  # `files` comes later
+        "generator": GENERATOR,
         "format_version": FORMAT_VERSION,
-        **stamp(),
-        **context,
-        "by": context["settings"]["by"],
+        "run_id": new_id(),
+        "created": now(),
+        **strict_json(context),
+        "by": str(settings["by"]),
         "n_groups": len(outcomes),
         "n_clusters": sum(counts),
-        "algorithm": str(context["settings"]["algorithm"]),
-        "rule": context["settings"]["rule"],
+        "algorithm": str(settings["algorithm"]),
+        "rule": str(settings["rule"]),
         "clarity": min((run.result["clarity"] for run in runs.values()), key=_CLARITIES.index),
         "explanation": (
             f"Each group was clustered on its own: the fewest clusters are {min(counts)}, "
             f"and the most {max(counts)}."
         ),
-        "warnings": warnings,
+        "warnings": [*context["warnings"], *_notices(runs, len(outcomes))],
         "held": [],
         "comparison": _comparison(previous, runs) if previous else None,
         "next_cluster_ids": {
             **next_ids,
-            **{k: r.result["next_cluster_id"] for k, r in runs.items()},
+            **{name: run.result["next_cluster_id"] for name, run in runs.items()},
         },
+        "groups": {name: each.result for name, each in outcomes.items()},
     }
-    groups = {
-        name: each.result if isinstance(each, Run) else {"n_clusters": None, **each._asdict()}
-        for name, each in outcomes.items()
-    }
-    return GroupedRun(strict_json(result) | {"groups": groups}, preprocessing, runs)
+    return GroupedRun(result, preprocessing, runs)
 
 
 def _notices(runs: Mapping[str, Run], n_groups: int) -> Iterator[Notice]:
@@ -180,21 +191,19 @@ def _notices(runs: Mapping[str, Run], n_groups: int) -> Iterator[Notice]:
         )
 
 
-def _comparison(previous: GroupedRun, runs: Mapping[str, Run]) -> dict[str, Any]:
-    changes = [(run.result["n_rows"], run.comparison) for run in runs.values() if run.comparison]
+def _comparison(previous: GroupedRun, runs: Mapping[str, Run]) -> GroupsChange:
+    changes = [(run.n_rows, run.comparison) for run in runs.values() if run.comparison]
     known = [(n, each["agreement"]) for n, each in changes if each["agreement"] is not None]
     names = {previous.group_names.find(name) for name in runs}
-    counts = {
-        "n_changed_groups": sum(each["changed"] for _, each in changes),
-        "n_new_groups": len(names - previous.groups.keys()),
-        "n_gone_groups": len(previous.groups.keys() - names),
-    }
-    return {
-        "previous_run_id": previous.id,
-        "previous_created": previous.result["created"],
-        "previous_n_rows": previous.result["n_rows"],
-        "previous_n_clusters": previous.n_clusters,
-        "changed": any(counts.values()),
-        "agreement": sum(n * a for n, a in known) / sum(n for n, _ in known) if known else None,
-        **counts,
-    }
+    n_changed = sum(each["changed"] for _, each in changes)
+    return GroupsChange(
+        previous_run_id=previous.id,
+        previous_created=previous.created,
+        previous_n_rows=previous.n_rows,
+        previous_n_clusters=previous.n_clusters,
+        changed=bool(n_changed) or names != previous.groups.keys(),
+        agreement=sum(n * a for n, a in known) / sum(n for n, _ in known) if known else None,
+        n_changed_groups=n_changed,
+        n_new_groups=len(names - previous.groups.keys()),
+        n_gone_groups=len(previous.groups.keys() - names),
+    )

@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.describing.density import Density
-from prefect_kscout.validity.output.describing.names import Name, name_clusters, public_names
+from prefect_kscout.validity.output.describing.names import ClusterName, name_clusters, public_names
 from prefect_kscout.validity.output.describing.profile import Profile
 from prefect_kscout.validity.output.describing.summaries import (
     Shares,
@@ -28,9 +27,14 @@ from prefect_kscout.validity.output.describing.summaries import (
 from prefect_kscout.validity.output.describing.traits import Trait
 from prefect_kscout.validity.output.predicting.distances import Assignment, Extent, assign
 from prefect_kscout.validity.output.predicting.prediction import predict
-from prefect_kscout.validity.output.record import new_id
-from prefect_kscout.validity.output.runs.comparison import Comparison
-from prefect_kscout.validity.result import Split
+from prefect_kscout.validity.record import (
+    ClustersChange,
+    RowId,
+    RunRecord,
+    SavedRecord,
+    Split,
+    TimelinePoint,
+)
 
 if TYPE_CHECKING:
     from prefect_kscout.validity.output.report.document import Drawing
@@ -39,39 +43,30 @@ if TYPE_CHECKING:
 FEWEST_ROWS = 5
 
 
-class TimelinePoint(TypedDict):
-    """A job's clusters at one of its runs."""
-
-    run_id: str
-    created: str
-    cluster_ids: list[int]
-    sizes: list[int]
-
-
-class Record:
+class BaseRun:
     """What every kind of run reads from its result.json."""
 
-    result: dict[str, Any]
+    result: SavedRecord
 
     @property
     def id(self) -> str:
-        return str(self.result["run_id"])
+        return self.result["run_id"]
 
     @property
     def n_clusters(self) -> int:
-        return int(self.result["n_clusters"])
+        return self.result["n_clusters"]
 
     @property
     def warnings(self) -> list[Notice]:
-        return [Notice.parse(each) for each in self.result["warnings"]]
+        return self.result["warnings"]
 
     @property
     def n_rows(self) -> int:
-        return int(self.result["n_rows"])
+        return self.result["n_rows"]
 
     @property
     def created(self) -> str:
-        return str(self.result["created"])
+        return self.result["created"]
 
     @property
     def source(self) -> str | None:
@@ -79,18 +74,12 @@ class Record:
 
     @property
     def scaling(self) -> str:
-        return str(self.result["scaling"])
+        return self.result["scaling"]
 
     @property
     def timings(self) -> dict[str, float]:
         """Seconds by stage: the result's own dictionary, to which later stages add."""
-        timings: dict[str, float] = self.result["timings"]
-        return timings
-
-    @property
-    def comparison(self) -> dict[str, Any] | None:
-        comparison: dict[str, Any] | None = self.result["comparison"]
-        return comparison
+        return self.result["timings"]
 
     @property
     def held(self) -> list[str]:
@@ -101,17 +90,17 @@ class Record:
         """Note a failure that the result survives. Its text might quote data, so is only logged."""
         logging.getLogger(__name__).debug(what, exc_info=error)
         if (warning := Notice(code, f"{what} ({type(error).__name__}).")) not in self.warnings:
-            self.result["warnings"].append(warning)
+            self.warnings.append(warning)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Record):
+class Run(BaseRun):
     """`result` is result.json. Its lists with an entry per cluster follow `cluster_ids`."""
 
-    result: dict[str, Any]
+    result: RunRecord
     model: Model
     preprocessing: Preprocessing | None
-    spread: Extent | None = None  # known if the training rows were at hand
+    extent: Extent | None = None  # known if the training rows were at hand
     density: Density | None = None  # not saved, except as the report's picture
     typical_positions: Sequence[Array] = ()  # not saved: for each cluster, among the usable rows
     figures: dict[str, "Drawing | None"] = field(default_factory=dict)  # those already drawn
@@ -139,10 +128,8 @@ class Run(Record):
         return np.array(self.result["centers"], float)
 
     @property
-    def change(self) -> Comparison | None:
-        """The `comparison`, with the keys that a run without groups has."""
-        change: Comparison | None = self.result["comparison"]
-        return change
+    def comparison(self) -> ClustersChange | None:
+        return self.result["comparison"]
 
     @property
     def timeline(self) -> list[TimelinePoint]:
@@ -158,7 +145,7 @@ class Run(Record):
     @property
     def names(self) -> list[str]:
         """A short, distinct name for each cluster. It may hold cell values."""
-        return [name.text for name in self.named]
+        return list(self.result.get("names") or (name.text for name in self.named))
 
     @property
     def public_names(self) -> list[str]:
@@ -166,23 +153,20 @@ class Run(Record):
         return public_names(self.named, self.cluster_ids, list(self.sizes < FEWEST_ROWS))
 
     @property
-    def saved_names(self) -> list[Name]:
+    def saved_names(self) -> list[ClusterName]:
         """The names in the result: none in a folder from before there were names."""
         saved = zip(self.result.get("names", ()), self.result.get("name_traits", ()), strict=False)
-        return [
-            Name(text, [Trait(**{"label": x["column"], **x}) for x in traits])
-            for text, traits in saved
-        ]
+        return [ClusterName(text, [Trait.from_dict(x) for x in traits]) for text, traits in saved]
 
     @property
-    def named(self) -> list[Name]:
+    def named(self) -> list[ClusterName]:
         """The saved names, or else new ones, with the traits that they state."""
         return self.saved_names or name_clusters(
             self.summaries, self.cluster_ids, {}, not self.has_vectors
         )
 
     @property
-    def typical_rows(self) -> list[list[dict[str, Any]]]:
+    def typical_rows(self) -> list[list[RowId]]:
         """For each cluster, the identifiers of the rows nearest its centre, if they were sought."""
         return list(self.result.get("typical_rows", ()))
 
@@ -202,7 +186,7 @@ class Run(Record):
         others = [each for each in self.described if each.column not in features]
         return [representative(each, self.sizes) for each in (*self.feature_summaries, *others)]
 
-    @cached_property
+    @property
     def readable_columns(self) -> list[int]:
         """The positions of the numbers that mean something alone, unlike a vector's parts."""
         return [] if self.model.reduction else single_numbers(self.columns, self.preprocessing)
@@ -230,7 +214,7 @@ class Run(Record):
     @property
     def assign_features(self) -> Callable[[Array], Assignment]:
         """A function from preprocessed rows to clusters, distances and margins, for workers."""
-        return partial(assign, self.model, self.spread)
+        return partial(assign, self.model, self.extent)
 
     def predict(self, X: Matrix) -> Any:
         """The cluster of each row of X, which is in the original columns and units.
@@ -241,8 +225,3 @@ class Run(Record):
 
     def __repr__(self) -> str:
         return f"Run(id={self.id!r}, n_clusters={self.n_clusters})"
-
-
-def stamp() -> dict[str, str]:
-    """Return a new run's id and time. The time orders the runs of one second."""
-    return {"run_id": new_id(), "created": datetime.now(UTC).isoformat(timespec="milliseconds")}

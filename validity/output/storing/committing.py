@@ -1,12 +1,10 @@
 """Put a run in an output folder and its history atomically, touching nothing that is not ours."""
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import locket
 
@@ -35,12 +33,12 @@ from prefect_kscout.validity.output.storing.places import (
     staging_folders,
 )
 from prefect_kscout.validity.output.storing.swap import replace_entries
+from prefect_kscout.validity.record import SavedRecord, json_text
 
 _LOCK = ".kscout.lock"
 
-Result = dict[str, Any]
 # Writes every file but result.json into a folder, and returns the result, whose `files` name them.
-Writer = Callable[[Place], Result]
+Writer = Callable[[Place], SavedRecord]
 
 
 def check_output(url: Location, storage_options: Options = None) -> None:
@@ -66,7 +64,7 @@ def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Plac
     return kept if _publish_locally(folder, kept, write, keep).get("held") else folder
 
 
-def _publish_locally(folder: Place, kept: Place, write: Writer, keep: int) -> Result:
+def _publish_locally(folder: Place, kept: Place, write: Writer, keep: int) -> SavedRecord:
     """Write in a staging folder, then move and swap under the folder's lock."""
     with _local_stage(folder) as stage:
         (written := stage / "written").make_folder()
@@ -118,8 +116,8 @@ def make_current(folder: Place, run: history.KeptRun) -> None:
         os.replace((stage / RESULT).path, (run.place / RESULT).path)
 
 
-def _text(result: Result) -> bytes:
-    return json.dumps(result, indent=2, allow_nan=False).encode()
+def _text(result: SavedRecord) -> bytes:
+    return json_text(result).encode()
 
 
 @contextmanager
@@ -136,7 +134,7 @@ def _local_stage(folder: Place) -> Iterator[Place]:
                         discard(each)
 
 
-def _swap_in(folder: Place, kept: Place, result: Result, stage: Place) -> None:
+def _swap_in(folder: Place, kept: Place, result: SavedRecord, stage: Place) -> None:
     _copy_run(kept, result, stage / "new")
     _keep_hidden_files(folder / LABELS, stage / "new" / LABELS)
     replace_entries(Path(folder.path), Path(stage.path), ENTRIES)
@@ -161,7 +159,7 @@ def _adopt_current(folder: Place, stage: Place | None) -> None:
                 _move_in(stage / "adopted", kept, stage)
 
 
-def _copy_run(source: Place, result: Result, target: Place) -> None:
+def _copy_run(source: Place, result: SavedRecord, target: Place) -> None:
     """Copy a run's files under their usual names, result.json last."""
     target.make_folder()
     names = {kind: path.rpartition("/")[2] for kind, path in result["files"].items()}
@@ -173,7 +171,7 @@ def _copy_run(source: Place, result: Result, target: Place) -> None:
                 _link_or_copy(entry / part, target / LABELS / part)
         elif name in SIGNATURES:
             (target / name).write(entry.read())
-    (target / RESULT).write(_text(result | {"files": names}))
+    (target / RESULT).write(_text(history.with_files(result, names)))
 
 
 def _link_or_copy(file: Place, target: Place) -> None:
@@ -184,23 +182,24 @@ def _link_or_copy(file: Place, target: Place) -> None:
     file.fs.cp_file(file.path, target.path)
 
 
-def _point_at(folder: Place, kept: Place, result: Result) -> None:
+def _point_at(folder: Place, kept: Place, result: SavedRecord) -> None:
     files = {kind: f"{HISTORY}/{kept.name}/{name}" for kind, name in result["files"].items()}
-    (folder / RESULT).write(_text(result | {"files": files}))
+    (folder / RESULT).write(_text(history.with_files(result, files)))
     # A local run folder that was uploaded here has its files beside result.json.
     labels = folder / LABELS
     stale = [folder / name for name in folder.names() if name in SIGNATURES and name != RESULT]
     delete_ours([*stale, *(labels / n for n in filter(is_part, labels.names()))])
 
 
-def _prune_store(folder: Place, keep: int, saved: Result) -> None:
+def _prune_store(folder: Place, keep: int, saved: SavedRecord) -> None:
     # Listed before the pointer is read: a run that is not finished may yet become current.
     finished = list(
         filter(is_abandoned, [*history.kept_folders(folder), *staging_folders(folder, "run")])
     )
     runs = history.kept_runs(folder)
     wanted = {run.id for run in runs} - {run.id for run in history.surplus(runs, keep, saved)}
-    pointer = str((history.read_result(folder) or {}).get("files"))
+    current = history.read_result(folder)
+    pointer = str(current and current["files"])
     for place in finished:
         if place.name not in wanted and place.name not in pointer:
             delete_ours([place / RESULT])  # first, so that the history lists only whole runs

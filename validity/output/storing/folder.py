@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import numpy as np
@@ -17,7 +17,6 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.output import KEEP
-from prefect_kscout.validity.output.record import new_id
 from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
@@ -32,9 +31,8 @@ from prefect_kscout.validity.output.storing.model_file import (
     parse_run,
 )
 from prefect_kscout.validity.output.storing.places import Location, Options, Place
-
-if TYPE_CHECKING:
-    from prefect_kscout.validity.result import Selection
+from prefect_kscout.validity.record import HistoryRecord, SavedRecord, new_id
+from prefect_kscout.validity.result import Selection
 
 _READ_ATTEMPTS = 3
 
@@ -55,7 +53,7 @@ def save_run(
     folder = Place.at(url, storage_options)
     names = {"model": MODEL}
 
-    def write(target: Place) -> dict[str, Any]:
+    def write(target: Place) -> SavedRecord:
         (target / MODEL).write(dump_model(run))
         if label_parts is not None:
             began = time.perf_counter()
@@ -65,7 +63,7 @@ def save_run(
             if page := _render(run):
                 (target / REPORT).write(page)
                 names["report"] = REPORT
-        return {**run.result, "files": names}
+        return history.with_files(run.result, names)
 
     home = publish(folder, run.id, write, keep)
     result = (home if run.held else folder) / RESULT
@@ -82,9 +80,9 @@ def _render(run: Run | GroupedRun) -> bytes | None:
         return None
 
 
-def save_selection(selection: "Selection", path: Location, storage_options: Options = None) -> None:
+def save_selection(selection: Selection, path: Location, storage_options: Options = None) -> None:
     """Save a library result as a run folder, under the cluster ids that it already has."""
-    labels: Any = selection.labels
+    labels = selection.labels
     if labels is None:
         parts = None
     else:
@@ -109,7 +107,7 @@ def load_run(url: Location, storage_options: Options = None) -> Run | GroupedRun
     raise _no_run(folder)
 
 
-def list_runs(url: Location, storage_options: Options = None) -> list[dict[str, Any]]:
+def list_runs(url: Location, storage_options: Options = None) -> list[HistoryRecord]:
     """Return a summary of each run that a folder keeps, newest first."""
     folder = Place.at(url, storage_options)
     if runs := history.kept_runs(folder):
@@ -129,6 +127,7 @@ def use_run(url: Location, run_id: str, storage_options: Options = None) -> Run 
         if run.held:
             _remove_held_warning(runs[run_id].place / REPORT)
         make_current(folder, runs[run_id])
+    run.result["held"], run.result["warnings"] = [], history.accepted(run.result)["warnings"]
     return run
 
 
@@ -182,6 +181,6 @@ def _open(folder: Place) -> Run | GroupedRun | None:
 
 
 def _parse(folder: Place, result: dict[str, Any]) -> Run | GroupedRun:
-    check_version(result, str(folder / RESULT))
+    check_version(result["format_version"], str(folder / RESULT))
     file = folder / result.pop("files")["model"]
     return parse_run(result, file.read(), str(file))

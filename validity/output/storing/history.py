@@ -1,45 +1,60 @@
 """The runs that an output folder keeps. Each is a whole run folder, the current one included."""
 
 import json
-from typing import Any, NamedTuple
+from copy import copy
+from typing import NamedTuple, TypeVar
 
-from prefect_kscout.validity.core.notices import Notice
-from prefect_kscout.validity.output.record import HELD
 from prefect_kscout.validity.output.storing.layout import HISTORY, RESULT, RUN_ID
 from prefect_kscout.validity.output.storing.places import Place
+from prefect_kscout.validity.record import HELD, HistoryRecord, SavedRecord, parsed
 
 CURRENT, EARLIER = "current", "earlier"
+_LISTED = {"n_clusters", "n_rows", "clarity", "comparison"}
+
+R = TypeVar("R", bound=SavedRecord)
 
 
 class KeptRun(NamedTuple):
     place: Place
-    result: dict[str, Any]
+    result: SavedRecord
     status: str
 
     @property
     def id(self) -> str:
-        return str(self.result["run_id"])
+        return self.result["run_id"]
 
-    def summary(self) -> dict[str, Any]:
-        """A row of `kscout history`."""
-        shown = ("run_id", "created", "job", "n_clusters", "n_rows", "clarity")
-        return {name: self.result.get(name) for name in shown} | {
-            "agreement": (self.result.get("comparison") or {}).get("agreement"),
-            "status": self.status,
-            "held": self.result.get("held", []),
-        }
+    def summary(self) -> HistoryRecord:
+        result, change = self.result, self.result["comparison"]
+        return HistoryRecord(
+            run_id=result["run_id"],
+            created=result["created"],
+            job=result.get("job"),
+            n_clusters=result["n_clusters"],
+            n_rows=result["n_rows"],
+            clarity=result["clarity"],
+            agreement=change["agreement"] if change else None,
+            status=self.status,
+            held=result.get("held", []),
+        )
 
 
-def read_result(folder: Place) -> dict[str, Any] | None:
+def read_result(folder: Place) -> SavedRecord | None:
     """Return a folder's result.json, or None if it is absent or damaged."""
     try:
-        result = json.loads((folder / RESULT).read())
+        result = parsed(json.loads((folder / RESULT).read()))
         is_whole = RUN_ID.fullmatch(result["run_id"]) and result["created"] and result["files"]
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
-    except (LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         return None
-    return dict(result) if is_whole else None
+    return result if is_whole and result.keys() >= _LISTED else None
+
+
+def with_files(result: SavedRecord, files: dict[str, str]) -> SavedRecord:
+    """Return a copy of the result that names these files."""
+    changed = result.copy()
+    changed["files"] = files
+    return changed
 
 
 def kept_folders(folder: Place) -> list[Place]:
@@ -56,8 +71,8 @@ def kept_runs(folder: Place) -> list[KeptRun]:
         if (result := read_result(place)) and result["run_id"] == place.name:
             runs[place.name] = KeptRun(place, result, HELD if result.get("held") else EARLIER)
     if current := read_result(folder):  # of format version 1, it has no copy in the history
-        copy = runs.get(current["run_id"], KeptRun(folder, current, CURRENT))
-        runs[copy.id] = KeptRun(copy.place, accepted(copy.result), CURRENT)
+        kept = runs.get(current["run_id"], KeptRun(folder, current, CURRENT))
+        runs[kept.id] = KeptRun(kept.place, accepted(kept.result), CURRENT)
     return sorted(runs.values(), key=lambda run: (run.result["created"], run.id), reverse=True)
 
 
@@ -66,15 +81,16 @@ def good_runs(runs: list[KeptRun]) -> list[KeptRun]:
     return sorted((run for run in runs if run.status != HELD), key=lambda r: r.status != CURRENT)
 
 
-def accepted(result: dict[str, Any]) -> dict[str, Any]:
-    """Return the result without the marks of having been held."""
-    if not result.get("held"):
-        return result
-    warnings = map(Notice.parse, result.get("warnings", ()))
-    return result | {"held": [], "warnings": [each for each in warnings if each.code != HELD]}
+def accepted(result: R) -> R:
+    """Return a copy of the result without the marks of having been held."""
+    changed = copy(result)
+    if result.get("held"):
+        changed["held"] = []
+        changed["warnings"] = [each for each in result["warnings"] if each.code != HELD]
+    return changed
 
 
-def surplus(runs: list[KeptRun], keep: int, saved: dict[str, Any]) -> list[KeptRun]:
+def surplus(runs: list[KeptRun], keep: int, saved: SavedRecord) -> list[KeptRun]:
     """Return the runs to delete once the result `saved` has joined them."""
     good = good_runs([run for run in runs if run.result.get("job_key") == saved.get("job_key")])
     spared = {saved["run_id"], *(run.id for run in good[:1])}

@@ -15,7 +15,6 @@ from fsspec.implementations.local import LocalFileSystem
 
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import address_of, redact
-from prefect_kscout.validity.output.record import new_id
 from prefect_kscout.validity.output.storing.layout import (
     PART_SUFFIX,
     PREFIX,
@@ -23,6 +22,7 @@ from prefect_kscout.validity.output.storing.layout import (
     SIGNATURES,
     STAGE,
 )
+from prefect_kscout.validity.record import new_id
 
 Location = str | os.PathLike[str]
 Options = Mapping[str, Any] | None

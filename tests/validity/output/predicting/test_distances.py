@@ -6,7 +6,7 @@ import pytest
 from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
-from prefect_kscout.validity.output.predicting.distances import assign, measure_spread
+from prefect_kscout.validity.output.predicting.distances import assign, measure_extent
 from prefect_kscout.validity.output.predicting.kernels import nearest_and_margin
 from prefect_kscout.validity.output.predicting.shapes import discounted_lengths, fit_shape
 
@@ -16,8 +16,8 @@ def judge(*clusters):
     X, centers = np.vstack(clusters), np.stack([each.mean(axis=0) for each in clusters])
     model = Model(Candidate.from_centers("kmeans", centers), np.zeros(X.shape[1]), "euclidean")
     labels = model.predict(X)
-    spread = measure_spread(model, X, labels, np.bincount(labels))
-    return lambda rows: assign(model, spread, rows).outlier
+    extent = measure_extent(model, X, labels, np.bincount(labels))
+    return lambda rows: assign(model, extent, rows).outlier
 
 
 @pytest.mark.parametrize("width", [5, 200])
@@ -76,11 +76,11 @@ def test_a_least_share_leaves_every_cluster_its_own_spread():
 
     chosen = select(rows(0), [3], algorithm="kmeans", indices="nni", min_share=0.2)
     assert not chosen.model.candidate.has_centers
-    spread = measure_spread(chosen.model, rows(0), chosen.labels, chosen.sizes)
-    found = assign(chosen.model, spread, rows(1))
+    extent = measure_extent(chosen.model, rows(0), chosen.labels, chosen.sizes)
+    found = assign(chosen.model, extent, rows(1))
     assert found.outlier.mean() < 0.03
     assert found.margin.min() >= 0
-    assert assign(chosen.model, spread, rows(1)[:550] + np.array([8, 0, 0])).outlier.mean() > 0.95
+    assert assign(chosen.model, extent, rows(1)[:550] + np.array([8, 0, 0])).outlier.mean() > 0.95
 
 
 def test_copies_and_single_rows_have_limits():

@@ -13,12 +13,12 @@ from threading import Barrier
 import pytest
 
 from prefect_kscout.validity import InputError
-from prefect_kscout.validity.output.record import new_id
 from prefect_kscout.validity.output.storing import check_output, swap
 from prefect_kscout.validity.output.storing.committing import make_current, publish
 from prefect_kscout.validity.output.storing.history import kept_runs
 from prefect_kscout.validity.output.storing.layout import SIGNATURES
 from prefect_kscout.validity.output.storing.places import Place
+from prefect_kscout.validity.record import new_id
 
 
 def put(folder, tag, meanwhile=lambda: None, keep=1, held=()):

@@ -74,7 +74,7 @@ def test_the_committed_history_rolls_back(tmp_path):
     folder = shutil.copytree(FIXTURE.with_name("run-v2"), tmp_path / "out")
     current, earlier = list_runs(folder)
     assert (current["status"], current["agreement"], earlier["status"]) == ("current", 1, "earlier")
-    assert load_run(folder).spread.radii.shape == (3,)
+    assert load_run(folder).extent.radii.shape == (3,)
     assert use_run(folder, earlier["run_id"]).id == load_run(folder).id == load_run(FIXTURE).id
 
 
