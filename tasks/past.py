@@ -119,10 +119,11 @@ def read_past(job: Job) -> Past:
     next_id, group_next_ids = 0, dict[str, int]()
     for result in (run.result for run in own):
         if "groups" in result:
-            for name, unused in result["next_cluster_ids"].items():
+            for name, unused in result.get("next_cluster_ids", {}).items():
                 group_next_ids[name] = max(unused, group_next_ids.get(name, 0))
         else:
-            next_id = max(next_id, result.get("next_cluster_id", max(result["cluster_ids"]) + 1))
+            highest = max(result.get("cluster_ids", [-1]))
+            next_id = max(next_id, result.get("next_cluster_id", highest + 1))
     competes = _is_same_question(job, good.result["settings"]) and not job.force
     return Past(good, next_id, competes, group_next_ids)
 

@@ -311,7 +311,7 @@ def now() -> str:
 def parsed(values: Mapping[str, object]) -> SavedRecord:
     """Return the record that JSON gave as these values, with its warnings as Notices again."""
     record = cast(SavedRecord, {**values})
-    record["warnings"] = [Notice.parse(each) for each in record["warnings"]]
+    record["warnings"] = [Notice.parse(each) for each in record.get("warnings", ())]
     if "groups" in record:
         record["groups"] = {
             name: each if "error" in each else cast(RunRecord, parsed(each))

@@ -25,6 +25,7 @@ from prefect_kscout.validity.record import (
     RunRecord,
     SavedRecord,
     ScoresRecord,
+    parsed,
 )
 
 
@@ -70,13 +71,12 @@ def show(command: str, result: Mapping[str, object]) -> None:
 
 
 def _elements(command: str, result: Mapping[str, object]) -> Iterator[doc.Element]:
-    if command == "run":
-        return _choice(cast(SavedRecord, result))
+    if command == "history":
+        return _history(cast(list[HistoryRecord], result["runs"]))
+    record = parsed(result)  # a flow's warnings are plain strings
     if command == "score":
-        return _label_scores(cast(ScoresRecord, result))
-    if command == "predict":
-        return _prediction(cast(PredictionRecord, result))
-    return _history(cast(list[HistoryRecord], result["runs"]))
+        return _label_scores(cast(ScoresRecord, record))
+    return _choice(record) if command == "run" else _prediction(cast(PredictionRecord, record))
 
 
 def _choice(result: SavedRecord) -> Iterator[doc.Element]:

@@ -111,7 +111,7 @@ def list_runs(url: Location, storage_options: Options = None) -> list[HistoryRec
     """Return a summary of each run that a folder keeps, newest first."""
     folder = Place.at(url, storage_options)
     if runs := history.kept_runs(folder):
-        return [run.summary() for run in runs]
+        return [run.summary() for run in runs if run.has_summary]
     raise _no_run(folder)
 
 

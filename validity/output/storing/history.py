@@ -9,7 +9,6 @@ from prefect_kscout.validity.output.storing.places import Place
 from prefect_kscout.validity.record import HELD, HistoryRecord, SavedRecord, parsed
 
 CURRENT, EARLIER = "current", "earlier"
-_LISTED = {"n_clusters", "n_rows", "clarity", "comparison"}
 
 R = TypeVar("R", bound=SavedRecord)
 
@@ -22,6 +21,10 @@ class KeptRun(NamedTuple):
     @property
     def id(self) -> str:
         return self.result["run_id"]
+
+    @property
+    def has_summary(self) -> bool:
+        return self.result.keys() >= {"n_clusters", "n_rows", "clarity", "comparison"}
 
     def summary(self) -> HistoryRecord:
         result, change = self.result, self.result["comparison"]
@@ -39,7 +42,10 @@ class KeptRun(NamedTuple):
 
 
 def read_result(folder: Place) -> SavedRecord | None:
-    """Return a folder's result.json, or None if it is absent or damaged."""
+    """Return a folder's result.json, or None if it is absent or does not say which run it is.
+
+    No other key is checked: a run that this version cannot open must not count as litter.
+    """
     try:
         result = parsed(json.loads((folder / RESULT).read()))
         is_whole = RUN_ID.fullmatch(result["run_id"]) and result["created"] and result["files"]
@@ -47,7 +53,7 @@ def read_result(folder: Place) -> SavedRecord | None:
         return None
     except (AttributeError, LookupError, TypeError, ValueError):
         return None
-    return result if is_whole and result.keys() >= _LISTED else None
+    return result if is_whole else None
 
 
 def with_files(result: SavedRecord, files: dict[str, str]) -> SavedRecord:

@@ -20,6 +20,7 @@ from prefect_kscout.validity.output.describing.density import estimate_density
 from prefect_kscout.validity.output.formatting import number
 from prefect_kscout.validity.output.report import figures
 from prefect_kscout.validity.output.runs import build_run
+from prefect_kscout.validity.record import Context
 
 NAMES = [
     "<script>document.title='ran'</script><img src=x> &amp;",
@@ -206,7 +207,8 @@ def test_a_selection_shows_itself_in_a_notebook(selection):
 
 def test_scores_of_other_labels():
     scores = {"nni": Score(np.inf, log=800.0), "dunn": Score.undefined("one <cluster>")}
-    markdown = report.scores_markdown(scores, {"source": "a_b.csv", "n_rows": 1000})
+    context = Context(source="a_b.csv", n_rows=1000, columns=None, warnings=[], timings={})
+    markdown = report.scores_markdown(scores, context)
     for text in ("exp(800.0)", "one &lt;cluster&gt;", "a_b.csv · 1,000 rows"):
         assert text in markdown
     assert pd.DataFrame(report.index_rows(scores)).status.tolist() == ["overflow", "undefined"]
