@@ -116,13 +116,13 @@ def _record(selection: Selection, view: Preprocessing | None, context: Context |
         timings={},
         scaling_note=view.note if view else "",
     )
-    return {  # type: ignore[typeddict-item]  # the optional keys come later
+    return {
         "generator": GENERATOR,
         **found,
         "run_id": new_id(),
         "created": now(),
         "scaling": view.scale if view else "none",
-        **given,
+        **given,  # type: ignore[typeddict-item]  # the other optional keys come later
         "columns": list(view.columns) if view else found["columns"],
         "categories": {name: list(x) for name, x in view.categories.items()} if view else {},
         "warnings": [*given.get("warnings", ()), *found["warnings"]],

@@ -147,12 +147,12 @@ def build_grouped_run(
     """Join the groups' outcomes into one run."""
     runs = {name: each for name, each in outcomes.items() if isinstance(each, Run)}
     counts, settings = [run.n_clusters for run in runs.values()], context["settings"]
-    result: GroupedRecord = {  # type: ignore[typeddict-item]  # `files` comes later
+    result: GroupedRecord = {
         "generator": GENERATOR,
         "format_version": FORMAT_VERSION,
         "run_id": new_id(),
         "created": now(),
-        **strict_json(context),
+        **strict_json(context),  # type: ignore[typeddict-item]  # `files` comes later
         "by": str(settings["by"]),
         "n_groups": len(outcomes),
         "n_clusters": sum(counts),
