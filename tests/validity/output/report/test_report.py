@@ -15,6 +15,7 @@ from support.outputs import run_of
 
 from prefect_kscout.validity import Score, select
 from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.output import report
 from prefect_kscout.validity.output.describing.density import estimate_density
 from prefect_kscout.validity.output.formatting import number
@@ -40,7 +41,11 @@ def awkward():
     candidate, sizes = Candidate.from_centers("kmeans", centers), np.r_[found.sizes, 1]
     chosen = replace(found.chosen, candidate=candidate, centers=centers, sizes=sizes)
     found = replace(found, chosen=chosen, levels=[4])
-    context = {"source": NAMES[1], "left_out": {NAMES[0]: "text"}, "warnings": [f"odd: {NAMES[1]}"]}
+    context = {
+        "source": NAMES[1],
+        "left_out": {NAMES[0]: "text"},
+        "warnings": [Notice("odd", NAMES[1])],
+    }
     return build_run(found, frame, context=context, previous=build_run(found, frame))
 
 
