@@ -131,9 +131,8 @@ def to_matrix(columns: Sequence[Column], batch: Batch, dtype: DTypeLike) -> tupl
     for (kind, decimal, type_id), run in groupby(enumerate(forms), lambda item: item[1]):
         at = [j for j, _ in run]
         if kind == "number" and type_id in cells.NUMBER_TYPES:
-            for j, array in zip(
-                at, batch.cells.select([names[j] for j in at]).columns, strict=True
-            ):
+            arrays = batch.cells.select([names[j] for j in at]).columns
+            for j, array in zip(at, arrays, strict=True):
                 X[:, starts[j]] = array.to_numpy(zero_copy_only=False)
             continue
         for some in (at[i : i + step] for i in range(0, len(at), step)):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prefect_kscout.tasks.reading.files import Head
+from prefect_kscout.tasks.reading.pieces import Head
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.arrays import Array
 

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from prefect_kscout.tasks.reading.filter_syntax import (
     HELP,
     Arithmetic,
-    Name,
+    ColumnName,
+    Constant,
     Node,
-    Value,
     number_in,
 )
 from prefect_kscout.validity.core import cells
@@ -61,16 +61,18 @@ class Comparer:
 
     def compare(self, function: str, left: Node, right: Node) -> Datum:
         match left, right:
-            case Value(), Name():
+            case Constant(), ColumnName():
                 return self.compare(_MIRRORED.get(function, function), right, left)
-            case Name(name), Value(None) if function in _EQUALITIES:
+            case ColumnName(name), Constant(None) if function in _EQUALITIES:
                 held = cells.present(self._batch[name], name in self._decimals)
                 return pa.array(held == (function == "not_equal"))
-            case Name(name), Value(bool(flag)):
+            case ColumnName(name), Constant(bool(flag)):
                 return _call(function, self._flags(name), float(flag))
-            case Name(name), Value(str(text)):
+            case ColumnName(name), Constant(str(text)):
                 return self._with_text(function, name, text)
-            case Name(first), Name(second) if not {first, second} & self._decimals.keys():
+            case ColumnName(first), ColumnName(second) if (
+                not {first, second} & self._decimals.keys()
+            ):
                 return _call(function, self._batch[first], self._batch[second])
         return self._as_numbers(function, left, right, self._number(left), self._number(right))
 
@@ -80,9 +82,9 @@ class Comparer:
         if pa.types.is_null(column.type):
             return pa.nulls(len(column), pa.bool_())
         if kind in ("number", "flag") and _NUMBER.fullmatch(text):
-            return self.compare(function, Name(name), number_in(text))
+            return self.compare(function, ColumnName(name), number_in(text))
         if kind in ("number", "flag") and text.lower() in _FLAGS:  # SQLite keeps flags as 1 and 0
-            return self.compare(function, Name(name), Value(_FLAGS[text.lower()]))
+            return self.compare(function, ColumnName(name), Constant(_FLAGS[text.lower()]))
         if kind != "text":
             return _call(function, column, _scalar(text, column.type))
         if name in self._decimals and not cells.is_missing(text):
@@ -110,7 +112,7 @@ class Comparer:
             value, numbers = number_in(text), self._floats(name)
             if not is_order:
                 numbers = pc.if_else(pc.match_substring_regex(column, _PADDED), None, numbers)
-            return self._as_numbers(function, Name(name), value, numbers, self._number(value))
+            return self._as_numbers(function, ColumnName(name), value, numbers, self._number(value))
         if is_order and name in self._decimals and self._floats(name).null_count < len(column):
             raise InputError(f"--filter compares the numbers in {name!r} with text. {HELP}")
         return pa.nulls(len(column), pa.bool_())
@@ -121,7 +123,7 @@ class Comparer:
         if pa.float32() in (first.type, second.type):  # so that x = 0.1 can hold
             return _call(function, *(x.cast(pa.float32(), safe=False) for x in (first, second)))
         result = _call(function, first, second)
-        if not (isinstance(left, Name) and isinstance(right, Name | Value)):
+        if not (isinstance(left, ColumnName) and isinstance(right, ColumnName | Constant)):
             return result
         # Floats round long ids. Only where the rounded values tie can that change the outcome.
         ties = pc.and_(
@@ -136,8 +138,8 @@ class Comparer:
         ]
         return pc.replace_with_mask(result, pa.array(tied), _call(function, pa.array(signs), 0))
 
-    def _exact(self, node: Name | Value, rows: Array) -> list[Decimal]:
-        if isinstance(node, Value):
+    def _exact(self, node: ColumnName | Constant, rows: Array) -> list[Decimal]:
+        if isinstance(node, Constant):
             return [Decimal(str(node.value))] * len(rows)
         values = (
             each.take(rows).to_pylist()
@@ -150,11 +152,11 @@ class Comparer:
 
     def _number(self, node: Node) -> Datum:
         match node:
-            case Value(int(value) | float(value)):
+            case Constant(int(value) | float(value)):
                 return pa.scalar(float(value))
             case Arithmetic(function, left, right):
                 return _call(function, self._number(left), self._number(right))
-            case Name(name):
+            case ColumnName(name):
                 column, values = self._batch[name], self._floats(name)
                 if (
                     values.null_count

@@ -4,11 +4,11 @@ import hashlib
 import os
 import sqlite3
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 import pyarrow as pa
@@ -28,6 +28,9 @@ from prefect_kscout.validity.output.storing.places import (
     staging_folders,
 )
 
+if TYPE_CHECKING:
+    from adbc_driver_manager.dbapi import Connection
+
 FILE_BYTES = 2**23
 SQLITE_CELLS = 2**18  # fetched at a time
 _CONNECT_SECONDS = 10
@@ -35,7 +38,7 @@ _CONNECT_SECONDS = 10
 _DUCKDB_SETTINGS = {"memory_limit": "128MB", "threads": "1"}
 
 
-def open_query(url: str, login: Mapping[str, Any], query: str, scratch: Place) -> Source:
+def open_query(url: str, login: Mapping[str, object], query: str, scratch: Place) -> Source:
     """Run `query`, read-only. Its rows stay under `scratch` until the source's cleanup."""
     shown, files, digest, row = redact(url), list[File](), hashlib.sha256(), 0
     with ExitStack() as cleanup:
@@ -89,22 +92,9 @@ def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def _batches(
-    url: str, login: Mapping[str, Any], query: str
+    url: str, login: Mapping[str, object], query: str
 ) -> Generator[pa.RecordBatch, None, None]:
-    shown, kind = redact(url), store_of(url)
-    try:
-        connection = _CONNECT[kind](_parsed(url), login)
-    except ImportError:
-        raise InputError(
-            f"Reading {shown} needs a driver. Install prefect-kscout with its `sql` extra."
-        ) from None
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot connect to {shown}. Check the address, the login and that the server runs.",
-            private=" ".join(str(error).split()),
-        ) from None
+    shown, kind, connection = redact(url), store_of(url), _connect(url, login)
     with closing(connection):
         try:
             with closing(connection.cursor()) as cursor:
@@ -130,6 +120,25 @@ def _batches(
             ) from None
 
 
+def _connect(url: str, login: Mapping[str, object]) -> Any:
+    """Return a connection of Python's database API, which has no common type."""
+    connect = {"sqlite": _sqlite, "duckdb": _duckdb, "postgresql": _postgresql}[store_of(url)]
+    try:
+        return connect(_parsed(url), login)
+    except ImportError:
+        raise InputError(
+            f"Reading {redact(url)} needs a driver. Install prefect-kscout with its `sql` extra."
+        ) from None
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot connect to {redact(url)}. "
+            "Check the address, the login and that the server runs.",
+            private=" ".join(str(error).split()),
+        ) from None
+
+
 def _parsed(url: str) -> URL:
     """The URL's parts. One that is ambiguous is never shown, since any part may be the password."""
     with suppress(ArgumentError, ValueError):
@@ -142,8 +151,8 @@ def _parsed(url: str) -> URL:
     )
 
 
-def _is_lost(connection: Any) -> bool:
-    """An error within Arrow's stream does not say whether the query or the link failed."""
+def _is_lost(connection: "Connection") -> bool:
+    """Whether the connection is gone, which an error within Arrow's stream does not say."""
     try:
         connection.rollback()
     except connection.Error:
@@ -152,13 +161,13 @@ def _is_lost(connection: Any) -> bool:
 
 
 def _sqlite_batches(cursor: sqlite3.Cursor) -> Iterator[pa.RecordBatch]:
-    """Each value in SQLite has its own type, which ADBC's driver would take from the first rows."""
+    """The cursor's rows. ADBC's driver would fail on a value of another type than the first."""
     names = [column[0] for column in cursor.description or ()]
     while names and (rows := cursor.fetchmany(SQLITE_CELLS // len(names))):
         yield pa.record_batch([_array(values) for values in zip(*rows, strict=True)], names=names)
 
 
-def _array(values: tuple[Any, ...]) -> pa.Array:
+def _array(values: tuple[object, ...]) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers among text, as in a CSV file
@@ -175,11 +184,11 @@ def _file_of(url: URL) -> Path:
     return path.resolve()
 
 
-def _sqlite(url: URL, login: Mapping[str, Any]) -> sqlite3.Connection:
+def _sqlite(url: URL, login: Mapping[str, object]) -> sqlite3.Connection:
     return sqlite3.connect(f"{_file_of(url).as_uri()}?mode=ro", uri=True)
 
 
-def _duckdb(url: URL, login: Mapping[str, Any]) -> Any:
+def _duckdb(url: URL, login: Mapping[str, object]) -> "Connection":
     import adbc_driver_duckdb
     from adbc_driver_manager import dbapi
 
@@ -193,18 +202,12 @@ def _duckdb(url: URL, login: Mapping[str, Any]) -> Any:
     return dbapi.connect(driver, entrypoint="duckdb_adbc_init", db_kwargs=options)
 
 
-def _postgresql(url: URL, login: Mapping[str, Any]) -> Any:
+def _postgresql(url: URL, login: Mapping[str, object]) -> "Connection":
     """libpq takes whatever is not given from its environment variables and password file."""
     from adbc_driver_postgresql import dbapi
 
     typed = url.translate_connect_args(username="user", database="dbname")
     options = {"connect_timeout": _CONNECT_SECONDS, **login, **url.query, **typed}
-    return dbapi.connect(f"postgresql://?{urlencode(options, doseq=True, quote_via=quote)}")
-
-
-# Each gives a connection of Python's database API, which has no common type.
-_CONNECT: dict[str, Callable[[URL, Mapping[str, Any]], Any]] = {
-    "sqlite": _sqlite,
-    "duckdb": _duckdb,
-    "postgresql": _postgresql,
-}
+    uri = f"postgresql://?{urlencode(options, doseq=True, quote_via=quote)}"
+    connection: Connection = dbapi.connect(uri)
+    return connection

@@ -17,10 +17,11 @@ import pyarrow.csv as arrow_csv
 
 from prefect_kscout.tasks.reading import quoting, text
 from prefect_kscout.tasks.reading.dialect import WHITESPACE, Dialect, sniff, split_rows
-from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.tasks.reading.grids import as_grid
 from prefect_kscout.tasks.reading.header import find_footer
 from prefect_kscout.tasks.reading.limits import MAX_ROW_BYTES
+from prefect_kscout.tasks.reading.pieces import Cut, Head, Piece
 from prefect_kscout.tasks.reading.quoting import Quoting
 from prefect_kscout.tasks.reading.text import HEAD_BYTES
 from prefect_kscout.validity.core.cells import only
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 COUNTS_QUICKLY = TYPED = False
 _HEAD_LINES, _FEW_LINES = 60, 1_000
+_HEAD_WORK = _HEAD_LINES * 2**18  # lines times bytes: of very long lines, a few must do
 
 
 class _OtherQuoting(InputError):
@@ -46,12 +48,13 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
 
 
 def cut(file: File, width: int) -> Cut:
-    """Cut the file between rows. The first item of each piece's `place` is the dialect."""
+    """Cut the file between rows, and check the width of each."""
     return _with_its_quoting(_cut, file)
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    dialect, file = piece.place[0], piece.file
+    assert isinstance(piece.place, text.ByteRanges) and isinstance(piece.place.dialect, Dialect)
+    dialect, file = piece.place.dialect, piece.file
     for block in text.blocks_of(piece):
         lines = _plain_lines(block, dialect) if names else None
         if lines:
@@ -143,10 +146,8 @@ def _first_lines(blocks: Iterator[tuple[bytes, bool]]) -> bytes:
     start = b""
     for block, _ in blocks:
         start += block
-        # Of very long lines, a few must do.
-        if len(start.splitlines()) >= min(
-            max(_HEAD_LINES * 2**18 // (len(start) + 1), 4), _HEAD_LINES
-        ):
+        n_lines = len(start.splitlines())
+        if n_lines >= _HEAD_LINES or (n_lines >= 4 and n_lines * len(start) >= _HEAD_WORK):
             break
     return start
 

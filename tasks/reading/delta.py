@@ -12,7 +12,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from prefect_kscout.tasks.reading.files import Source, Store, for_each
-from prefect_kscout.tasks.reading.lake_files import Field, LakeFile, lake_file, lake_source
+from prefect_kscout.tasks.reading.lake_files import LakeColumn, LakeFile, lake_file, lake_source
 from prefect_kscout.validity.core.errors import InputError
 
 # The reader features that leave a file's rows as they are, or that are handled below.
@@ -39,7 +39,7 @@ def open_table(store: Store, root: str) -> Source:
             )
         fields, metadata = _fields(table), table.metadata()
         actions = pa.table(table.get_add_actions(flatten=False))
-        snapshot = {"format": "delta", "table": str(metadata.id), "version": table.version()}
+        version = table.version()
     wanted = {"path", "size_bytes", "modification_time", "partition", "deletion_vector"}
     added = actions.select([name for name in actions.column_names if name in wanted]).to_pylist()
     if any(each.get("deletion_vector") for each in added):
@@ -48,7 +48,10 @@ def open_table(store: Store, root: str) -> Source:
             "Remove them with REORG TABLE ... APPLY (PURGE), or export the table as Parquet."
         )
     added.sort(key=lambda each: (each["modification_time"], each["path"]))
-    return lake_source(store, [_file(store, root, fields, each) for each in added], snapshot)
+    files = [_file(store, root, fields, each) for each in added]
+    return lake_source(
+        store, files, {"format": "delta", "table": str(metadata.id), "version": version}
+    )
 
 
 def _copy_log(store: Store, root: str, folder: str) -> str:
@@ -65,7 +68,7 @@ def _copy_log(store: Store, root: str, folder: str) -> str:
     return folder
 
 
-def _fields(table: DeltaTable) -> tuple[Field, ...]:
+def _fields(table: DeltaTable) -> tuple[LakeColumn, ...]:
     metadata = table.metadata()
     mode = metadata.configuration.get("delta.columnMapping.mode", "none")
     fields = []
@@ -74,11 +77,13 @@ def _fields(table: DeltaTable) -> tuple[Field, ...]:
         stored = notes.get(b"delta.columnMapping.physicalName", each.name.encode()).decode()
         id_ = int(notes[b"delta.columnMapping.id"]) if mode == "id" else None
         is_partition = each.name in metadata.partition_columns
-        fields.append(Field(each.name, each.type, (stored,), id_, is_partition))
+        fields.append(LakeColumn(each.name, each.type, (stored,), id_, is_partition))
     return tuple(fields)
 
 
-def _file(store: Store, root: str, fields: tuple[Field, ...], added: Mapping[str, Any]) -> LakeFile:
+def _file(
+    store: Store, root: str, fields: tuple[LakeColumn, ...], added: Mapping[str, Any]
+) -> LakeFile:
     path, values = unquote(added["path"]), added.get("partition") or {}
     # A shallow clone names the files of another table in full.
     path = store.path_of(path) if re.match(r"/|\w+:/", path) else f"{root}/{path}"
@@ -88,6 +93,4 @@ def _file(store: Store, root: str, fields: tuple[Field, ...], added: Mapping[str
         for each in fields
         if each.is_partition
     }
-    return lake_file(
-        store, path, added["size_bytes"], fields=fields, constants=constants, bounds=bounds
-    )
+    return lake_file(store, path, added["size_bytes"], fields, constants, bounds)

@@ -1,4 +1,4 @@
-"""A source's files as they were when the run began, and the pieces that they are read in."""
+"""A source's files as they were when the run began."""
 
 import io
 import os
@@ -9,13 +9,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
+from prefect_kscout.tasks.reading.read_errors import explained
 from prefect_kscout.tasks.reading.transient import http_status, is_transient
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
@@ -24,8 +25,6 @@ from prefect_kscout.validity.core.urls import address_of, redact, store_of
 T = TypeVar("T")
 R = TypeVar("R")
 
-PART_CELLS = 2**23  # what one task holds: 64 MiB of float64
-HEAD_ROWS = 1_000
 _WHOLE_DOWNLOAD = 2**26
 _REQUESTS = 16  # at a time
 
@@ -43,14 +42,14 @@ class File:
     name: str
     format: str
     size: int | None
-    version: str
+    version: str  # as `version_of` gives it; checked after every read
     partitions: Mapping[str, str | None] = field(compare=False)  # from Hive folders: key=value
     fs: AbstractFileSystem = field(repr=False, compare=False)
     path: str = field(repr=False)
-    # What a process caches about a file must not serve a later run.
-    listed: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
     stamp: str = ""  # changes whenever the content may have, so it decides on resuming
     encoding: str = "utf-8"
+    # Differs in each run, so that what a process caches about a file never serves a later one.
+    listed: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
     first_row: int = 0  # the number of its first row, if it is one of several that share a name
     is_copy: bool = False  # of a query's rows
     # A column's only value, or its least and greatest, where a lake table's metadata gives them.
@@ -93,6 +92,7 @@ class File:
         self.verify()
 
     def verify(self) -> None:
+        """Raise an InputError if the file is gone, or its size or version has changed."""
         with explained(self.name):
             try:
                 info = self.fs.info(self.path)
@@ -131,7 +131,7 @@ class Source:
     fingerprint: str
     skipped: Mapping[str, str] = field(default_factory=dict)  # other files, each with its reason
     warnings: tuple[Notice, ...] = ()
-    snapshot: Mapping[str, Any] | None = None  # of a lake table
+    snapshot: Mapping[str, str | int] | None = None  # of a lake table
     cleanup: ExitStack = field(default_factory=ExitStack, repr=False)  # deletes a query's rows
 
     def verify(self) -> None:
@@ -173,38 +173,10 @@ class Store:
             for key, equals, value in folders
             if key and equals
         }
-        details: dict[str, Any] = {
-            "stamp": version + _marks(info, _LOOSE_MARKS),
-            "encoding": self.encoding,
-        }
-        return File(name, kind, info["size"], version, partitions, self.fs, path, **details)
-
-
-class Piece(NamedTuple):
-    """Consecutive rows that can be read without those before. `place` says how, to the format."""
-
-    file: File
-    first_row: int
-    n_rows: int
-    place: Any = None
-
-
-class Cut(NamedTuple):
-    """A whole file: its columns, its pieces, and warnings about how it was read."""
-
-    types: Mapping[str, set[pa.DataType]]  # by column: several if they vary within the file
-    pieces: list[Piece]
-    warnings: tuple[Notice, ...] = ()
-
-
-class Head(NamedTuple):
-    """What a quick look at a file gives."""
-
-    rows: pa.Table
-    indexes: tuple[str, ...] = ()  # columns that the file itself calls a saved index
-    warnings: tuple[Notice, ...] = ()  # about how it was read
-    decimal: str = ".?"  # for `to_numbers`, when no number shows the decimal mark
-    partitions: tuple[str, ...] = ()  # the columns by which a lake table is partitioned
+        stamp = version + _marks(info, _LOOSE_MARKS)
+        return File(
+            name, kind, info["size"], version, partitions, self.fs, path, stamp, self.encoding
+        )
 
 
 def is_web(url: str) -> bool:
@@ -217,7 +189,7 @@ def version_of(info: Mapping[str, Any]) -> str:
 
 
 def _marks(info: Mapping[str, Any], keys: Iterable[str]) -> str:
-    """In one spelling, since a file system may list a file otherwise than it describes it."""
+    """The values of these keys in one spelling, which a store's `ls` and `info` may not share."""
     marks = (info[key] for key in keys if info.get(key))
     times = (mark.timestamp() if isinstance(mark, datetime) else mark for mark in marks)
     return " ".join(str(mark).removeprefix("W/").strip('"') for mark in times)
@@ -232,72 +204,10 @@ def is_hidden(relative: str) -> bool:
 
 
 def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Make a small request for each item, overlapping the waits."""
+    """Return `function` of each item, called on threads so that waits for a store overlap."""
     if len(items) < 2:
         return list(map(function, items))
     step = len(items) // (4 * _REQUESTS) + 1  # a future costs as much as a local request
     runs = (items[i : i + step] for i in range(0, len(items), step))
     with ThreadPoolExecutor(_REQUESTS) as pool:
         return list(chain.from_iterable(pool.map(lambda run: [*map(function, run)], runs)))
-
-
-def types_of(schema: pa.Schema) -> dict[str, set[pa.DataType]]:
-    return {each.name: {each.type} for each in schema}
-
-
-def batch_rows(width: int) -> int:
-    """Rows to convert at a time: few enough for the cache, and enough to repay the calls."""
-    return max(2**18 // max(width, 4), min(2**21 // max(width, 1), 2_048))
-
-
-def pieces_of(file: File, sizes: Iterable[int], width: int) -> list[Piece]:
-    """Pieces from a file's own chunks, which have these rows. A place is a range of chunks."""
-    pieces: list[Piece] = []
-    row = 0
-    for i, size in enumerate(sizes):
-        if pieces and (pieces[-1].n_rows + size) * width <= PART_CELLS:
-            _, first_row, n_rows, chunks = pieces.pop()
-            pieces.append(Piece(file, first_row, n_rows + size, range(chunks[0], i + 1)))
-        elif size:
-            pieces.append(Piece(file, row, size, range(i, i + 1)))
-        row += size
-    return pieces
-
-
-def saved_indexes(schema: pa.Schema) -> tuple[str, ...]:
-    """The columns in which pandas saved a frame's index."""
-    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
-    return tuple(name for name in indexes if isinstance(name, str))
-
-
-@contextmanager
-def explained(name: str) -> Iterator[None]:
-    """Turn a failure to reach or decode `name` into an error that is safe to show."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        raise _explanation(error, name) from None
-
-
-def _explanation(error: Exception, name: str) -> Exception:
-    status = http_status(error)
-    cause = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
-    if is_transient(error):
-        return ConnectionError(f"Could not reach {name} ({cause}).")
-    # In a folder, it is one file or subfolder that fails.
-    inner = redact(str(getattr(error, "filename", None) or "")).rstrip("/")
-    if status in (401, 403):
-        return InputError(f"Access to {name} was denied ({cause}). Check the credentials.")
-    if isinstance(error, PermissionError):
-        return InputError(f"Access to {inner or name} was denied. Check the credentials.")
-    if status in (404, 410) or (isinstance(error, FileNotFoundError) and not status):
-        return InputError(
-            f"{name if name.startswith(inner) else inner} does not exist. Check the path."
-        )
-    return InputError(
-        f"Could not read {name} ({cause}). Check that it is whole, that it is what its "
-        "extension says, and that any credentials it needs are set.",
-        private=redact(str(error)),  # a library's own message may quote cells
-    )

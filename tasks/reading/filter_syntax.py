@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from prefect_kscout.validity.core.errors import InputError
+
+if TYPE_CHECKING:
+    from lark import Lark
 
 HELP = (
     "Compare columns with values, as in \"region = 'EU' and (age >= 18 or plan in (1, 2))\", "
@@ -60,11 +63,11 @@ _FUNCTIONS = {
 }
 
 
-class Name(NamedTuple):
+class ColumnName(NamedTuple):
     name: str
 
 
-class Value(NamedTuple):
+class Constant(NamedTuple):
     value: str | int | float | bool | None
 
 
@@ -74,8 +77,8 @@ class Arithmetic(NamedTuple):
     right: "Node"
 
 
-class Comparison(NamedTuple):
-    function: str
+class Predicate(NamedTuple):
+    function: str  # Arrow's name for a comparison, such as less_equal
     left: "Node"
     right: "Node"
 
@@ -85,7 +88,7 @@ class Logic(NamedTuple):
     terms: tuple["Node", ...]
 
 
-Node = Name | Value | Arithmetic | Comparison | Logic
+Node = ColumnName | Constant | Arithmetic | Predicate | Logic
 
 
 def parse(text: str, known: Collection[str]) -> Node:
@@ -104,9 +107,9 @@ def parse(text: str, known: Collection[str]) -> Node:
 
 def names_in(node: Node) -> Iterator[str]:
     match node:
-        case Name(name):
+        case ColumnName(name):
             yield name
-        case Arithmetic(_, left, right) | Comparison(_, left, right):
+        case Arithmetic(_, left, right) | Predicate(_, left, right):
             yield from (*names_in(left), *names_in(right))
         case Logic(_, terms):
             for term in terms:
@@ -114,7 +117,7 @@ def names_in(node: Node) -> Iterator[str]:
 
 
 @cache
-def _parser() -> Any:
+def _parser() -> "Lark":
     from lark import Lark
 
     # The basic lexer reads a whole word before it looks for a keyword, so `notes` is a name.
@@ -122,17 +125,20 @@ def _parser() -> Any:
 
 
 def _node(tree: Any, known: Collection[str]) -> Node:
+    """The node for one of Lark's trees, whose children are trees, tokens or None."""
+
     def node(child: Any) -> Node:
         return _node(child, known)
 
     def compared(sign: str, left: Any, right: Any) -> Node:
         first, second = node(left), node(right)
-        # Double quotes hold a name in SQL and text in pandas: text, if a column precedes them.
-        if right.data == "text_or_column" and any(names_in(first)):
-            second = Value(str(right.children[0][1:-1]))
-        return Comparison(_FUNCTIONS[sign], first, second)
+        # Double quotes hold a name in SQL and text in pandas: text, after a name without them.
+        is_sql = left.data == "text_or_column"
+        if right.data == "text_or_column" and any(names_in(first)) and not is_sql:
+            second = Constant(str(right.children[0][1:-1]))
+        return Predicate(_FUNCTIONS[sign], first, second)
 
-    def joined(function: str, terms: list[Node], negated: Any = None) -> Node:
+    def joined(function: str, terms: list[Node], negated: str | None = None) -> Node:
         whole = Logic(function, tuple(terms))
         return Logic("not", (whole,)) if negated else whole
 
@@ -154,19 +160,19 @@ def _node(tree: Any, known: Collection[str]) -> Node:
         case "minus", [_, term] if term.data == "number":
             return number_in(f"-{term.children[0]}")
         case "minus", [_, term]:
-            return Arithmetic("subtract", Value(0), node(term))
+            return Arithmetic("subtract", Constant(0), node(term))
         case "number", [digits]:
             return number_in(digits)
         case "text", [text]:
-            return Value(text[1:-1].replace("''", "'"))
+            return Constant(text[1:-1].replace("''", "'"))
         case "text_or_column", [text] if text[1:-1] not in known:
-            return Value(str(text[1:-1]))
+            return Constant(str(text[1:-1]))
         case "text_or_column" | "backticked", [text]:
-            return Name(str(text[1:-1]))
+            return ColumnName(str(text[1:-1]))
         case "column", [name]:
-            return Name(str(name))
-    return Value({"null": None, "true": True, "false": False}[tree.data])
+            return ColumnName(str(name))
+    return Constant({"null": None, "true": True, "false": False}[tree.data])
 
 
-def number_in(digits: str) -> Value:
-    return Value(int(digits) if digits.lstrip("-").isdigit() else float(digits))
+def number_in(digits: str) -> Constant:
+    return Constant(int(digits) if digits.lstrip("-").isdigit() else float(digits))

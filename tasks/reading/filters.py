@@ -11,11 +11,11 @@ from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.comparisons import Comparer, Datum, Spellings, is_unpadded
 from prefect_kscout.tasks.reading.filter_syntax import (
     HELP,
-    Comparison,
+    ColumnName,
+    Constant,
     Logic,
-    Name,
     Node,
-    Value,
+    Predicate,
     names_in,
     parse,
 )
@@ -46,11 +46,14 @@ class Filter:
         return False
 
     def _is_out_of_range(self, term: Node, bounds: Mapping[str, pa.Array]) -> bool:
+        """Whether a term fails for every value between its columns' least and greatest."""
         match term:
-            case Comparison("equal", Name(), Value(value)) if value is not None:
+            case Predicate("equal", ColumnName(), Constant(value)) if value is not None:
                 sides = (term._replace(function=each) for each in ("less_equal", "greater_equal"))
                 return any(self._is_out_of_range(side, bounds) for side in sides)
-            case Comparison(function, Name(), Value()) | Comparison(function, Value(), Name()):
+            case Predicate(function, ColumnName(), Constant()) | Predicate(
+                function, Constant(), ColumnName()
+            ):
                 is_order = function not in ("equal", "not_equal")
                 return is_order and not self._evaluate(term, bounds).any()
             case Logic("or", terms):
@@ -86,7 +89,7 @@ def parse_filter(
 
 
 def _required(node: Node) -> Iterator[Node]:
-    """The conditions that must all hold."""
+    """The terms that `and` joins at the top of the tree."""
     if isinstance(node, Logic) and node.function == "and":
         for term in node.terms:
             yield from _required(term)
@@ -101,8 +104,8 @@ def _truth(node: Node, comparer: Comparer) -> Datum:
         case Logic(function, terms):
             join = pc.and_kleene if function == "and" else pc.or_kleene
             return reduce(join, (_truth(term, comparer) for term in terms))
-        case Comparison(function, left, right):
+        case Predicate(function, left, right):
             return comparer.compare(function, left, right)
-        case Name():
-            return comparer.compare("equal", node, Value(True))
+        case ColumnName():
+            return comparer.compare("equal", node, Constant(True))
     raise InputError(f"--filter is not a condition. {HELP}")

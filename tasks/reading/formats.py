@@ -15,7 +15,8 @@ from prefect_kscout.tasks.reading import (
     parquet,
     workbook,
 )
-from prefect_kscout.tasks.reading.files import Cut, File, Head, Piece
+from prefect_kscout.tasks.reading.files import File
+from prefect_kscout.tasks.reading.pieces import Cut, Head, Piece
 from prefect_kscout.tasks.reading.text import COMPRESSIONS
 
 

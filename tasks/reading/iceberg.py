@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any
+from typing import cast
 
 import pyarrow as pa
 from pyiceberg.conversions import from_bytes
@@ -13,14 +13,15 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.types import PrimitiveType
 
 from prefect_kscout.tasks.reading.files import Source, Store, for_each
-from prefect_kscout.tasks.reading.lake_files import Field, LakeFile, lake_file, lake_source
+from prefect_kscout.tasks.reading.lake_files import LakeColumn, LakeFile, lake_file, lake_source
 from prefect_kscout.tasks.reading.lakes import ICEBERG_METADATA
 from prefect_kscout.validity.core.errors import InputError
 
 
-class _Folder(FsspecFileIO):
+class _TableFolder(FsspecFileIO):
     """Opens a table's files with the source's credentials, also after the table has moved."""
 
     def __init__(self, store: Store, root: str, written_at: str) -> None:
@@ -32,7 +33,7 @@ class _Folder(FsspecFileIO):
             return f"{self.root}/{location.removeprefix(self.written_at)}"
         return self.store.path_of(location)
 
-    def new_input(self, location: str) -> Any:
+    def new_input(self, location: str) -> FsspecInputFile:
         return FsspecInputFile(self.path(location), self.store.fs)
 
 
@@ -40,7 +41,7 @@ def open_table(store: Store, path: str) -> Source:
     """`path` is the table's folder, or one of its metadata files."""
     path = path if path.endswith(ICEBERG_METADATA) else _newest_metadata(store, path)
     metadata = _metadata(store, path)
-    folder = _Folder(store, path.rsplit("/", 2)[0], metadata.location)
+    folder = _TableFolder(store, path.rsplit("/", 2)[0], metadata.location)
     snapshot = metadata.current_snapshot()
     manifests = snapshot.manifests(folder) if snapshot else []
     lists = for_each(lambda manifest: manifest.fetch_manifest_entry(folder), manifests)
@@ -80,8 +81,8 @@ def _newest_metadata(store: Store, root: str) -> str:
     }
     paths, counts = sorted(numbers, key=numbers.__getitem__), Counter(numbers.values())
     # A table that was dropped and made again in this folder counts from 0 again.
-    telling = {paths[0], paths[-1], *(path for path in paths if counts[numbers[path]] > 1)}
-    tables = for_each(lambda path: _metadata(store, path).table_uuid, list(telling))
+    suspects = {paths[0], paths[-1], *(path for path in paths if counts[numbers[path]] > 1)}
+    tables = for_each(lambda path: _metadata(store, path).table_uuid, list(suspects))
     if counts[numbers[paths[-1]]] > 1 or len(set(tables)) > 1:
         raise InputError(
             f"{store.url} is an Iceberg table whose folder does not show which version is current. "
@@ -90,7 +91,7 @@ def _newest_metadata(store: Store, root: str) -> str:
     return str(paths[-1])
 
 
-def _fields(metadata: TableMetadata) -> tuple[Field, ...]:
+def _fields(metadata: TableMetadata) -> tuple[LakeColumn, ...]:
     schema = metadata.schema()
     earlier = {each.field_id: each.names for each in metadata.name_mapping() or ()}
     partitions = {
@@ -100,7 +101,7 @@ def _fields(metadata: TableMetadata) -> tuple[Field, ...]:
     }
     arrow = schema_to_pyarrow(schema, include_field_ids=False)
     return tuple(
-        Field(
+        LakeColumn(
             each.name,
             arrow.field(each.name).type,
             tuple(earlier.get(each.field_id, [each.name])),
@@ -112,7 +113,7 @@ def _fields(metadata: TableMetadata) -> tuple[Field, ...]:
 
 
 def _file(
-    folder: _Folder, metadata: TableMetadata, fields: tuple[Field, ...], file: DataFile
+    folder: _TableFolder, metadata: TableMetadata, fields: tuple[LakeColumn, ...], file: DataFile
 ) -> LakeFile:
     schema, by_id = metadata.schema(), {each.id: each for each in fields}
     constants = {
@@ -130,8 +131,8 @@ def _file(
             bounds[column.name] = pa.array([file.partition[i]], column.type)
         elif all(ends) and (pa.types.is_temporal(column.type) or pa.types.is_integer(column.type)):
             # For a partition such as day(time), the file's least and greatest value.
-            kind: Any = schema.find_type(id_)
-            values = [from_bytes(kind, end) for end in ends if end]
+            kind = cast(PrimitiveType, schema.find_type(id_))
+            values: list[object] = [from_bytes(kind, end) for end in ends if end]
             bounds.setdefault(column.name, pa.array(values, column.type))
     path, size = folder.path(file.file_path), file.file_size_in_bytes
-    return lake_file(folder.store, path, size, fields=fields, constants=constants, bounds=bounds)
+    return lake_file(folder.store, path, size, fields, constants, bounds)

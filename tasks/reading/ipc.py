@@ -1,15 +1,14 @@
 """Arrow IPC: the file form (Feather) and the stream form."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from typing import IO
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.files import (
+from prefect_kscout.tasks.reading.files import File
+from prefect_kscout.tasks.reading.pieces import (
     HEAD_ROWS,
     Cut,
-    File,
     Head,
     Piece,
     pieces_of,
@@ -23,7 +22,11 @@ COUNTS_QUICKLY, TYPED = False, True
 def head(file: File, wanted: Callable[[str], bool]) -> Head:
     with file.open() as stream:
         reader = _reader(file, stream)
-        first = [batch[:HEAD_ROWS] for batch in islice(filter(len, _batches(reader)), 1)]
+        first, n_rows = [], 0
+        for batch in _batches(reader):
+            first.append(batch[: HEAD_ROWS - n_rows])
+            if (n_rows := n_rows + len(batch)) >= HEAD_ROWS:
+                break
         return Head(pa.Table.from_batches(first, reader.schema), saved_indexes(reader.schema))
 
 
@@ -38,6 +41,7 @@ def cut(file: File, width: int) -> Cut:
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    assert isinstance(piece.place, range | None)
     with piece.file.open() as stream:
         for batch in _batches(_reader(piece.file, stream), piece.place):
             yield from pa.table(batch.select(names)).to_batches(size)

@@ -6,7 +6,8 @@ import pyarrow as pa
 import pyarrow.json as arrow_json
 
 from prefect_kscout.tasks.reading import text
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece, types_of
+from prefect_kscout.tasks.reading.files import File
+from prefect_kscout.tasks.reading.pieces import HEAD_ROWS, Cut, Head, Piece, types_of
 from prefect_kscout.validity.core.errors import InputError
 
 COUNTS_QUICKLY, TYPED = False, True

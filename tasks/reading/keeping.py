@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike
 
 from prefect_kscout.tasks.reading.batches import Decoded
 from prefect_kscout.tasks.reading.parts import Part
@@ -32,15 +31,15 @@ def is_worth_keeping(plan: TablePlan, n_rows: int) -> bool:
     return n_bytes <= KEPT_BYTES
 
 
-def gather(reader: Reader, dtype: DTypeLike, parts: Sequence[Part]) -> Array:
+def gather(reader: Reader, parts: Sequence[Part]) -> Array:
     """Move the parts' kept features into one matrix, and return it. The parts keep views of it."""
     n_rows = sum(len(batch.rows) for part in parts for batch in part.kept or ())
-    X, row = np.empty((n_rows, reader.width), dtype), 0
+    X, row = np.empty((n_rows, reader.width), reader.dtype), 0
     for part in parts:
         batches = part.kept or []
         for i, batch in enumerate(batches):
             view = X[row : (row := row + len(batch.rows))]
-            view[:] = reader.read(batch, dtype).X
+            view[:] = reader.read(batch).X
             batches[i] = batch._replace(decoded=Decoded(reader.features, view))
     pa.default_memory_pool().release_unused()
     return X

@@ -1,6 +1,6 @@
 """Recognise lake tables, whose folders also hold deleted and overwritten rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from pathlib import PurePosixPath
 
@@ -46,21 +46,8 @@ def refuse_files_of_tables(store: Store, paths: Iterable[str]) -> None:
     if is_web(store.url):
         return
     files = {store.real(path) for path in paths if format_by_name(path) in ("parquet", None)}
-    homes = {path.rpartition("/")[0] for path in files}
-    # Each folder costs requests, so of those named like partitions only the first file's are asked.
-    first = [PurePosixPath(home) for home in sorted(homes)[:1]]
-    asked = {folder for home in first for folder in (home, *home.parents)}
-    folders = sorted(
-        {
-            str(folder)
-            for home in map(PurePosixPath, homes)
-            for folder in (home, *home.parents)
-            if (folder.name and "=" not in folder.name)
-            or (folder in asked and folder != folder.parent)
-        }
-        | ({""} if "::" in store.url else set())  # the top of an archive
-        | {path.rpartition("/_delta_log")[0] for path in files if "/_delta_log" in path}
-    )
+    archive_top = {""} if "::" in store.url else set()
+    folders = sorted(_possible_tables(files) | archive_top)
     kinds = for_each(lambda folder: _kind(store, folder), folders)
     for folder, kind in zip(folders, kinds, strict=True):
         if kind:
@@ -70,7 +57,19 @@ def refuse_files_of_tables(store: Store, paths: Iterable[str]) -> None:
             )
 
 
+def _possible_tables(files: Collection[str]) -> set[str]:
+    """The folders above these files that may be a table's root."""
+    homes = map(PurePosixPath, sorted({path.rpartition("/")[0] for path in files}))
+    found = {path.rpartition("/_delta_log")[0] for path in files if "/_delta_log" in path}
+    for i, home in enumerate(homes):
+        # Each folder costs requests, so those named like partitions count for the first file only.
+        above = (folder for folder in (home, *home.parents) if folder.name)
+        found.update(str(folder) for folder in above if i == 0 or "=" not in folder.name)
+    return found
+
+
 def _kind(store: Store, folder: str) -> str | None:
+    """The kind of table whose root is `folder`, as a key of _NAMES, or None."""
     fs = store.fs
     try:
         if fs.exists(f"{folder}/_delta_log"):

@@ -61,21 +61,8 @@ def data_files(
     store: Store, listing: Listing, root: str, outputs: Sequence[str]
 ) -> tuple[list[File], dict[str, str]]:
     """Return the files to read, in order, and the paths of the others, each with its reason."""
-    outputs = [folder for folder in outputs if not root.startswith(folder)]
-    skipped, seen = {}, set()
-    reals = {path: store.real(path) for path in sorted(listing, key=_natural)}
-    for path in sorted(reals, key=lambda path: reals[path] != path):
-        if is_output(path) or f"{path}/".startswith(tuple(outputs)):
-            skipped[path] = OURS
-        elif is_hidden(path.removeprefix(root)):
-            skipped[path] = HIDDEN
-        elif listing[path]["size"] == 0 or listing[path]["type"] == "other":
-            skipped[path] = EMPTY
-        elif (real := reals[path]) in seen:
-            skipped[path] = REPEATED
-        else:
-            seen.add(real)
-    paths = [path for path in reals if path not in skipped]
+    skipped = _unwanted(store, listing, root, outputs)
+    paths = [path for path in sorted(listing, key=_natural) if path not in skipped]
     files = for_each(lambda path: data_file(store, path, listing[path]), paths)
     ours = for_each(_is_ours, files)
     skipped |= {file.path: OURS for file, is_ours in zip(files, ours, strict=True) if is_ours}
@@ -98,6 +85,25 @@ def data_files(
             f"{other.name}. Choose one kind with a glob, such as 'folder/*.parquet'."
         )
     return chosen, skipped
+
+
+def _unwanted(store: Store, listing: Listing, root: str, outputs: Sequence[str]) -> dict[str, str]:
+    """The paths that need not be opened, each with its reason."""
+    outputs = tuple(folder for folder in outputs if not root.startswith(folder))
+    skipped, seen = {}, set()
+    reals = {path: store.real(path) for path in sorted(listing, key=_natural)}
+    for path in sorted(reals, key=lambda path: reals[path] != path):  # a file before links to it
+        if is_output(path) or f"{path}/".startswith(outputs):
+            skipped[path] = OURS
+        elif is_hidden(path.removeprefix(root)):
+            skipped[path] = HIDDEN
+        elif listing[path]["size"] == 0 or listing[path]["type"] == "other":
+            skipped[path] = EMPTY
+        elif reals[path] in seen:
+            skipped[path] = REPEATED
+        else:
+            seen.add(reals[path])
+    return skipped
 
 
 def data_file(store: Store, path: str, info: Mapping[str, Any]) -> File:
@@ -123,6 +129,6 @@ def _is_surely_data(file: File) -> bool:
     return file.format not in ("delimited", "json")
 
 
-def _natural(path: str) -> list[Any]:
+def _natural(path: str) -> tuple[list[int | str], str]:
     """Sort part.2 before part.10, as their writers meant."""
-    return [[int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", path))], path]
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", path))], path

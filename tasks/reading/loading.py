@@ -12,16 +12,17 @@ from prefect_kscout.tasks.reading.batches import Decoded
 from prefect_kscout.tasks.reading.choice import REASONS, listed
 from prefect_kscout.tasks.reading.columns import Column
 from prefect_kscout.tasks.reading.described import Described
-from prefect_kscout.tasks.reading.files import Cut, File
+from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.gaps import check_rows, row_warnings
 from prefect_kscout.tasks.reading.keeping import gather, is_worth_keeping
 from prefect_kscout.tasks.reading.missing_codes import find_codes
 from prefect_kscout.tasks.reading.options import TableOptions
 from prefect_kscout.tasks.reading.parts import Part, into_parts
+from prefect_kscout.tasks.reading.pieces import Cut
 from prefect_kscout.tasks.reading.plan import SMALL_BYTES, TablePlan
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
-from prefect_kscout.tasks.reading.scanning import Request, Scan, count_rows, tally_table
+from prefect_kscout.tasks.reading.scanning import Scan, TallyRequest, count_rows, tally_table
 from prefect_kscout.tasks.reading.settling import settle_columns
 from prefect_kscout.tasks.reading.table import Table
 from prefect_kscout.validity.core.arrays import Array
@@ -42,7 +43,8 @@ _NO_ROWS = np.empty(0, np.int64)
 def load_table(plan: TablePlan) -> Table:
     """Return the plan's table, after one pass over the source.
 
-    Categories, missing codes, a filter, or rows that prove unusable each take further passes.
+    Categories, missing codes, a filter, or rows that prove unusable each take further passes, which
+    for a small table are over its kept rows.
     """
     cuts = cut_files(plan)
     plan = _without_absent_text(plan, cuts)
@@ -64,14 +66,13 @@ def load_table(plan: TablePlan) -> Table:
         preprocessing = _fitted(plan, reader, found, identifiers)
         warnings += preprocessing.warnings
     narrow = all(found.tallies[column.name].narrow for column in reader.features)
-    dtype = np.dtype(np.float32 if narrow else np.float64)
-    kept = None if keep is None else gather(reader, dtype, found.parts)
+    reader = replace(reader, dtype=np.float32 if narrow else np.float64)
+    kept = None if keep is None else gather(reader, found.parts)
     return Table(
         reader=reader,
         parts=found.parts,
         kept=kept if sum(found.rows.lengths) == found.rows.n_rows else None,
         lengths=found.rows.lengths,
-        dtype=dtype,
         preprocessing=preprocessing,
         id_types={name: _id_type(plan, name, cuts, found) for name in identifiers},
         label_names=sorted(found.rows.labels - {*reader.noise}),
@@ -141,7 +142,9 @@ def _first_scan(plan: TablePlan, parts: Sequence[Part], keep: Sequence[str] | No
     integers = () if FORMATS[plan.source.files[0].format].TYPED else plan.identifiers
     # Most sources lose no row, and then the sample taken on that guess is the right one.
     picks = _NO_ROWS if reader.filter else _picks(plan, reader, [part.n_rows for part in parts])
-    found = tally_table(reader, parts, picks, Request([*numbers, *plan.unsure], integers, keep))
+    found = tally_table(
+        reader, parts, picks, TallyRequest([*numbers, *plan.unsure], integers, keep)
+    )
     if not found.rows.n_rows:
         raise InputError(f"No row of {plan.source.url} passes --filter. Check its values.")
     if plan.options.by and not plan.fixed and len(found.rows.labels) > MAX_GROUPS:
@@ -166,7 +169,7 @@ def _for_final_features(
     if not reader.unscaled.categories:
         return found._replace(rows=count_rows(reader, found.parts, lengths, picks))
     keep = None if keep is None else [*keep, *found.counters]
-    again = tally_table(reader, found.parts, picks, Request(keep=keep))
+    again = tally_table(reader, found.parts, picks, TallyRequest(keep=keep))
     return found._replace(rows=again.rows, tallies=found.tallies | again.tallies, parts=again.parts)
 
 

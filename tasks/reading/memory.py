@@ -1,17 +1,18 @@
 """A table in memory as a source. Its chunks or Dask partitions stand in for files."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
 import pyarrow as pa
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
-from prefect_kscout.tasks.reading import files
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece, Source, types_of
+from prefect_kscout.tasks.reading import pieces
+from prefect_kscout.tasks.reading.files import File, Source
 from prefect_kscout.tasks.reading.limits import check_columns
+from prefect_kscout.tasks.reading.pieces import HEAD_ROWS, Cut, Head, Piece, types_of
 from prefect_kscout.validity.core.cells import to_table
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
@@ -24,13 +25,13 @@ COUNTS_QUICKLY = TYPED = True
 class Chunk(File):
     """`rows` is a Delayed Arrow table, and inside a task the table itself."""
 
-    rows: Any = field(default=None, compare=False, repr=False)
+    rows: Delayed | pa.Table = field(default=None, compare=False, repr=False)
     n_rows: int = 0
     types: Mapping[str, set[pa.DataType]] = field(default_factory=dict, compare=False, repr=False)
     indexes: tuple[str, ...] = ()
 
     def verify(self) -> None:
-        """Nothing outside holds these rows. `read` checks that Dask gives as many again."""
+        """There is no file to check. `read` checks that Dask gives the same number of rows."""
 
 
 @dask_owns_the_cores()
@@ -47,12 +48,12 @@ def open_frame(frame: Any, name: str) -> Source:
         tables = [delayed(_with_index)(part, constant(levels)) for part in frame.to_delayed()]
     else:
         table = _with_index(frame, levels)
-        step = max(8 * files.PART_CELLS * len(table) // max(table.nbytes, 1), 1)
-        slices = (_Slice(table[row : row + step]) for row in range(0, len(table), step))
-        tables = [delayed(_Slice.table)(constant(each)) for each in slices]
+        step = max(8 * pieces.PART_CELLS * len(table) // max(table.nbytes, 1), 1)
+        slices = (_OwnRows(table[row : row + step]) for row in range(0, len(table), step))
+        tables = [delayed(_OwnRows.table)(constant(each)) for each in slices]
     chunks, digest, row = [], hashlib.sha256(), 0
-    facts = dask.compute(*map(delayed(_facts), tables))
-    for i, (rows, (n_rows, schema, mark)) in enumerate(zip(tables, facts, strict=True)):
+    summaries = dask.compute(*map(delayed(_summary), tables))
+    for i, (rows, (n_rows, schema, mark)) in enumerate(zip(tables, summaries, strict=True)):
         details = {"n_rows": n_rows, "types": types_of(schema), "indexes": (*map(str, levels),)}
         chunks.append(
             Chunk(name, "memory", None, "", {}, None, str(i), first_row=row, rows=rows, **details)
@@ -83,13 +84,14 @@ def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBat
     yield from file.rows.select(names).to_batches(size)
 
 
-def with_rows(piece: Piece, rows: Any) -> Piece:
+def with_rows(piece: Piece, rows: pa.Table | None) -> Piece:
+    """The same piece of a Chunk that holds these rows."""
     assert isinstance(piece.file, Chunk)
     return piece._replace(file=replace(piece.file, rows=rows))
 
 
-class _Slice:
-    """Rows of an Arrow table that travel alone. Arrow would pickle the whole table with them."""
+class _OwnRows:
+    """A slice of an Arrow table that pickles only its own rows, and not the whole table."""
 
     def __init__(self, rows: pa.Table | pa.Buffer) -> None:
         self._rows = rows
@@ -98,8 +100,8 @@ class _Slice:
         is_packed = isinstance(self._rows, pa.Buffer)
         return pa.ipc.open_stream(self._rows).read_all() if is_packed else self._rows
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Slice, (_packed(self.table()),)
+    def __reduce__(self) -> tuple[type["_OwnRows"], tuple[pa.Buffer]]:
+        return _OwnRows, (_packed(self.table()),)
 
 
 def _packed(table: pa.Table) -> pa.Buffer:
@@ -108,13 +110,14 @@ def _packed(table: pa.Table) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _with_index(frame: Any, levels: list[Any]) -> pa.Table:
+def _with_index(frame: Any, levels: list[Hashable]) -> pa.Table:
     return to_table(frame.reset_index(levels) if levels else frame)
 
 
-def _first_rows(table: pa.Table) -> _Slice:
-    return _Slice(table[:HEAD_ROWS])
+def _first_rows(table: pa.Table) -> _OwnRows:
+    return _OwnRows(table[:HEAD_ROWS])
 
 
-def _facts(table: pa.Table) -> tuple[int, pa.Schema, bytes]:
+def _summary(table: pa.Table) -> tuple[int, pa.Schema, bytes]:
+    """The number of rows, the schema and a hash of the content."""
     return len(table), table.schema, hashlib.sha256(_packed(table)).digest()

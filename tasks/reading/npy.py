@@ -1,22 +1,15 @@
 """NumPy's .npy, read by byte range. Columns are x0, x1, ...; a wide array is one embedding, x."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy_format
 
-from prefect_kscout.tasks.reading.files import (
-    HEAD_ROWS,
-    PART_CELLS,
-    Cut,
-    File,
-    Head,
-    Piece,
-    types_of,
-)
+from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.tasks.reading.limits import check_columns
+from prefect_kscout.tasks.reading.pieces import PART_CELLS, Cut, Head, Piece, head_rows, types_of
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.scaling import EMBEDDING_WIDTH
@@ -27,7 +20,7 @@ COUNTS_QUICKLY = TYPED = True
 class _Layout(NamedTuple):
     n_rows: int
     width: int
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     by_column: bool
     offset: int
 
@@ -35,7 +28,7 @@ class _Layout(NamedTuple):
 def head(file: File, wanted: Callable[[str], bool]) -> Head:
     with file.open() as stream:
         layout = _layout(file, stream)
-        return Head(_rows(stream, layout, 0, min(HEAD_ROWS, layout.n_rows)))
+        return Head(_rows(stream, layout, 0, min(head_rows(layout.width), layout.n_rows)))
 
 
 def cut(file: File, width: int) -> Cut:
@@ -82,5 +75,6 @@ def _rows(stream: IO[bytes], layout: _Layout, first: int, n_rows: int) -> pa.Tab
     else:
         X = cells(first * width, n_rows * width).reshape(n_rows, width)
     if width >= EMBEDDING_WIDTH:
-        return pa.table({"x": pa.FixedSizeListArray.from_arrays(X.ravel(), width)})
+        values = X.ravel().view(np.uint8) if X.dtype == bool else X.ravel()
+        return pa.table({"x": pa.FixedSizeListArray.from_arrays(values, width)})
     return pa.table({f"x{j}": X[:, j] for j in range(width)})

@@ -6,23 +6,22 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from prefect_kscout.tasks.reading.files import (
-    HEAD_ROWS,
+from prefect_kscout.tasks.reading.files import File
+from prefect_kscout.tasks.reading.limits import check_columns
+from prefect_kscout.tasks.reading.pieces import (
     Cut,
-    File,
     Head,
     Piece,
+    head_rows,
     pieces_of,
     saved_indexes,
     types_of,
 )
-from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.output.storing.layout import MARK
 
 COUNTS_QUICKLY = TYPED = True
 _GROUP, _WHOLE_CELLS = 256, 2**24
-_HEAD_CELLS, _FEWEST_HEAD_ROWS = 2**20, 100
 
 
 def is_ours(file: File) -> bool:
@@ -38,7 +37,7 @@ def head(file: File, wanted: Callable[[str], bool]) -> Head:
         check_columns(reader.metadata.num_columns, file.name)
         schema = reader.schema_arrow
         names = list(dict.fromkeys(filter(wanted, schema.names)))
-        size = min(HEAD_ROWS, max(_HEAD_CELLS // max(len(names), 1), _FEWEST_HEAD_ROWS))
+        size = head_rows(len(names))
         n_rows, arrays = 0, dict[str, pa.Array]()
         for some in _in_groups(names):
             if batch := next(reader.iter_batches(size, columns=some, use_threads=False), None):
@@ -65,6 +64,7 @@ def layout(file: File, width: int) -> tuple[pa.Schema, list[Piece]]:
 
 
 def read(piece: Piece, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+    assert isinstance(piece.place, range)
     # Each column has a buffer, and on an object store each refill is a request.
     buffer = min(2**26 // max(len(names), 1), 2**18 if piece.file.is_local else 2**23)
     with piece.file.open_for_arrow() as stream:

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 from prefect_kscout.tasks.reading.batches import Batch
-from prefect_kscout.tasks.reading.files import PART_CELLS, Piece
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.memory import Chunk, with_rows
+from prefect_kscout.tasks.reading.pieces import PART_CELLS, Piece
 from prefect_kscout.tasks.reading.spool import spool_for
 from prefect_kscout.validity.core.inputs import constant
 
@@ -41,7 +41,7 @@ class Part:
     def n_rows(self) -> int:
         return sum(each.stop - each.start for each in self.slices)
 
-    def task(self, function: Callable[..., Any], *args: Any) -> Delayed:
+    def task(self, function: Callable[..., object], *args: object) -> Delayed:
         """Return the Delayed `function(*args, part)`, which for a table in memory gets its rows."""
         files = [each.piece.file for each in self.slices]
         task: Delayed
@@ -53,14 +53,14 @@ class Part:
         return task
 
 
-def _call(function: Callable[..., Any], part: Part, *args: Any) -> Any:
+def _call(function: Callable[..., object], part: Part, *args: object) -> object:
     try:
         return function(*args, part)
     finally:  # Arrow would keep what it decoded, for a reuse that may never come
         pa.default_memory_pool().release_unused()
 
 
-def _with_rows(part: Part, *chunks: Any) -> Part:
+def _with_rows(part: Part, *chunks: pa.Table | None) -> Part:
     pairs = zip(part.slices, chunks, strict=True)
     return Part([each._replace(piece=with_rows(each.piece, rows)) for each, rows in pairs])
 

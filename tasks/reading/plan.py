@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from prefect_kscout.tasks.reading.choice import REASONS, listed, no_features
 from prefect_kscout.tasks.reading.columns import NUMERIC, Column, classify
-from prefect_kscout.tasks.reading.files import Cut, File, Head, Source, for_each
+from prefect_kscout.tasks.reading.files import File, Source, for_each
 from prefect_kscout.tasks.reading.filters import Filter, parse_filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.limits import check_columns
 from prefect_kscout.tasks.reading.options import TableOptions
+from prefect_kscout.tasks.reading.pieces import Cut, Head
 from prefect_kscout.tasks.reading.reader import Reader, cut_file
 from prefect_kscout.tasks.reading.roles import as_described, as_labels, as_weight, assign_roles
 from prefect_kscout.validity.core import cells

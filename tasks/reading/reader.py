@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike
 
 from prefect_kscout.tasks.reading.batches import Batch, joined, to_matrix
 from prefect_kscout.tasks.reading.columns import Column
-from prefect_kscout.tasks.reading.files import Cut, File, batch_rows
+from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.tasks.reading.filters import Filter
 from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.parts import Part, read_slice
+from prefect_kscout.tasks.reading.pieces import Cut, batch_rows
 from prefect_kscout.validity.core.arrays import Array
 from prefect_kscout.validity.core.cells import mask
 from prefect_kscout.validity.core.errors import InputError
@@ -49,6 +49,7 @@ class Reader:
     drops_zero_rows: bool = False
     keeps_incomplete: bool = False
     missing_codes: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    dtype: type[np.floating] = np.float64  # of the features
     noise: tuple[str, ...] = ()  # the labels that mark a row as in no cluster
 
     @cached_property
@@ -114,10 +115,10 @@ class Reader:
             return batch
         return batch.where(self.filter.keeps({k: batch.column(k) for k in self.filter.columns}))
 
-    def read(self, batch: Batch, dtype: DTypeLike) -> Values:
+    def read(self, batch: Batch) -> Values:
         if batch.decoded:
-            return self.judge(batch, np.asarray(batch.decoded.select(self.features), dtype))
-        return self.judge(batch, to_matrix(self.features, batch, dtype)[0])
+            return self.judge(batch, np.asarray(batch.decoded.select(self.features), self.dtype))
+        return self.judge(batch, to_matrix(self.features, batch, self.dtype)[0])
 
     def judge(self, batch: Batch, X: Array) -> Values:
         """Mark the missing values in the batch's matrix of features, and judge its rows."""

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from prefect_kscout.tasks.reading.categories import MAX_VALUES
 from prefect_kscout.tasks.reading.choice import REASONS
 from prefect_kscout.tasks.reading.columns import NUMERIC, Column, by_name
-from prefect_kscout.tasks.reading.files import Head
 from prefect_kscout.tasks.reading.options import TableOptions
+from prefect_kscout.tasks.reading.pieces import Head
 from prefect_kscout.validity.core import cells
 from prefect_kscout.validity.core.errors import InputError
 

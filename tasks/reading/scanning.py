@@ -81,7 +81,7 @@ class Scan(NamedTuple):
     parts: list[Part]  # with their rows, if they were to be kept
 
 
-class Request(NamedTuple):
+class TallyRequest(NamedTuple):
     """What `tally_table` does besides tallying the features and the weight."""
 
     others: Sequence[Column] = ()  # to tally as well
@@ -118,7 +118,7 @@ def count_rows(
     return reduce(RowCounts.merge, counts)
 
 
-def tally_table(reader: Reader, parts: Sequence[Part], picks: Array, request: Request) -> Scan:
+def tally_table(reader: Reader, parts: Sequence[Part], picks: Array, request: TallyRequest) -> Scan:
     """Tally the columns, and do as `count_rows` does, supposing that every row is usable."""
     own = {column.name: column for column in reader.numeric}
     tallied = (*(own | {column.name: column for column in request.others} | own).values(),)
@@ -148,12 +148,12 @@ def _by_part(picks: Array, lengths: Sequence[int]) -> list[Array]:
 def _count(reader: Reader, picks: Array, part: Part) -> RowCounts:
     rows = RowCounts([0])
     for batch in reader.batches(part):
-        rows.add(reader, batch, reader.read(batch, np.float64), picks)
+        rows.add(reader, batch, reader.read(batch), picks)
     return rows
 
 
 def _tally(
-    reader: Reader, tallied: tuple[Column, ...], request: Request, picks: Array, part: Part
+    reader: Reader, tallied: tuple[Column, ...], request: TallyRequest, picks: Array, part: Part
 ) -> _PartScan:
     """The features come first among the `tallied` columns."""
     numberings = {j: Numbering() for j, column in enumerate(tallied) if column.kind == "number"}

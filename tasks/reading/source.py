@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from glob import has_magic
-from typing import Any
 
 import fsspec
 
 from prefect_kscout.tasks.reading import lakes
-from prefect_kscout.tasks.reading.files import File, Source, Store, explained, is_web
+from prefect_kscout.tasks.reading.files import File, Source, Store, is_web
 from prefect_kscout.tasks.reading.listing import OTHER_KIND, OURS, data_file, data_files, list_files
 from prefect_kscout.tasks.reading.options import check_encoding
+from prefect_kscout.tasks.reading.read_errors import explained
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.text import listing
@@ -21,7 +21,7 @@ from prefect_kscout.validity.core.urls import redact, without_login
 
 def open_source(
     url: str | os.PathLike[str],
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, object] | None = None,
     skip: Iterable[str | os.PathLike[str]] = (),
     encoding: str = "utf-8",
 ) -> Source:
@@ -47,7 +47,7 @@ def open_source(
 
 
 def _locate(
-    url: str, storage_options: Mapping[str, Any] | None
+    url: str, storage_options: Mapping[str, object] | None
 ) -> tuple[fsspec.AbstractFileSystem, str]:
     url, options = without_login(url, storage_options)
     try:

@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 import dask
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.files import Piece
 from prefect_kscout.tasks.reading.formats import FORMATS
+from prefect_kscout.tasks.reading.pieces import Piece
 
 _IDLE_SECONDS = 120
 _DISK_SHARE = 0.25  # of the free space, since other workers may want as much

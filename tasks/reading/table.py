@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import call
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +48,6 @@ class Table:
     parts: Sequence[Part]
     kept: Array | None  # the originals, if they are in memory and every row is usable
     lengths: Sequence[int]  # usable rows in each part
-    dtype: np.dtype[Any]
     preprocessing: Preprocessing
     id_types: Mapping[str, pa.DataType]
     label_names: Sequence[str]
@@ -62,6 +61,10 @@ class Table:
     @property
     def n_rows(self) -> int:
         return sum(self.lengths)
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return np.dtype(self.reader.dtype)
 
     @cached_property
     def original_rows(self) -> Rows:
@@ -88,14 +91,14 @@ class Table:
     def weights(self) -> "da.Array | None":
         if self.reader.weight is None:
             return None
-        return _dask_array(self._rows(partial(_weights, self.reader, self.dtype)))
+        return _dask_array(self._rows(partial(_weights, self.reader)))
 
     @cached_property
     def labels(self) -> "da.Array | None":
         """The `--labels` column, as positions in `label_names`."""
         if self.reader.labels is None:
             return None
-        read = partial(_labels, self.reader, self.dtype, self.label_names)
+        read = partial(_labels, self.reader, self.label_names)
         return _dask_array(self._rows(read, itemsize=4), kind="i")
 
     @property
@@ -120,12 +123,12 @@ class Table:
         files = {each.piece.file.name for part in self.parts for each in part.slices}
         places = [] if ids else ["source_file", "row_number"][len(files) < 2 :]
         columns = self.label_names, ids, places, self.described
-        return self._tasks(partial(_clustered, self.reader, self.dtype, *columns))
+        return self._tasks(partial(_clustered, self.reader, *columns))
 
     def label_parts(self, assign: Assign) -> list[Delayed]:
         """Return Delayed Arrow tables, with a row for each input row that passes the filter."""
         return self._tasks(
-            partial(_labelled, self.reader, self.dtype, self.preprocessing, self.id_fields, assign)
+            partial(_labelled, self.reader, self.preprocessing, self.id_fields, assign)
         )
 
     def _tasks(self, read: Callable[[Part], object]) -> list[Delayed]:
@@ -133,7 +136,7 @@ class Table:
         return [part.task(call, shared) for part in self.parts]
 
     def _matrix(self, preprocessing: Preprocessing) -> Rows:
-        read = partial(_matrix, self.reader, self.dtype, preprocessing)
+        read = partial(_matrix, self.reader, preprocessing)
         empty = read(Part())
         return self._rows(read, empty.shape[1], empty.itemsize)
 
@@ -159,33 +162,27 @@ def _dask_array(rows: Rows, rest: tuple[int, ...] = (), kind: str = "f") -> "da.
     return joined
 
 
-def _matrix(
-    reader: Reader, dtype: np.dtype[Any], preprocessing: Preprocessing, part: Part
-) -> Array:
-    like = preprocessing.transform(np.empty((0, reader.width), dtype))
+def _matrix(reader: Reader, preprocessing: Preprocessing, part: Part) -> Array:
+    like = preprocessing.transform(np.empty((0, reader.width), reader.dtype))
     X, n_rows = np.empty((part.n_rows, like.shape[1]), like.dtype), 0
     for batch in reader.batches(part):
-        rows = reader.read(batch, dtype).usable_rows
+        rows = reader.read(batch).usable_rows
         preprocessing.transform(rows, out=X[n_rows : (n_rows := n_rows + len(rows))])
     return X if n_rows == len(X) else X[:n_rows].copy()
 
 
-def _weights(reader: Reader, dtype: np.dtype[Any], part: Part) -> Array:
-    found = (_usable_weights(reader.read(batch, dtype)) for batch in reader.batches(part))
+def _weights(reader: Reader, part: Part) -> Array:
+    found = (_usable_weights(reader.read(batch)) for batch in reader.batches(part))
     return np.concatenate([np.empty(0), *found])
 
 
-def _labels(reader: Reader, dtype: np.dtype[Any], names: Sequence[str], part: Part) -> Array:
-    found = (
-        _positions(reader, names, batch, reader.read(batch, dtype))
-        for batch in reader.batches(part)
-    )
+def _labels(reader: Reader, names: Sequence[str], part: Part) -> Array:
+    found = (_positions(reader, names, batch, reader.read(batch)) for batch in reader.batches(part))
     return np.concatenate([np.empty(0, np.int32), *found])
 
 
 def _clustered(
     reader: Reader,
-    dtype: np.dtype[Any],
     group_names: Sequence[str],
     ids: Mapping[str, pa.Field],
     places: Sequence[str],
@@ -193,10 +190,10 @@ def _clustered(
     part: Part,
 ) -> ClusteredRows:
     schema = pa.schema([*ids.values(), *((name, LABEL_COLUMNS[name]) for name in places)])
-    X, n_rows = np.empty((part.n_rows, reader.width), dtype), 0
+    X, n_rows = np.empty((part.n_rows, reader.width), reader.dtype), 0
     weights, groups, id_batches, cells = [np.empty(0)], [np.empty(0, np.int32)], [], []
     for batch in reader.batches(part, [*ids, *described.schema.names]):
-        values = reader.read(batch, dtype)
+        values = reader.read(batch)
         rows = values.usable_rows
         X[n_rows : (n_rows := n_rows + len(rows))] = rows
         weights.append(_usable_weights(values))
@@ -216,25 +213,23 @@ def _clustered(
 
 def _labelled(
     reader: Reader,
-    dtype: np.dtype[Any],
     preprocessing: Preprocessing,
     ids: Mapping[str, pa.Field],
     assign: Assign,
     part: Part,
 ) -> pa.Table:
     schema, batches = pa.schema([*LABEL_COLUMNS.items(), *ids.values()]), []
-    like = preprocessing.transform(np.empty((0, reader.width), dtype))
+    like = preprocessing.transform(np.empty((0, reader.width), reader.dtype))
     for batch in reader.batches(part, ids):
-        values = reader.read(batch, dtype)
+        values = reader.read(batch)
         keep = values.usable
         clusters = np.full(len(keep), NO_CLUSTER, np.int32)
         distance, margin = np.full((2, len(keep)), np.nan)
         if keep.any():
             groups = [batch.column(reader.labels.name).filter(keep)] if reader.labels else []
             rows = values.usable_rows
-            features = preprocessing.transform(
-                rows, scratch((len(rows), like.shape[1]), like.dtype)
-            )
+            out = scratch((len(rows), like.shape[1]), like.dtype)
+            features = preprocessing.transform(rows, out)
             clusters[keep], distance[keep], margin[keep] = assign(features, *groups)
         columns = [
             pa.array(clusters, mask=clusters == NO_CLUSTER),

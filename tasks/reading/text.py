@@ -3,21 +3,33 @@
 import codecs
 import io
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import fsspec.compression
 
-from prefect_kscout.tasks.reading.files import File, Piece, is_hidden
+from prefect_kscout.tasks.reading.files import File, is_hidden
 from prefect_kscout.tasks.reading.limits import check_expansion, check_row
+from prefect_kscout.tasks.reading.pieces import Piece
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.text import listing
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 BLOCK_BYTES = 2**23
 HEAD_BYTES = 2**16
 _STEP = 2**18
+
+
+class ByteRanges(NamedTuple):
+    """The place of a piece of a text file: consecutive blocks of its UTF-8 bytes."""
+
+    dialect: object  # whatever the format needs to parse them
+    offset: int
+    lengths: Sequence[int]
 
 
 @contextmanager
@@ -32,7 +44,7 @@ def open_text(file: File, offset: int = 0) -> Iterator[IO[bytes]]:
         chunks = _unpacked(raw, file)
         if file.encoding != "utf-8":
             chunks = (text.encode() for text in codecs.iterdecode(chunks, file.encoding))
-        stream = io.BufferedReader(_Joined(chunks))
+        stream = io.BufferedReader(_ChunkStream(chunks))
         try:
             stream.read(offset)
             yield stream
@@ -62,21 +74,23 @@ def last_line_end(block: bytes) -> int:
     return block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
 
 
-def as_pieces(file: File, form: Any, offset: int, sizes: Iterable[tuple[int, int]]) -> list[Piece]:
-    """Pieces from each block's rows and bytes. A place is (form, first byte, blocks' bytes)."""
+def as_pieces(
+    file: File, dialect: object, offset: int, sizes: Sequence[tuple[int, int]]
+) -> list[Piece]:
+    """Return the pieces of consecutive blocks, given each block's rows and bytes."""
     pieces, row, start = [], 0, offset
     for n_rows, n_bytes in sizes:
-        pieces.append(Piece(file, row, n_rows, (form, start, [n_bytes])))
+        pieces.append(Piece(file, row, n_rows, ByteRanges(dialect, start, [n_bytes])))
         row, start = row + n_rows, start + n_bytes
     if not _is_plain(file):  # it can only be read from its start
-        pieces = [Piece(file, 0, row, (form, offset, [piece.place[2][0] for piece in pieces]))]
+        pieces = [Piece(file, 0, row, ByteRanges(dialect, offset, [n for _, n in sizes]))]
     return [piece for piece in pieces if piece.n_rows]
 
 
 def blocks_of(piece: Piece) -> Iterator[bytes]:
-    _, offset, lengths = piece.place
-    with open_text(piece.file, offset) as stream:
-        yield from map(stream.read, lengths)
+    assert isinstance(piece.place, ByteRanges)
+    with open_text(piece.file, piece.place.offset) as stream:
+        yield from map(stream.read, piece.place.lengths)
 
 
 def not_text(file: File) -> InputError:
@@ -122,7 +136,7 @@ def _only_member(archive: zipfile.ZipFile, file: File) -> IO[bytes]:
     return archive.open(names[0])
 
 
-class _Joined(io.RawIOBase):
+class _ChunkStream(io.RawIOBase):
     """Chunks of bytes as a stream."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -131,7 +145,8 @@ class _Joined(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, target: "WriteableBuffer") -> int:
+        buffer = memoryview(target)
         self._rest = self._rest or memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]

@@ -25,8 +25,10 @@ def http_status(error: object) -> int | None:
 
 
 def _causes(error: object) -> Iterator[BaseException]:
+    seen = set()
     # fsspec reports every failed HTTP request as a missing file, caused by the real error.
-    while isinstance(error, BaseException):
+    while isinstance(error, BaseException) and id(error) not in seen:
+        seen.add(id(error))
         yield error
         error = error.__cause__
 

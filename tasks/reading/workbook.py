@@ -4,13 +4,13 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 
-from prefect_kscout.tasks.reading.files import HEAD_ROWS, Cut, File, Head, Piece, types_of
+from prefect_kscout.tasks.reading.files import File
 from prefect_kscout.tasks.reading.header import find_footer, find_header
 from prefect_kscout.tasks.reading.limits import check_expansion
+from prefect_kscout.tasks.reading.pieces import HEAD_ROWS, Cut, Head, Piece, types_of
 from prefect_kscout.validity.core.cells import is_number
 from prefect_kscout.validity.core.notices import Notice
 
@@ -62,13 +62,13 @@ def _sheet(file: File) -> Head:
     return Head(pa.table(columns, names=header.names), header.indexes, warnings)
 
 
-def _holds_numbers(grid: list[list[Any]]) -> bool:
+def _holds_numbers(grid: Sequence[Sequence[object]]) -> bool:
     """Tell a table from a cover sheet, where a number is the exception."""
     numeric = [any(is_number(_text(cell)) for cell in row) for row in grid[:HEAD_ROWS] if any(row)]
     return sum(numeric) >= max(len(numeric) / 4, 2) or numeric == [False, True]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     """A cell as the text that reads back as the same value, whatever the text cells' locale."""
     if isinstance(cell, float):
         if cell.is_integer() and abs(cell) < 2**63:

@@ -58,7 +58,7 @@ def saved(frame, path, **options):
 @pytest.fixture
 def small_parts(monkeypatch):
     """Make small files go the way of huge ones: many blocks, slices, spools and tasks."""
-    for module in ("files", "parts", "npy"):
+    for module in ("pieces", "parts", "npy"):
         monkeypatch.setattr(f"prefect_kscout.tasks.reading.{module}.PART_CELLS", 300)
     monkeypatch.setattr("prefect_kscout.tasks.reading.text.BLOCK_BYTES", 700)
     monkeypatch.setattr("prefect_kscout.tasks.reading.plan.SMALL_BYTES", 1)

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prefect_kscout.validity.core.arrays import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Arrow's ids of types, which are far quicker to compare than the types.
 _NARROW_TYPES = frozenset(each.id for each in (pa.float16(), pa.float32()))
@@ -74,7 +77,7 @@ def to_table(frame: Any) -> pa.Table:
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
 
-def _from_pandas(series: Any) -> Any:
+def _from_pandas(series: "pd.Series") -> pa.Array:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed objects, which a CSV file would hold as text

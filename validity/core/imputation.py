@@ -51,7 +51,7 @@ def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator
     middle = np.where(np.isnan(middle), np.nan_to_num(np.fmax.reduce(X, axis=0)), middle)
     Z = np.where(known, X - middle, 0.0) / units
     Z /= (unit := np.abs(Z).max() or 1.0)  # so that squares cannot overflow
-    rows = _Partial(Z, Z * Z, known.astype(np.float64))
+    rows = _GappyRows(Z, Z * Z, known.astype(np.float64))
 
     most = max(_MOST_NUMBERS // X.shape[1], _FEWEST_COMPONENTS)
     count = min(len(X) // _ROWS_EACH, 2 * math.isqrt(len(X)), _MOST_COMPONENTS, most)
@@ -63,7 +63,11 @@ def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator
         for each in rows:
             each *= has_company
     if not (kept := members.any(axis=0)).all():
-        rows, members, mass = _Partial(*(each[kept] for each in rows)), members[:, kept], mass[kept]
+        rows, members, mass = (
+            _GappyRows(*(each[kept] for each in rows)),
+            members[:, kept],
+            mass[kept],
+        )
     means, variances = _moments(rows, members)
     for _ in range(_ROUNDS):
         members = _members(rows, means)
@@ -82,7 +86,7 @@ def fit_imputer(X: Floats, mass: Floats, units: Floats, rng: np.random.Generator
     )
 
 
-class _Partial(NamedTuple):
+class _GappyRows(NamedTuple):
     """Rows with 0 for a missing value, their squares, and 1 for each known value."""
 
     values: Floats
@@ -96,7 +100,7 @@ class _Partial(NamedTuple):
         return np.maximum(cross, 0.0)
 
 
-def _seeds(rows: _Partial, count: int, rng: np.random.Generator) -> Floats:
+def _seeds(rows: _GappyRows, count: int, rng: np.random.Generator) -> Floats:
     """At least one starting mean, by k-means++."""
     chosen, nearest = [int(rng.integers(len(rows.values)))], np.full(len(rows.values), np.inf)
     for _ in range(count - 1):
@@ -107,7 +111,7 @@ def _seeds(rows: _Partial, count: int, rng: np.random.Generator) -> Floats:
     return _borrowed(rows.values[chosen], rows.known[chosen] > 0)
 
 
-def _members(rows: _Partial, means: Floats) -> Floats:
+def _members(rows: _GappyRows, means: Floats) -> Floats:
     """A 0/1 matrix, (components, rows), without the components that have too few rows."""
     labels = (rows.known @ (means**2).T - rows.values @ (2 * means.T)).argmin(axis=1)
     sizes = np.bincount(labels)
@@ -115,7 +119,7 @@ def _members(rows: _Partial, means: Floats) -> Floats:
     return np.asarray(kept[:, None] == labels, np.float64)
 
 
-def _moments(rows: _Partial, members: Floats) -> tuple[Floats, Floats]:
+def _moments(rows: _GappyRows, members: Floats) -> tuple[Floats, Floats]:
     """The means and the variances, (components, d), given each row's share in each component."""
     counts = members @ rows.known
     sums = members @ rows.values
@@ -128,7 +132,7 @@ def _moments(rows: _Partial, members: Floats) -> tuple[Floats, Floats]:
     return _borrowed(means, counts > 0.5), np.where(overall > 0, variances, 1.0)
 
 
-def _posterior(rows: _Partial, sizes: Floats, means: Floats, variances: Floats) -> Floats:
+def _posterior(rows: _GappyRows, sizes: Floats, means: Floats, variances: Floats) -> Floats:
     """The probability of each component for each row, (components, rows)."""
     scores = (means / variances) @ rows.values.T - (0.5 / variances) @ rows.squares.T
     scores -= 0.5 * (means**2 / variances + np.log(variances)) @ rows.known.T
@@ -141,7 +145,7 @@ def _borrowed(means: Floats, known: Array) -> Floats:
     """The means, with each unknown value taken from the nearest mean that has it."""
     if known.all():
         return means
-    points = _Partial(means, means**2, known.astype(np.float64))
+    points = _GappyRows(means, means**2, known.astype(np.float64))
     shared = points.known @ points.known.T
     gaps = np.where(shared, points.distances(means, points.known) / np.maximum(shared, 1), np.inf)
     filled = means.copy()

@@ -1,22 +1,26 @@
-"""Every accepted kind of input, seen as one thing: consecutive pieces of NumPy rows."""
+"""Every accepted kind of matrix or vector, as consecutive pieces of NumPy rows."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.task_spec import Task
+from numpy.typing import ArrayLike
 
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, run_tasks
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 MAX_DENSIFIED_BYTES = 2 * 2**30
 LARGEST = 1e140  # of a value or a weight: sums of squared distances must stay within float64
@@ -72,10 +76,12 @@ def constant(value: object) -> Delayed:
 
 
 class _Opaque:
-    def __init__(self, value: Any) -> None:
+    """A function of no arguments, inside which Dask does not look."""
+
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.value
 
 
@@ -117,16 +123,16 @@ def converted_rows(frame: Any, convert: Callable[[Any], Array], n_columns: int) 
     return Rows(*_pieces(frame, convert), n_columns)
 
 
-def column_names(X: Any) -> list[str]:
+def column_names(X: object) -> list[str]:
     """The names of a table's columns; none for an array."""
     return [str(name) for name in _labels_of(X)]
 
 
-def _labels_of(X: Any) -> list[Any]:
+def _labels_of(X: Any) -> list[Hashable]:
     return list(X.column_names if _is_arrow(X) else getattr(X, "columns", ()))
 
 
-def _is_arrow(X: Any) -> bool:
+def _is_arrow(X: object) -> bool:
     return _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch")
 
 
@@ -197,6 +203,7 @@ def map_rows(rows: Rows, function: Callable[[Array], Array]) -> Any:
 
 
 def _pieces(values: Any, convert: Callable[[Any], Array]) -> tuple[list[Any], list[int], bool]:
+    """The `pieces`, `lengths` and `lazy` of Rows, with `convert` applied to each piece."""
     if not dask.is_dask_collection(values):
         return [convert(values)], [values.shape[0]], False
     lengths = [np.nan]
@@ -238,7 +245,7 @@ def _numbers(chunk: Any) -> Array:
     return values
 
 
-def _densified(X: Any) -> Any:
+def _densified(X: "sparray") -> Array:
     size = 8 * X.shape[0] * X.shape[-1]
     if size > MAX_DENSIFIED_BYTES:
         raise InputError(
@@ -246,15 +253,15 @@ def _densified(X: Any) -> Any:
             f"{MAX_DENSIFIED_BYTES // 2**30} GiB. Reduce it first, for example with "
             "sklearn.decomposition.TruncatedSVD."
         )
-    return X.toarray()
+    return np.asarray(X.toarray())
 
 
-def _is(value: Any, module: str, name: str) -> bool:
+def _is(value: object, module: str, name: str) -> bool:
     # A value cannot come from a module that nobody imported.
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _flat(chunk: Any) -> Array:
+def _flat(chunk: ArrayLike) -> Array:
     return np.asarray(chunk).reshape(-1)
 
 

@@ -99,7 +99,8 @@ def _sample(rows: "csr_array", weights: Floats | None, seed: int) -> tuple["csr_
         rows = rows[sample_rows(n_rows, _FITTED_ROWS, rng)] if n_rows > _FITTED_ROWS else rows
         return rows, np.ones(rows.shape[0])
     if np.count_nonzero(weights) > _FITTED_ROWS:
-        weights = np.bincount(rng.choice(n_rows, _FITTED_ROWS, p=weights / weights.sum())) * 1.0
+        drawn = rng.choice(n_rows, _FITTED_ROWS, p=weights / weights.sum())
+        weights = np.bincount(drawn).astype(np.float64)
     kept = np.flatnonzero(weights)
     return rows[kept], weights[kept] / weights.max()
 

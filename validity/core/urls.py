@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 # A password may hold "/", "?" and "@", but "host:8080/" is a port, where URLs have ports.
 # A user alone is a token on the web, and elsewhere part of the address (abfs://container@account).
@@ -49,7 +52,7 @@ def without_login(url: str, options: Mapping[str, Any] | None) -> tuple[str, dic
     return chain + separator + last.replace(match[0], "", 1), options | login
 
 
-def address_of(fs: Any, path: str, url: str) -> str:
+def address_of(fs: "AbstractFileSystem", path: str, url: str) -> str:
     """Return the URL to show for `path`, on the file system that was opened from `url`.
 
     fsspec's own lacks whatever of a URL became an option, such as an Azure account or a host.

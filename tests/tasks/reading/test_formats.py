@@ -236,3 +236,22 @@ def test_one_column_of_decimal_commas(tmp_path):
 def test_refusals_name_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     assert cause in str(refusal(tmp_path / name))
+
+
+def test_a_wide_array_of_bits_is_an_embedding(tmp_path):
+    bits = np.random.default_rng(0).random((30, 70)) < 0.5
+    np.save(tmp_path / "t.npy", bits)
+    assert_array_equal(read(tmp_path / "t.npy").originals, bits)
+
+
+def test_the_first_rows_of_an_arrow_file_span_its_batches(tmp_path):
+    frame = measurements().assign(order_no=np.arange(120) ** 2)
+    table = read(saved(frame, tmp_path / "t.arrow", chunksize=1))
+    assert table.left_out == {"order_no": "an identifier"}
+
+
+def test_double_quotes_on_both_sides_of_a_filter_name_columns(tmp_path):
+    frame = measurements().assign(home=list("ab") * 60, work=list("aab") * 40)
+    path = saved(frame, tmp_path / "t.csv")
+    assert read(path, filter='"home" = "work"').n_rows == (frame.home == frame.work).sum()
+    assert read(path, filter='"home" = "a"').n_rows == 60
