@@ -23,7 +23,6 @@ from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows
 from prefect_kscout.validity.core.notices import Notice
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output.predicting.distances import Assignment
-from prefect_kscout.validity.output.predicting.prediction import NO_CLUSTER
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -222,23 +221,14 @@ def _labelled(
     like = preprocessing.transform(np.empty((0, reader.width), reader.dtype))
     for batch in reader.batches(part, ids):
         values = reader.read(batch)
-        keep = values.usable
-        clusters = np.full(len(keep), NO_CLUSTER, np.int32)
-        distance, margin = np.full((2, len(keep)), np.nan)
+        keep, found = values.usable, Assignment.of_no_rows()
         if keep.any():
             groups = [batch.column(reader.labels.name).filter(keep)] if reader.labels else []
             rows = values.usable_rows
             out = scratch((len(rows), like.shape[1]), like.dtype)
-            features = preprocessing.transform(rows, out)
-            clusters[keep], distance[keep], margin[keep] = assign(features, *groups)
-        columns = [
-            pa.array(clusters, mask=clusters == NO_CLUSTER),
-            *_place(batch).values(),
-            *(pa.array(each, from_pandas=True).cast(pa.float32()) for each in (distance, margin)),
-            pa.array(Assignment(clusters, distance, margin).outlier, mask=np.isnan(distance)),
-            values.n_missing,
-            *_ids(batch, ids),
-        ]
+            found = assign(preprocessing.transform(rows, out), *groups)
+        cluster, *fit = found.columns(keep)
+        columns = [cluster, *_place(batch).values(), *fit, values.n_missing, *_ids(batch, ids)]
         batches.append(pa.record_batch(columns, schema=schema))
     return pa.Table.from_batches(batches, schema)
 

@@ -8,6 +8,7 @@ import pytest
 
 from prefect_kscout.tasks.reading import TableOptions, load_table, open_source, plan_table
 from prefect_kscout.validity.core.errors import InputError
+from prefect_kscout.validity.output.predicting.distances import Assignment
 
 
 def measurements(n=120, seed=0):
@@ -31,7 +32,11 @@ def rows(path, **options):
 
 
 def label_parts(table, predict):
-    return table.label_parts(lambda X, *groups: (predict(X), 0.0, 1.0))
+    def assign(X, *groups):
+        zeros = np.zeros(len(X), np.float32)
+        return Assignment(zeros.astype(np.int32) + np.int32(predict(X)), zeros, zeros + 1)
+
+    return table.label_parts(assign)
 
 
 def labels(table, predict=lambda X: X[:, 0] > 50_000):
