@@ -24,9 +24,13 @@ _ID = re.compile(
 _ID_IF_UNIQUE = re.compile(r"(^| )(no|nr|num|number|key|ref|row|serial|sku|phone|ssn) $")
 _CODE = re.compile(r"(^|(?<!of) )(code|zip|zipcode|postcode) $")
 _TIME = re.compile(r"(^| )(date|datetime|timestamp|ts|at|epoch|day|time|created|updated) $")
+_DAY = re.compile(
+    r"(^| )date |(^| )(signed up|signup|joined|registered|created|updated|since) $"
+    r"|ed (on|at) $"
+)
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
 _EARLIEST_DATE = 19_000_101  # as yyyymmdd; seconds since 1970 are larger still
-_SPREADSHEET_DAYS = range(10_000, 60_000)  # since 1900
+_SPREADSHEET_DAYS, _RECENT_DAYS = (10_000, 60_000), (32_000, 50_000)  # since 1900
 _PLACEHOLDERS = 5
 
 
@@ -85,7 +89,7 @@ def by_name(column: Column, head: Head) -> Column:
         return column._replace(kind="identifier")
     words = " ".join(re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#", column.name))
     words = words.lower() + " "
-    if "date" not in words and not any(x.search(words) for x in (_ID, _ID_IF_UNIQUE, _CODE, _TIME)):
+    if not any(each.search(words) for each in (_ID, _ID_IF_UNIQUE, _CODE, _TIME, _DAY)):
         return column
     array = cells.plain(head.rows[column.name]).drop_null()
     values = cells.to_numbers(array, column.decimal) if column.kind == "number" else np.empty(0)
@@ -97,15 +101,17 @@ def by_name(column: Column, head: Head) -> Column:
         return column._replace(kind="identifier")
     if len(values) and _CODE.search(words):
         return column._replace(kind="identifier" if unique else "code")
-    if (
-        len(values)
-        and _TIME.search(words)
-        and values.min() >= max(_EARLIEST_DATE, values.max() / 2)
-    ):
-        return column._replace(kind="date")
-    if len(values) and "date" in words.split() and np.isin(values, _SPREADSHEET_DAYS).all():
+    if len(values) and _are_dates(words, values.min(), values.max()):
         return column._replace(kind="date")
     return column
+
+
+def _are_dates(words: str, low: float, high: float) -> bool:
+    """Whether whole numbers in this range, under this name, are yyyymmdd, Unix times or days."""
+    if _TIME.search(words) and low >= max(_EARLIEST_DATE, high / 2):
+        return True
+    first, last = _SPREADSHEET_DAYS if "date" in words.split() else _RECENT_DAYS
+    return bool(_DAY.search(words)) and first <= low and high < last
 
 
 def _usual_decimal_mark(texts: Mapping[str, pa.Array], shown: set[str], default: str) -> str:

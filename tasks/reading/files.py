@@ -2,13 +2,13 @@
 
 import io
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain
 from typing import IO, Any, TypeVar
 from urllib.parse import unquote
 
@@ -27,6 +27,7 @@ R = TypeVar("R")
 
 _WHOLE_DOWNLOAD = 2**26
 _REQUESTS = 16  # at a time
+_QUICK_SECONDS = 5e-4  # for one request
 
 # What file systems call the marks that tell one version of a file from the next.
 _CONTENT_MARKS = ("ETag", "etag", "generation", "md5Hash", "sha")
@@ -204,10 +205,11 @@ def is_hidden(relative: str) -> bool:
 
 
 def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Return `function` of each item, called on threads so that waits for a store overlap."""
-    if len(items) < 2:
-        return list(map(function, items))
-    step = len(items) // (4 * _REQUESTS) + 1  # a future costs as much as a local request
-    runs = (items[i : i + step] for i in range(0, len(items), step))
+    """Return `function` of each item. Once the calls prove slow, threads overlap their waits."""
+    results, deadline = list[R](), time.perf_counter() + 20 * _QUICK_SECONDS
+    # On a local disk, threads would only compete for the GIL.
+    while len(results) < len(items) and time.perf_counter() < deadline:
+        results.append(function(items[len(results)]))
+        deadline += _QUICK_SECONDS
     with ThreadPoolExecutor(_REQUESTS) as pool:
-        return list(chain.from_iterable(pool.map(lambda run: [*map(function, run)], runs)))
+        return [*results, *pool.map(function, items[len(results) :])]

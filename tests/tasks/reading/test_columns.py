@@ -204,3 +204,10 @@ def test_files_with_other_columns(tmp_path):
     assert "'income' are not in every file" in read(tmp_path).warnings[0]
     saved(FRAME[["age"]], tmp_path / "c.parquet")
     assert "c.parquet has no column 'score'" in str(refusal(tmp_path))
+
+
+def test_a_spreadsheets_day_numbers_are_dates_only_under_a_dates_name(tmp_path):
+    days = np.random.default_rng(0).integers(44_000, 46_000, 120)
+    dates = dict.fromkeys(["signed_up", "OrderDate", "shipped_on"], days)
+    frame = measurements().assign(**dates, salary=days, joined=days // 100)
+    assert read(saved(frame, tmp_path / "t.csv")).left_out == dict.fromkeys(dates, "dates or times")
