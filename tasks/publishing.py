@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from threading import Event, Thread
-from typing import Any
+from typing import cast
+from uuid import UUID
 
 from prefect import artifacts, get_run_logger
 
@@ -36,7 +37,7 @@ def publish_run(run: Run | GroupedRun, files: Mapping[str, str] | None = None) -
     names = run.public_names if isinstance(run, Run) else []
     public = {"job": name, "previous_n_clusters": previous, "names": names}
     choice = Choice.model_validate(details | public)
-    if _begin(choice, details):
+    if _complete(choice, details):
         _publish_choice(run, choice)
     choice.raise_if_held()
     return choice
@@ -59,19 +60,19 @@ def _publish_choice(run: Run | GroupedRun, choice: Choice) -> None:
     get_run_logger().info("Chose c = %d. %s", run.n_clusters, choice.explanation)
     if choice.resumed:
         get_run_logger().info("Resumed from an earlier run: %s.", ", ".join(choice.resumed))
-    _finish(choice)
+    _publish_result(choice)
 
 
 @as_task
 def publish_scores(scores: dict[str, Score], details: ScoresRecord) -> Scores:
     """Publish the indices of a clustering made elsewhere, and return them."""
     result = Scores.model_validate(details)
-    if not _begin(result, details):
+    if not _complete(result, details):
         return result
     with _optional("summary", result.warnings):
         markdown = report.scores_markdown(scores, details)
         _summary(f"{result.job}-label-scores", markdown, "Cluster validity scores")
-    _finish(result)
+    _publish_result(result)
     return result
 
 
@@ -79,11 +80,11 @@ def publish_scores(scores: dict[str, Score], details: ScoresRecord) -> Scores:
 def publish_prediction(details: PredictionRecord) -> Prediction:
     """Publish where the labels are and any drift, and return that."""
     result = Prediction.model_validate(details)
-    if _begin(result, details):
+    if _complete(result, details):
         get_run_logger().info("Labelled %d rows in %s.", result.n_rows, result.labels)
         with _optional("event", result.warnings):
             events.announce_drift(result)
-        _finish(result)
+        _publish_result(result)
     return result
 
 
@@ -99,7 +100,7 @@ def live_progress() -> Iterator[None]:
     def mirror() -> None:
         with _optional("progress", []):
             shown, ended = latest, False
-            artifact: Any = artifacts.create_progress_artifact(0.0, description="Starting")
+            artifact = cast(UUID, artifacts.create_progress_artifact(0.0, description="Starting"))
             while not ended:
                 ended = done.wait(PROGRESS_SECONDS)
                 if latest != shown:
@@ -135,13 +136,13 @@ def _summary(name: str, markdown: str, description: str) -> None:
     artifacts.create_markdown_artifact(markdown, f"kscout-{name}", description)
 
 
-def _begin(result: Result, details: Mapping[str, object]) -> bool:
+def _complete(result: Result, details: Mapping[str, object]) -> bool:
     """Complete the result, and return whether there is a server to publish it on."""
     result.details = {**details, "warnings": result.warnings}  # one list, which may yet grow
     return can_publish(result)
 
 
-def _finish(result: Result) -> None:
+def _publish_result(result: Result) -> None:
     with _optional("result", result.warnings):
         data = result.model_dump()
         artifacts.Artifact(type=RESULT_TYPE, data=data, description="The flow's result").create()

@@ -35,7 +35,7 @@ class Context(TypedDict):
     job: NotRequired[str]
     job_key: NotRequired[str]
     source: NotRequired[str]
-    snapshot: NotRequired[object]
+    snapshot: NotRequired[Mapping[str, object] | None]
     n_files: NotRequired[int]
     n_files_ruled_out: NotRequired[int]
     n_files_skipped: NotRequired[int]

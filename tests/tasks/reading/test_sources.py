@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
+from support.outputs import write_labels
 from support.tables import label_parts, labels, measurements, read, refusal, rows, saved
 
 from prefect_kscout.tasks.reading import load_table, open_source, plan_table
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact
-from prefect_kscout.validity.output.storing import write_labels
 
 FRAME = measurements()
 RICH = FRAME.assign(

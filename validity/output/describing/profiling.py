@@ -6,6 +6,7 @@ from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
+import dask
 import numpy as np
 from dask.delayed import delayed
 
@@ -26,6 +27,7 @@ from prefect_kscout.validity.output.predicting.kernels import distances_to_cente
 from prefect_kscout.validity.result import Selection
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**21, (2_000, 30_000)
+_LEAST_WEIGHTED = 0.05  # of the sample; with fewer rows that count, it is drawn again from those
 _STRETCH_CELLS, _LEAST_STRETCH_ROWS = (
     2**18,
     128,
@@ -88,10 +90,14 @@ def profile_clusters(
     dtype = f"f{rows.itemsize}"
     stretch = max(_STRETCH_CELLS // rows.n_columns, _LEAST_STRETCH_ROWS)
     reduction = PiecewiseReduction(partial(_totals, clustering, dtype), _merge, stretch, len(rows))
-    found = _read(reduction, rows, weights)
+    masses = None if weights is None else vector_rows(weights, "weights", len(rows))
+    size = int(np.clip(_SAMPLE_CELLS // rows.n_columns, *_SAMPLE_ROWS))
+    found = _read(reduction, rows, masses, sample_rows(len(rows), size, stream(0, "profile")))
     moments, typical = reduction.total(found.totals)
 
     drawn = _with_weight(found.sampled)
+    if masses and len(drawn.X) < _LEAST_WEIGHTED * min(size, selection.n_rows):
+        drawn = _with_weight(_read(reduction, rows, masses, _weighted_rows(masses, size)).sampled)
     features = clustering.features(drawn.X.astype(dtype, copy=False))
     sample = LabelledSample(features, drawn.X, selection.model.predict(features))
     ranks = mean_ranks(drawn.X, sample.labels, drawn.mass(), ranked, c) if ranked else None
@@ -99,10 +105,18 @@ def profile_clusters(
     return Profiled(profile, sample, typical.by_cluster(c))
 
 
-def _read(reduction: PiecewiseReduction[_Totals], rows: Rows, weights: Vector | None) -> _Found:
-    size = int(np.clip(_SAMPLE_CELLS // rows.n_columns, *_SAMPLE_ROWS))
-    wanted = sample_rows(len(rows), size, stream(0, "profile"))
-    masses = None if weights is None else vector_rows(weights, "weights", len(rows))
+def _weighted_rows(masses: Rows, size: int) -> Array:
+    """Return the ascending numbers of a sample of the rows whose weight is not zero."""
+    own = dask.compute(*map(delayed(np.flatnonzero), masses.pieces))
+    starts = accumulate(masses.lengths, initial=0)
+    numbers = np.concatenate([start + each for start, each in zip(starts, own, strict=False)])
+    return numbers.take(sample_rows(len(numbers), size, stream(0, "profile")))
+
+
+def _read(
+    reduction: PiecewiseReduction[_Totals], rows: Rows, masses: Rows | None, wanted: Array
+) -> _Found:
+    """Run the reduction, and bring back the rows with the `wanted` numbers."""
     if not (rows.lazy or (masses and masses.lazy)):
         own = masses.pieces[0] if masses else None
         return _of_chunk(reduction, True, rows.pieces[0], own, 0, wanted)
@@ -137,7 +151,7 @@ def _joined(reduction: PiecewiseReduction[_Totals], a: _Found, b: _Found) -> _Fo
 
 def _totals(clustering: Clustering, dtype: str, block: Block) -> _Totals:
     labels, distances = clustering.locate(block.X.astype(dtype, copy=False))
-    typical = TypicalRows.among(block.X, labels, distances)
+    typical = TypicalRows.among(block.X, labels, distances, block.weights)
     return (
         Moments.of(block.X, labels, block.weights, len(clustering.centers)),
         typical._replace(rows=typical.rows + block.start),
@@ -149,8 +163,8 @@ def _merge(a: _Totals, b: _Totals) -> _Totals:
 
 
 def _with_weight(sampled: list[Block]) -> Block:
-    """Return the sampled rows that have any weight, or if none has, all of them unweighted."""
+    """Join the sampled rows, less those of weight zero."""
     X = sampled[0].X if len(sampled) == 1 else np.concatenate([each.X for each in sampled])
     weights = np.concatenate([each.mass() for each in sampled])
-    drawn = Block(X, weights if weights.any() else None, 0, None)
-    return drawn if drawn.mass().all() else drawn.subset(weights > 0)
+    drawn = Block(X, weights, 0, None)
+    return drawn if weights.all() else drawn.subset(weights > 0)

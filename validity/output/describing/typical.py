@@ -22,8 +22,12 @@ class TypicalRows(NamedTuple):
     rows: Array  # their numbers
 
     @classmethod
-    def among(cls, originals: Array, clusters: Array, distances: Floats) -> "TypicalRows":
-        """Return the typical ones of these rows, which are numbered from 0."""
+    def among(
+        cls, originals: Array, clusters: Array, distances: Floats, weights: Floats | None = None
+    ) -> "TypicalRows":
+        """Return the typical ones of these rows, which are numbered from 0. None has weight 0."""
+        if weights is not None:
+            distances = np.where(weights > 0, distances, np.inf)
         shape = clusters.max(initial=0) + 1, TYPICAL_ROWS
         rows, n_missing = np.full(shape, -1), np.full(shape, originals.shape[1] + 1)
         _keep_best(ready(originals), ready(clusters, np.int32), ready(distances), rows, n_missing)
@@ -51,7 +55,8 @@ def _keep_best(
     last = rows.shape[1] - 1
     for i in range(len(X)):
         k = np.uint64(clusters[i])
-        if n_missing[k, last] == 0 and distances[i] >= distances[rows[k, last]]:
+        bound = np.inf if n_missing[k, last] else distances[rows[k, last]]
+        if distances[i] >= bound:
             continue
         count, place = 0, last + 1
         for j in range(X.shape[1]):

@@ -47,7 +47,7 @@ def _rows(X: Matrix, preprocessing: Preprocessing) -> Rows:
     return converted_rows(X, partial(_matrix, preprocessing), preprocessing.width)
 
 
-def _matrix(preprocessing: Preprocessing, frame: Any) -> Array:
+def _matrix(preprocessing: Preprocessing, frame: Matrix) -> Array:
     table, columns = cells.to_table(frame), []
     for (name, width), column in zip(preprocessing.inputs.items(), table.columns, strict=True):
         column = cells.plain(column)

@@ -1,7 +1,6 @@
 """One report, shown as a page, as a markdown artifact and in notebooks."""
 
-from prefect_kscout.validity.output.report.scores import candidate_rows, index_rows
-from prefect_kscout.validity.output.report.views import (
+from prefect_kscout.validity.output.report.outline import (
     plot_curves,
     scores_markdown,
     selection_html,
@@ -9,6 +8,7 @@ from prefect_kscout.validity.output.report.views import (
     to_markdown,
     without_held_warning,
 )
+from prefect_kscout.validity.output.report.scores import candidate_rows, index_rows
 
 __all__ = [
     "candidate_rows",

@@ -1,6 +1,5 @@
 """Give clusters the ids that they had in the previous run, and say what changed."""
 
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +44,7 @@ def compare(
     A cluster with no partner gets an id from `next_id` up, which is None if `previous` is of
     another job.
     """
-    now, before = _places(run), _places(previous)
+    now, before = _column_positions(run), _column_positions(previous)
     shared = [key for key in now if key in before]
     comparison = _unrelated(previous, run)
     if not shared:
@@ -54,34 +53,28 @@ def compare(
             comparison.update({"new_clusters": ids.tolist(), "gone_clusters": previous.cluster_ids})
         return ids, comparison
 
-    columns = [now[key] for key in shared]
+    names, columns = run.columns, [now[key] for key in shared]
     old = _restricted(previous.profile, [before[key] for key in shared])
     overlap = None
     if sample and len(shared) == len(before):
-        overlap = _overlap(
-            previous, run, sample.originals[:, [now[k] for k in before]], sample.labels
-        )
+        order = [now[key] for key in before]
+        is_as_before = order == list(range(len(now)))
+        X = sample.originals if is_as_before else sample.originals[:, order]
+        overlap = _overlap(previous, run, X, sample.labels)
     pairs = _pair(_restricted(run.profile, columns), old, overlap)
     is_far = np.median(pairs.shifts.max(axis=1)) > _FAR
     if next_id is None and previous.source != run.source and is_far:
         return np.arange(run.n_clusters), comparison  # other data under the same names
-    rows, partners = pairs.new[pairs.is_same], pairs.old[pairs.is_same]
-    shifts = pairs.shifts[pairs.is_same]
+    pairs = _Pairs(*(each[pairs.is_same] for each in pairs))
 
-    unused = count(max(next_id or 0, max(previous.cluster_ids) + 1))
-    matched = {i: previous.cluster_ids[j] for i, j in zip(rows, partners, strict=True)}
-    ids = np.array([matched[i] if i in matched else next(unused) for i in range(run.n_clusters)])
-    clusters = [
-        ClusterShift(
-            cluster=int(ids[rows[k]]),
-            drift=float(np.linalg.norm(shifts[k])),
-            previous_size=int(previous.sizes[partners[k]]),
-            column=run.columns[columns[shifts[k].argmax()]],
-            previous_mean=float(old.means[partners[k], shifts[k].argmax()]),
-        )
-        for k in np.argsort(partners)
-    ]
-    agreement = float(overlap.rows[rows, partners].sum() / overlap.rows.sum()) if overlap else None
+    ids = np.full(run.n_clusters, -1)
+    ids[pairs.new] = np.take(previous.cluster_ids, pairs.old)
+    unused = max(next_id or 0, max(previous.cluster_ids) + 1)
+    ids[ids < 0] = unused + np.arange(run.n_clusters - len(pairs.new))
+    clusters = _shifts(previous, pairs, old, [names[j] for j in columns])
+    agreement = None
+    if overlap:
+        agreement = float(overlap.rows[pairs.new, pairs.old].sum() / overlap.rows.sum())
     now_ids, ids_before = set(ids.tolist()), set(previous.cluster_ids)
     disagrees = agreement is not None and agreement < _LEAST_AGREEMENT
     return ids, {
@@ -96,6 +89,21 @@ def compare(
     }
 
 
+def _shifts(previous: Run, pairs: _Pairs, old: Profile, columns: list[str]) -> list[ClusterShift]:
+    """Return how far each pair moved, by id. `old` is the previous profile in these `columns`."""
+    ids, sizes = previous.cluster_ids, previous.sizes
+    return [
+        ClusterShift(
+            cluster=ids[i],
+            drift=float(np.linalg.norm(shift)),
+            previous_size=int(sizes[i]),
+            column=columns[shift.argmax()],
+            previous_mean=float(old.means[i, shift.argmax()]),
+        )
+        for i, shift in sorted(zip(pairs.old, pairs.shifts, strict=True), key=lambda x: x[0])
+    ]
+
+
 def preprocessing_changes(comparison: ClustersChange, scaling: str) -> list[Notice]:
     """A warning, if the run does not see its data as the previous one did."""
     columns = {"added": comparison["columns_added"], "removed": comparison["columns_removed"]}
@@ -106,7 +114,7 @@ def preprocessing_changes(comparison: ClustersChange, scaling: str) -> list[Noti
     return [Notice("preprocessing_changed", text)] if changes else []
 
 
-def _places(run: Run) -> dict[tuple[str, str | None], int]:
+def _column_positions(run: Run) -> dict[tuple[str, str | None], int]:
     """Each column's position, by its name and category: a new category shifts those after it."""
     keys: list[tuple[str, str | None]] = [(name, None) for name in run.columns]
     if view := run.preprocessing:
@@ -117,7 +125,9 @@ def _places(run: Run) -> dict[tuple[str, str | None], int]:
 
 def _unrelated(previous: Run, run: Run) -> ClustersChange:
     """The comparison of two runs whose clusters have nothing to do with each other."""
-    now, before = (dict.fromkeys(name for name, _ in _places(each)) for each in (run, previous))
+    now, before = (
+        dict.fromkeys(name for name, _ in _column_positions(each)) for each in (run, previous)
+    )
     return ClustersChange(
         previous_run_id=previous.id,
         previous_created=previous.created,

@@ -34,15 +34,15 @@ class _Numbered(NamedTuple):
         return self.first + labels, distances
 
 
-class _Described(NamedTuple):
-    nearest: TypicalRows
-    ids: dict[int, RowId]  # of the nearest rows, by their numbers
+class _Gathered(NamedTuple):
+    typical: TypicalRows
+    ids: dict[int, RowId]  # of the typical rows, by their numbers
     tallies: dict[str, Tally]  # by described column
 
-    def merged(self, other: "_Described") -> "_Described":
-        nearest, ids = self.nearest.merged(other.nearest), self.ids | other.ids
+    def merged(self, other: "_Gathered") -> "_Gathered":
+        typical, ids = self.typical.merged(other.typical), self.ids | other.ids
         tallies = {name: merged(each, other.tallies[name]) for name, each in self.tallies.items()}
-        return _Described(nearest, {row: ids[row] for row in nearest.rows.tolist()}, tallies)
+        return _Gathered(typical, {row: ids[row] for row in typical.rows.tolist()}, tallies)
 
 
 def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Sequence[int]) -> None:
@@ -59,17 +59,17 @@ def describe_rows(runs: dict[int, Run], parts: Sequence[Delayed], lengths: Seque
     sizes = np.concatenate([run.sizes for run in runs.values()])
     rates = np.clip(_TEXTS // len(sizes), *_TEXTS_PER_CLUSTER) / np.maximum(sizes, 1)
     shared, bounds = constant((clusters, rates)), pairwise(accumulate(lengths, initial=0))
-    partials = [
-        delayed(_partial)(shared, part, start)
+    gathered = [
+        delayed(_gather)(shared, part, start)
         for part, (start, stop) in zip(parts, bounds, strict=True)
         if stop > start
     ]
-    total: _Described = tree_reduce(_Described.merged, partials).compute()
+    total: _Gathered = tree_reduce(_Gathered.merged, gathered).compute()
 
-    typical = total.nearest.by_cluster(len(sizes))
+    positions = total.typical.by_cluster(len(sizes))
     for group, run in runs.items():
         own = slice(clusters[group].first, clusters[group].first + run.n_clusters)
-        set_typical_rows(run, typical[own], total.ids)
+        set_typical_rows(run, positions[own], total.ids)
         run.result["described"] = [
             to_json(each.summary(name, own, run.sizes)) for name, each in total.tallies.items()
         ]
@@ -89,25 +89,25 @@ def _clustering(run: Run) -> Clustering:
     return Clustering(run.model_from_zero, run.centers - run.model.origin, run.preprocessing)
 
 
-def _partial(
+def _gather(
     shared: tuple[dict[int, _Numbered], Floats], part: ClusteredRows, start: int
-) -> _Described:
+) -> _Gathered:
     by_group, rates = shared
     rows, numbers = part, start + np.arange(len(part.originals))
     if part.groups is not None:
         has_model = np.flatnonzero(np.isin(part.groups, list(by_group)))
         rows, numbers = part.take(has_model), numbers[has_model]
     clusters, distances = _located(by_group, rows)
-    nearest = TypicalRows.among(rows.originals, clusters, distances)
-    nearest = nearest._replace(rows=numbers[nearest.rows])
-    ids = part.ids.take(nearest.rows - start).to_pylist()
+    typical = TypicalRows.among(rows.originals, clusters, distances, rows.weights)
+    typical = typical._replace(rows=numbers[typical.rows])
+    ids = part.ids.take(typical.rows - start).to_pylist()
     # An even sample by row number, so that it does not depend on how the table was cut.
     sampled = numbers * _GOLDEN_RATIO % 1 < rates[clusters]
     weights = np.ones(len(numbers)) if rows.weights is None else rows.weights
     members = Members(clusters, weights, sampled, len(rates))
-    return _Described(
-        nearest,
-        dict(zip(nearest.rows.tolist(), ids, strict=True)),
+    return _Gathered(
+        typical,
+        dict(zip(typical.rows.tolist(), ids, strict=True)),
         {name: tally(rows.described[name], members) for name in rows.described.column_names},
     )
 

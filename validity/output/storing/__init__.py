@@ -8,7 +8,7 @@ from prefect_kscout.validity.output.storing.folder import (
     save_selection,
     use_run,
 )
-from prefect_kscout.validity.output.storing.labels import check_labels_output, write_labels
+from prefect_kscout.validity.output.storing.labels import check_labels_output
 
 __all__ = [
     "check_labels_output",
@@ -18,5 +18,4 @@ __all__ = [
     "save_run",
     "save_selection",
     "use_run",
-    "write_labels",
 ]

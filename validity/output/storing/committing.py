@@ -52,19 +52,19 @@ def check_output(url: Location, storage_options: Options = None) -> None:
         _check_entries(folder)
 
 
-def publish(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Place:
+def commit(folder: Place, run_id: str, write: Writer, keep: int = KEEP) -> Place:
     """Add a run to the folder's history and, unless its result is `held`, make it current.
 
     Returns where its labels, model and report now are.
     """
     kept = folder / HISTORY / run_id
     if not folder.is_local:
-        _publish_to_store(folder, kept, write, keep)
+        _commit_to_store(folder, kept, write, keep)
         return kept
-    return kept if _publish_locally(folder, kept, write, keep).get("held") else folder
+    return kept if _commit_locally(folder, kept, write, keep).get("held") else folder
 
 
-def _publish_locally(folder: Place, kept: Place, write: Writer, keep: int) -> SavedRecord:
+def _commit_locally(folder: Place, kept: Place, write: Writer, keep: int) -> SavedRecord:
     """Write in a staging folder, then move and swap under the folder's lock."""
     with _local_stage(folder) as stage:
         (written := stage / "written").make_folder()
@@ -80,7 +80,7 @@ def _publish_locally(folder: Place, kept: Place, write: Writer, keep: int) -> Sa
     return result
 
 
-def _publish_to_store(folder: Place, kept: Place, write: Writer, keep: int) -> None:
+def _commit_to_store(folder: Place, kept: Place, write: Writer, keep: int) -> None:
     """Write in the history, then point at it from result.json: only one object changes at once."""
     is_new = history.read_result(kept) is None
     try:

@@ -5,7 +5,6 @@ import logging
 import os
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import dask
 import numpy as np
@@ -21,7 +20,7 @@ from prefect_kscout.validity.output.runs.building import build_run
 from prefect_kscout.validity.output.runs.groups import GroupedRun
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.output.storing import history
-from prefect_kscout.validity.output.storing.committing import check_output, make_current, publish
+from prefect_kscout.validity.output.storing.committing import check_output, commit, make_current
 from prefect_kscout.validity.output.storing.labels import write_parts
 from prefect_kscout.validity.output.storing.layout import LABELS, MODEL, PREFIX, REPORT, RESULT
 from prefect_kscout.validity.output.storing.model_file import (
@@ -65,7 +64,7 @@ def save_run(
                 names["report"] = REPORT
         return history.with_files(run.result, names)
 
-    home = publish(folder, run.id, write, keep)
+    home = commit(folder, run.id, write, keep)
     result = (home if run.held else folder) / RESULT
     return {"result": str(result)} | {kind: str(home / name) for kind, name in names.items()}
 
@@ -180,7 +179,7 @@ def _open(folder: Place) -> Run | GroupedRun | None:
     ) from cause
 
 
-def _parse(folder: Place, result: dict[str, Any]) -> Run | GroupedRun:
+def _parse(folder: Place, result: SavedRecord) -> Run | GroupedRun:
     check_version(result["format_version"], str(folder / RESULT))
     file = folder / result.pop("files")["model"]
     return parse_run(result, file.read(), str(file))

@@ -100,7 +100,7 @@ def _join(files: list[Place], target: Place) -> None:
 
 
 def labels_file(url: Location, options: Options) -> Place:
-    """Return the file that `write_labels` writes for this address."""
+    """Return the file that `staged_labels` writes for this address."""
     place = Place.at(url, options)
     if place.name.lower().endswith(_OTHER_FORMATS):
         raise InputError(
@@ -125,7 +125,7 @@ def _is_ours(file: Place) -> bool:
 
 
 def check_labels_output(url: Location, storage_options: Options = None) -> None:
-    """Refuse at once a place where `write_labels` would overwrite or mix with other data."""
+    """Refuse at once a place where `staged_labels` would overwrite or mix with other data."""
     target = labels_file(url, storage_options)
     target.parent.check_writable()
     if target.fs.exists(target.path) and not _is_ours(target):
@@ -140,12 +140,6 @@ def check_labels_output(url: Location, storage_options: Options = None) -> None:
                     f"{target.parent} already holds {name}, which would be read together with the "
                     "labels. Choose another folder, or a file name that ends in .parquet."
                 )
-
-
-def write_labels(parts: Sequence[Delayed], url: Location, storage_options: Options = None) -> str:
-    """Write labels to a `.parquet` or `.csv` file or into a folder. Return the file's address."""
-    with staged_labels(parts, url, storage_options):
-        return str(labels_file(url, storage_options))
 
 
 @contextmanager

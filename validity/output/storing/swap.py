@@ -76,6 +76,8 @@ def _can_exchange(scratch: Path) -> bool:
 
 def _exchange(a: Path, b: Path) -> None:
     """Swap two paths atomically: `os.replace` cannot put a link in a folder's place."""
+    # The standard library lacks this call. Without it `labels/` would be missing for an instant,
+    # or would have to stay a link, which copies and uploads of the folder lose.
     if sys.platform == "win32":
         raise OSError("Windows cannot exchange two paths")
     libc = ctypes.CDLL(None, use_errno=True)

@@ -68,3 +68,12 @@ def test_the_profile_is_the_same_to_the_last_bit_on_any_chunks(monkeypatch, chun
     assert lazy.profile.to_dict() == eager.profile.to_dict()
     np.testing.assert_array_equal(lazy.typical, eager.typical)
     np.testing.assert_allclose(eager.profile.overall, np.average(X, 0, weights))
+
+
+def test_rows_of_weight_zero_are_neither_typical_nor_sampled(monkeypatch):
+    monkeypatch.setattr(profiling, "_SAMPLE_ROWS", (40, 40))
+    X, weights = np.random.default_rng(0).normal(size=(3_000, 3)), np.arange(3_000) % 100 == 0
+    chosen = select(X, [2], algorithm="kmeans", indices=[], rule="nni", sample_weight=1.0 * weights)
+    found = profiling.profile_clusters(chosen, None, X, da.from_array(1.0 * weights, 700), [])
+    assert weights[np.concatenate(found.typical)].tolist() == [True] * 10
+    np.testing.assert_array_equal(found.sample.originals, X[weights])

@@ -6,7 +6,7 @@ import pytest
 from prefect_kscout.validity import select
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
-from prefect_kscout.validity.output.predicting.distances import assign, measure_extent
+from prefect_kscout.validity.output.predicting.distances import Assignment, assign, measure_extent
 from prefect_kscout.validity.output.predicting.kernels import nearest_and_margin
 from prefect_kscout.validity.output.predicting.shapes import discounted_lengths, fit_shape
 
@@ -43,9 +43,9 @@ def test_the_nearest_centre_and_the_margin_are_those_of_brute_force(n, c):
 
 def test_rows_on_a_boundary_get_the_label_that_the_fit_gave_them():
     rng = np.random.default_rng(0)
-    X, centers = rng.integers(8, size=(5000, 6)) / 10, rng.integers(8, size=(9, 6)) / 10
+    X, centers = rng.integers(8, size=(5000, 11)) / 10, rng.integers(8, size=(9, 11)) / 10
     nearest, margins = nearest_and_margin(X, centers)
-    assert (margins < 1e-9).sum() > 100
+    assert (margins < 1e-9).sum() > 20
     assert nearest.tolist() == nearest_centers(X, [centers])[0].tolist()
 
 
@@ -81,6 +81,18 @@ def test_a_least_share_leaves_every_cluster_its_own_spread():
     assert found.outlier.mean() < 0.03
     assert found.margin.min() >= 0
     assert assign(chosen.model, extent, rows(1)[:550] + np.array([8, 0, 0])).outlier.mean() > 0.95
+
+
+def test_columns_are_null_where_a_row_has_no_cluster_or_no_distance():
+    distance, margin = np.float32([[2, np.nan, np.nan], [0.5, np.nan, 1]])
+    found = Assignment(np.int32([3, -1, 4]), distance, margin)
+    assert [each.to_pylist() for each in found.columns(np.array([True, False, True, True]))] == [
+        [3, None, None, 4],
+        [2, None, None, None],
+        [0.5, None, None, 1],
+        [True, None, None, None],
+    ]
+    assert all(x.null_count == 2 for x in Assignment.of_no_rows().columns(np.zeros(2, bool)))
 
 
 def test_copies_and_single_rows_have_limits():

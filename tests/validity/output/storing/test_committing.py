@@ -14,7 +14,7 @@ import pytest
 
 from prefect_kscout.validity import InputError
 from prefect_kscout.validity.output.storing import check_output, swap
-from prefect_kscout.validity.output.storing.committing import make_current, publish
+from prefect_kscout.validity.output.storing.committing import commit, make_current
 from prefect_kscout.validity.output.storing.history import kept_runs
 from prefect_kscout.validity.output.storing.layout import SIGNATURES
 from prefect_kscout.validity.output.storing.places import Place
@@ -36,7 +36,7 @@ def put(folder, tag, meanwhile=lambda: None, keep=1, held=()):
         facts = {"run_id": run_id, "created": datetime.now(UTC).isoformat(), "held": held}
         return {"generator": "kscout", "tag": tag, "files": files, **facts}
 
-    publish(folder, run_id, write, keep)
+    commit(folder, run_id, write, keep)
     return run_id
 
 

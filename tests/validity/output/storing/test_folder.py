@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.clusters import blob_table
-from support.outputs import parts_of, run_of
+from support.outputs import parts_of, run_of, write_labels
 
 from prefect_kscout.validity import InputError, load_run, select
 from prefect_kscout.validity.core.packing import pack, unpack
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.output import report
-from prefect_kscout.validity.output.storing import list_runs, save_run, use_run, write_labels
+from prefect_kscout.validity.output.storing import list_runs, save_run, use_run
 from prefect_kscout.validity.output.storing.folder import open_previous
 from prefect_kscout.validity.output.storing.layout import is_output
 from prefect_kscout.validity.output.storing.places import Place
@@ -94,6 +94,14 @@ def test_a_damaged_folder_says_so(copy, name, damage):
     with pytest.raises(InputError, match="damaged"):
         load_run(copy)
     assert open_previous(Place.at(copy)) is None
+
+
+def test_a_result_that_lacks_a_key_is_damaged(copy):
+    result = json.loads((copy / "result.json").read_text())
+    del result["sizes"]
+    (copy / "result.json").write_text(json.dumps(result))
+    with pytest.raises(InputError, match="damaged"):
+        load_run(copy)
 
 
 def test_a_missing_or_mismatched_part_is_noticed(copy, tmp_path):
