@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from prefect_kscout.tasks.allocator import reusing_buffers
 from prefect_kscout.tasks.failures import StepError
 from prefect_kscout.validity.core.errors import InputError
 
@@ -51,6 +52,7 @@ def connect(cluster: ClusterSpec | None) -> Iterator[None]:
             else:
                 client = stack.enter_context(_attach(cluster))
             _check_workers(client, cluster)
+            stack.enter_context(reusing_buffers(client))
         yield
 
 

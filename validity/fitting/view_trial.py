@@ -27,7 +27,7 @@ from prefect_kscout.validity.rule.measuring import adjusted_rand, kmeans_measure
 from prefect_kscout.validity.rule.reference import draw_blobs
 from prefect_kscout.validity.rule.walks import retention, walk_ends
 
-_ROWS = 1_500
+_ROWS, _WALKERS = 1_500, 3_000
 _BLOB_ROWS, _MOST_BLOBS = 750, 3  # blobs are drawn until they hold so many rows
 _AS_WELL = 0.03  # retentions this close are alike
 
@@ -85,7 +85,7 @@ def _cut(mass: Floats, seed: int, features: Floats) -> _Cuts | None:
 def _cuts_of(prepared: Prepared, seed: int) -> _Cuts:
     counts = [c for c in constants.BLOB_COUNTS if c <= len(prepared.X)]
     labellings = kmeans_labellings(prepared, counts, seed, searches=1)
-    walks = walk_ends(prepared.graph, constants.WALK_LENGTHS, stream(seed, "view walks"))
+    walks = walk_ends(prepared.graph, constants.WALK_LENGTHS, stream(seed, "view walks"), _WALKERS)
     retentions = [[retention(ends, each.labels, each.c) for ends in walks] for each in labellings]
     return _Cuts(prepared, labellings, np.array(retentions))
 
