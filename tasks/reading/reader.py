@@ -116,8 +116,9 @@ class Reader:
         return batch.where(self.filter.keeps({k: batch.column(k) for k in self.filter.columns}))
 
     def read(self, batch: Batch) -> Values:
-        if batch.decoded:
-            return self.judge(batch, np.asarray(batch.decoded.select(self.features), self.dtype))
+        if batch.decoded:  # which is read-only if it came to a worker in a message
+            X = np.require(batch.decoded.select(self.features), self.dtype, "W")
+            return self.judge(batch, X)
         return self.judge(batch, to_matrix(self.features, batch, self.dtype)[0])
 
     def judge(self, batch: Batch, X: Array) -> Values:

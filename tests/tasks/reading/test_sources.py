@@ -4,6 +4,7 @@ import functools
 import http.server
 import pickle
 import threading
+import time
 import traceback
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from support.outputs import write_labels
 from support.tables import label_parts, labels, measurements, read, refusal, rows, saved
 
 from prefect_kscout.tasks.reading import load_table, open_source, plan_table
+from prefect_kscout.tasks.reading.files import for_each
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.urls import redact
 
@@ -55,6 +57,19 @@ def test_our_own_output_is_not_input(tmp_path):
     saved(FRAME, tmp_path / "out" / "anything.csv")
     assert open_source(tmp_path, skip=[tmp_path / "out"]).fingerprint == before
     assert names(tmp_path / "out", skip=[tmp_path]) == ["anything.csv"]
+
+
+def test_slow_requests_overlap_and_keep_their_order():
+    both = threading.Barrier(2, timeout=10)
+
+    def request(i):
+        if i:
+            both.wait()
+        else:
+            time.sleep(0.02)
+        return i
+
+    assert for_each(request, range(5)) == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx"])
