@@ -13,6 +13,7 @@ from prefect_kscout.tasks.reading.formats import FORMATS
 from prefect_kscout.tasks.reading.memory import Chunk, with_rows
 from prefect_kscout.tasks.reading.pieces import PART_CELLS, Piece
 from prefect_kscout.tasks.reading.spool import spool_for
+from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.inputs import constant
 
 _MAX_SLICES = 256  # in one task, which opens its files one after another
@@ -94,12 +95,16 @@ def read_slice(rows: Slice, names: Sequence[str], size: int) -> Iterator[pa.Reco
     """A slice's rows in order, about `size` at a time."""
     piece, start, stop, spool_bytes = rows
     spool = spool_for(piece, names, size, spool_bytes) if spool_bytes else None
-    for row, batch in spool.batches(start) if spool else _numbered(piece, names, size):
-        end = row + len(batch)
-        if end > start:
-            yield batch[max(start - row, 0) : stop - row]
-        if end >= stop:
-            break
+    try:
+        for row, batch in spool.batches(start) if spool else _numbered(piece, names, size):
+            end = row + len(batch)
+            if end > start:
+                yield batch[max(start - row, 0) : stop - row]
+            if end >= stop:
+                break
+    except InputError:
+        piece.file.verify()  # a change explains a line that no longer parses
+        raise
     piece.file.verify()
 
 

@@ -80,7 +80,7 @@ def test_the_list_is_frozen_and_a_change_fails_the_run(tmp_path, name, small_par
     table = load_table(plan_table(source))
     assert table.n_rows == 120
     saved(FRAME[::-1], tmp_path / name)
-    for step in (source.verify, table.features.compute):
+    for step in (source.verify, *(piece.compute for piece in table.feature_rows.pieces)):
         with pytest.raises(InputError, match="changed during"):
             step()
     assert open_source(tmp_path / name).fingerprint != source.fingerprint
