@@ -26,8 +26,8 @@ _LONGEST = 60  # characters of a value in a message
 
 
 def by_name(
-    flow: str, signature: Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-) -> dict[str, Any]:
+    flow: str, signature: Signature, args: tuple[object, ...], kwargs: Mapping[str, object]
+) -> dict[str, object]:
     """Return a call's arguments by name. Refuse one that is unknown, given twice or missing."""
     names = list(signature.parameters)
     if len(args) > len(names):
@@ -46,7 +46,7 @@ def by_name(
     return given
 
 
-def converted(signature: Signature, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def converted(signature: Signature, arguments: Mapping[str, object]) -> dict[str, object]:
     """Return the arguments as their parameters' types, or refuse the first that cannot be."""
     values = {}
     for name, value in arguments.items():
@@ -60,7 +60,7 @@ def converted(signature: Signature, arguments: Mapping[str, Any]) -> dict[str, A
     return values
 
 
-def without_data(signature: Signature, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def without_data(signature: Signature, arguments: Mapping[str, object]) -> dict[str, object]:
     """Return the arguments with each wrong one described: it may be a column, not its name."""
     shown = dict(arguments)
     for name in arguments.keys() & signature.parameters.keys():
@@ -72,7 +72,7 @@ def without_data(signature: Signature, arguments: Mapping[str, Any]) -> dict[str
 
 
 @cache
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
+def _adapter(annotation: Any) -> TypeAdapter[object]:
     return TypeAdapter(annotation)
 
 

@@ -95,7 +95,6 @@ def _select(request: GroupRequest, past: Past, X: Array, weights: Array | None) 
         X,
         weights=weights,
         preprocessing=view,
-        context={"scaling_note": view.note, "warnings": view.warnings},
         previous=past.single,
         next_id=past.next_id,
         pictured=False,

@@ -15,11 +15,10 @@ from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.report import index_rows
 from prefect_kscout.validity.output.runs import GroupedRun, Run
-from prefect_kscout.validity.record import FORMAT_VERSION
+from prefect_kscout.validity.record import FORMAT_VERSION, PredictionRecord, ScoresRecord
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Document = dict[str, Any]
 
 _prepared: ContextVar[steps.JobPlan | steps.JobData | None] = ContextVar("prepared", default=None)
 
@@ -81,24 +80,25 @@ def select(job: Job, call: Call = directly) -> tuple[Run | GroupedRun, dict[str,
         return run, call(steps.write_run)(data, run)
 
 
-def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], Document]:
+def score(job: Job, call: Call = directly) -> tuple[dict[str, Score], ScoresRecord]:
     """Return each index's score for the table's own labels, and what `--json` prints."""
     with _read(job, call) as data:
         scores = call(steps.score_labels)(data)
     rows = index_rows(scores)
-    return scores, _document(
-        data,
-        scores={row["index"]: row["value"] for row in rows},
-        statuses={row["index"]: row["status"] for row in rows},
-        indices=rows,
-        n_noise=data.table.n_noise,
-    )
+    return scores, {
+        "format_version": FORMAT_VERSION,
+        **data.context(),
+        "scores": {row["index"]: row["value"] for row in rows},
+        "statuses": {row["index"]: row["status"] for row in rows},
+        "indices": rows,
+        "n_noise": data.table.n_noise,
+    }
 
 
-def predict(job: Job, call: Call = directly) -> Document:
+def predict(job: Job, call: Call = directly) -> PredictionRecord:
     """Label the rows with the saved run, and return what `--json` prints."""
     with _read(job, call) as data:
-        return _document(data, **call(steps.write_predictions)(data))
+        return call(steps.write_predictions)(data)
 
 
 @contextmanager
@@ -125,7 +125,3 @@ def _read(job: Job, call: Call) -> Iterator[steps.JobData]:
         plan = prepared or call(steps.plan_job)(job)
         with plan.table.source.cleanup, connect(None if is_lazy else job.cluster):
             yield call(steps.read_table)(plan)
-
-
-def _document(data: steps.JobData, **found: Any) -> Document:
-    return {"format_version": FORMAT_VERSION, **data.context(), **found}

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any
 
 from prefect_kscout.tasks import reading
 from prefect_kscout.tasks.cluster import reconnecting
@@ -29,6 +28,7 @@ from prefect_kscout.validity.output import runs, storing
 from prefect_kscout.validity.output.runs import GroupedRun, Run
 from prefect_kscout.validity.output.runs.drift import measure_drift
 from prefect_kscout.validity.output.storing.labels import labels_file, staged_labels
+from prefect_kscout.validity.record import FORMAT_VERSION, Context, PredictionRecord
 from prefect_kscout.validity.result import Selection
 from prefect_kscout.validity.scoreboard import Scoreboard
 
@@ -99,7 +99,7 @@ class JobData:
         own = key[:_INPUT_DIGITS] + stage_key(key, previous.id)[_INPUT_DIGITS:]
         return [theirs, own] if theirs[:_INPUT_DIGITS] == key[:_INPUT_DIGITS] else [own]
 
-    def context(self) -> dict[str, Any]:
+    def context(self) -> Context:
         """What result.json says about the input and the request."""
         source, job = self.plan.table.source, self.job
         in_files = not (job.query or isinstance(job.source, InMemory))
@@ -206,7 +206,7 @@ def describe_clusters(data: JobData, chosen: Selection) -> Run:
             data.table.original_rows,
             weights=data.table.weights,
             preprocessing=data.table.preprocessing,
-            context=data.context() | {"resume_key": data.resume_key},
+            context={**data.context(), "resume_key": data.resume_key},
             previous=past.single,
             next_id=past.next_id,
         )
@@ -244,15 +244,18 @@ def score_labels(data: JobData) -> dict[str, Score]:
     return scores
 
 
-def write_predictions(data: JobData) -> dict[str, Any]:
-    """Label every row with the saved run's model. Returns the file's address and the drift."""
+def write_predictions(data: JobData) -> PredictionRecord:
+    """Label every row with the saved run's model. Returns what `--json` prints."""
     saved, out = data.plan.past.previous, data.job.out
     assert saved and out
     report("predicting")
     parts, by = data.table.label_parts(saved.assign_features), data.table.group_column
     with data.computing(), staged_labels(parts, *out, saved, by) as labels:
         drift, warnings = measure_drift(saved, labels, by)
-    return drift | {
+    return {
+        "format_version": FORMAT_VERSION,
+        **data.context(),
+        **drift,
         "labels": str(labels_file(*out)),
         "run_id": saved.id,
         "job": saved.result.get("job") or short_name(saved.result.get("source", "")),

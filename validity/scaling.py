@@ -142,7 +142,7 @@ def _views(unscaled: Preprocessing, X: Floats, mass: Floats) -> list[Preprocessi
     if spread.max() > _SAME_SPREADS * spread.min():
         scaled.append(views.standardised(unscaled, X, mass) if scaled else tamed)
     same_units = ranges.max() <= _SAME_RANGES * np.quantile(ranges, 0.25)
-    same_units &= views.amounts(X).mean() < 0.5
+    same_units = same_units and views.amounts(X).mean() < 0.5
     centred = len(mean) >= _CENTRED_COLUMNS and (np.abs(mean) < _CENTRED * spread).mean() >= 0.9
     return [unscaled, *scaled] if same_units or centred else [*scaled, unscaled]
 

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import json
 import logging
 import os
 import sys
@@ -60,6 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(command: str, options: Options, verbose: bool) -> int:
     """Do `run`, `score` or `predict`, print the result, and return the exit code."""
     from prefect_kscout.flows.cli import display
+    from prefect_kscout.validity.record import json_text
 
     as_json, no_prefect = options.pop("json", False), options.pop("no_prefect", False)
     options = with_defaults(command, options)
@@ -71,7 +71,7 @@ def _run(command: str, options: Options, verbose: bool) -> int:
     with display.progress(bar=not verbose):
         result = _directly(command, options) if no_prefect else _as_flow(command, options)
     if as_json:
-        print(json.dumps(result, indent=2, allow_nan=False), flush=True)
+        print(json_text(result), flush=True)
     else:
         display.show(command, result)
     if code := HELD if result.get("held") else 0:
@@ -89,13 +89,14 @@ def _history_or_use(command: str, options: Options) -> None:
     from prefect_kscout.flows.cli import display
     from prefect_kscout.tasks.job import address_of
     from prefect_kscout.validity.output import storing
+    from prefect_kscout.validity.record import json_text
 
     url, storage_options = address_of(options["out"])
     if command == "use":
         run = storing.use_run(url, options["run_id"], storage_options)
         print(f"Run {run.id} is now the current one.", flush=True)
     elif options.get("json"):
-        print(json.dumps(storing.list_runs(url, storage_options), indent=2), flush=True)
+        print(json_text(storing.list_runs(url, storage_options)), flush=True)
     else:
         display.show(command, {"runs": storing.list_runs(url, storage_options)})
 
@@ -104,9 +105,9 @@ def _directly(command: str, options: Options) -> Options:
     from prefect_kscout.tasks import pipelines
 
     if command == "run":
-        return pipelines.select_table(**options).result
+        return dict(pipelines.select_table(**options).result)
     job = pipelines.job_without_blocks(**options)
-    return pipelines.score(job)[1] if command == "score" else pipelines.predict(job)
+    return dict(pipelines.score(job)[1] if command == "score" else pipelines.predict(job))
 
 
 def _as_flow(command: str, options: Options) -> Options:

@@ -70,7 +70,7 @@ def build_parser() -> Parser:
     return parser
 
 
-def with_defaults(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(command: str, given: Mapping[str, object]) -> dict[str, object]:
     """Return every parameter of the command's flow."""
     arguments = signature(FLOWS[command]).bind(**given)
     arguments.apply_defaults()

@@ -13,7 +13,7 @@ from support.clusters import blobs
 from support.tables import labels, measurements, read, saved
 
 from prefect_kscout.tasks.reading import load_table, loading, open_source, plan_for
-from prefect_kscout.validity import select
+from prefect_kscout.validity import scaling, select
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.scaling import fit_preprocessing
@@ -174,3 +174,17 @@ def test_new_rows_for_a_model(tmp_path, earlier):
     assert list(found.cluster.isna()) == [False, True, False] and list(found.n) == [5, 9, 2]
     with pytest.raises(InputError, match="lacks 'age'"):
         plan_for(open_source(saved(new.drop(columns="age"), tmp_path / "t.csv")), earlier)
+
+
+def test_a_wide_table_gets_the_view_in_which_its_clusters_show():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(4, 560)).repeat(75, axis=0) + rng.normal(size=(300, 560))
+    X = np.c_[signal, rng.normal(0, 40, (300, 40))]
+    view = fitted(X - X.mean(axis=0))  # centred, so that the raw view is tried first
+    assert view.scale == "standard" and "shows the most structure" in view.note
+
+
+def test_a_few_dozen_rows_need_a_greater_lead(monkeypatch):
+    monkeypatch.setattr(scaling, "structure_of_views", lambda *args: {0: 0.05, 1: 0.17})
+    X = np.random.default_rng(0).normal(size=(200, 2)) * [1, 50]
+    assert (fitted(X[:50]).scale, fitted(X).scale) == ("standard", "none")

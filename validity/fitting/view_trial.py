@@ -27,7 +27,7 @@ from prefect_kscout.validity.rule.measuring import adjusted_rand, kmeans_measure
 from prefect_kscout.validity.rule.reference import draw_blobs
 from prefect_kscout.validity.rule.walks import retention, walk_ends
 
-_ROWS, _WALKERS = 1_500, 3_000
+_ROWS, _WALKERS, _AXIS_STEPS = 1_500, 3_000, 3
 _BLOB_ROWS, _MOST_BLOBS = 750, 3  # blobs are drawn until they hold so many rows
 _AS_WELL = 0.03  # retentions this close are alike
 
@@ -72,7 +72,7 @@ def _features(view: Preprocessing, X: Floats, rows: Array, mass: Floats) -> Floa
     features -= mass @ features / mass.sum()
     features *= roots
     features /= max(features.max(), -features.min()) or 1.0
-    projected = features @ principal_axes(features, MOST_COLUMNS).T / roots
+    projected = features @ principal_axes(features, MOST_COLUMNS, _AXIS_STEPS).T / roots
     return ready(projected.astype(np.float32))  # rounding keeps equal rows equal
 
 
