@@ -151,8 +151,10 @@ def test_rows_and_arrays_give_the_same_selection(tmp_path, small_parts):
 
 
 def test_a_clean_table_is_scanned_once(tmp_path, monkeypatch):
-    calls, original = [], loading.scan
-    monkeypatch.setattr(loading, "scan", lambda *args: calls.append(1) or original(*args))
+    calls = []
+    for name in ("tally_table", "count_rows"):
+        real = getattr(loading, name)
+        monkeypatch.setattr(loading, name, lambda *args, f=real: calls.append(f) or f(*args))
     frame = FRAME.assign(n=range(120), city="Oslo", flag=[0, 1] * 60)
     features = read(saved(frame, tmp_path / "t.csv"), scale="standard").features.compute()
     assert_allclose(features, (FRAME - FRAME.mean()) / FRAME.std(ddof=0))
