@@ -23,6 +23,7 @@ from accuracy_generated import generated
 from accuracy_real import read_sets
 from scipy.optimize import minimize
 
+from prefect_kscout.validity.clustering.pool import Pool
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows, stream
@@ -108,7 +109,7 @@ def measured(data: Labelled) -> Case:
             plain = Preprocessing({str(i): 1 for i in range(X.shape[1])})
             X = fit_preprocessing(plain, X, None).transform(X)
         sample = Sample(*distinct(X, np.ones(len(X))), len(X), True)
-        sweep = Sweep(sample, Settings(data.counts))
+        sweep = Sweep(Pool(sample, Settings(data.counts)))
     table, prepared, rows = (
         sweep.table,
         sweep.pool.prepared,

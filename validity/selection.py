@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from prefect_kscout.validity.concluding import conclude
 from prefect_kscout.validity.core.arrays import Matrix, Vector
 from prefect_kscout.validity.core.dataset import Dataset
@@ -12,7 +14,7 @@ from prefect_kscout.validity.core.inputs import matrix_rows
 from prefect_kscout.validity.core.intake import as_dataset
 from prefect_kscout.validity.core.progress import report
 from prefect_kscout.validity.core.settings import Estimator, Settings
-from prefect_kscout.validity.core.sparse import COMPONENTS, as_csr, fit_reduction, needs_reduction
+from prefect_kscout.validity.core.sparse import COMPONENTS, needs_reduction, reduce_rows
 from prefect_kscout.validity.fitting import Fitted, fit
 from prefect_kscout.validity.indices.base import Index, Score
 from prefect_kscout.validity.indices.catalog import indices_of
@@ -79,9 +81,8 @@ def select(
     )
     reduction = None
     if needs_reduction(X):
-        check_request(as_csr(X).shape[0], COMPONENTS, settings)
-        reduction = fit_reduction(X, metric == "cosine", settings.random_state)
-        X = reduction.transform(X)
+        check_request(np.shape(X)[0], COMPONENTS, settings)
+        reduction, X = reduce_rows(X, sample_weight, metric == "cosine", settings.random_state)
     rows = matrix_rows(X)
     check_request(len(rows), rows.n_columns, settings)
     data = as_dataset(rows, sample_weight, metric, seed=settings.random_state)

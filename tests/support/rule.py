@@ -15,7 +15,9 @@ class Answer:
         X = np.asarray(X, float)
         weights = np.ones(len(X)) if weights is None else np.asarray(weights, float)
         sample, origin = Sample(*distinct(X, weights), len(X), True), np.zeros(X.shape[1])
-        before = previous and Previous(Model(previous.chosen, origin, "euclidean"), origin)
+        before = previous and Previous(
+            Model(previous.chosen, origin, "euclidean"), origin, previous.c
+        )
         found = seek(sample, Settings(**settings), fit, before)
         ruling = judge(found.findings, Settings(**settings))
         self.verdict, self.counts = ruling.verdict, ruling.counts

@@ -14,14 +14,21 @@ from prefect_kscout.validity.core.dataset import Block, Dataset
 from prefect_kscout.validity.core.errors import InputError
 from prefect_kscout.validity.core.execution import active_client, can_keep
 from prefect_kscout.validity.core.geometry import exact_origin, to_working_space, unit_rows
-from prefect_kscout.validity.core.inputs import Rows, constant, matrix_rows, vector_rows
+from prefect_kscout.validity.core.inputs import (
+    LARGEST,
+    Rows,
+    as_weights,
+    check_some_weight,
+    constant,
+    matrix_rows,
+    vector_rows,
+)
 from prefect_kscout.validity.core.jit import kernel
 from prefect_kscout.validity.core.sample import fitting_rows, sample_size
 from prefect_kscout.validity.core.scoring import scoring_rows
 from prefect_kscout.validity.core.settings import METRICS, check_choice
 
-# Sums of squared distances must stay within float64.
-_LARGEST, _SMALLEST = 1e140, 1e-140
+_SMALLEST = 1 / LARGEST
 
 
 class _Checked(NamedTuple):
@@ -79,8 +86,8 @@ def check_values(X: Array, metric: str, start: int = 0) -> tuple[Floats, Floats]
     X = ready(X)
     low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
     if (row := _bounds(X, low, high)) >= 0:
-        column = int(np.argmin(np.abs(X[row]) <= _LARGEST))
-        fault = f"beyond {_LARGEST:g}" if np.isfinite(X[row, column]) else "NaN or infinite"
+        column = int(np.argmin(np.abs(X[row]) <= LARGEST))
+        fault = f"beyond {LARGEST:g}" if np.isfinite(X[row, column]) else "NaN or infinite"
         raise InputError(
             f"X is {fault} at row {start + row:,}, column {column}. Drop or replace such values."
         )
@@ -126,7 +133,7 @@ def _build(
         weights = parts.get("sample_weight")
     lows, highs, kept, taken, masses = zip(*dask.compute(*checks), strict=True)
     if weights and sum(kept) < len(rows):
-        _check_some_weight(sum(kept))
+        check_some_weight(sum(kept))
         for name, each in inputs.items():
             pairs = zip(parts[name], weights, strict=True)
             pieces = [delayed(_with_weight)(*pair) for pair in pairs]
@@ -157,7 +164,7 @@ def _in_process(
     X, weights, labels = ready(arrays["X"]), arrays.get("sample_weight"), arrays.get("labels")
     low, high, kept, *_ = _check_block(X, weights, metric, 0, np.empty(0, np.int64))
     if weights is not None and kept < len(X):
-        _check_some_weight(kept)
+        check_some_weight(kept)
         arrays = {name: _with_weight(each, weights) for name, each in arrays.items()}
         return _in_process(arrays, rows, metric, block_rows)
     offsets = block_offsets(len(X), rows.n_columns, block_rows)
@@ -200,26 +207,12 @@ def _dataset(
     )
 
 
-def _check_some_weight(n_weighted_rows: int) -> None:
-    if not n_weighted_rows:
-        raise InputError("Every sample_weight is zero, which leaves no rows.")
-
-
 def _check_block(
     X: Array, weights: Array | None, metric: str, start: int, wanted: Array
 ) -> _Checked:
     if weights is None:
         return _Checked(*check_values(X, metric, start), len(X), X[wanted], None)
-    try:
-        weights = ready(weights)
-    except (TypeError, ValueError):
-        raise InputError("sample_weight holds values that are not numbers.") from None
-    if not (valid := (weights >= 0) & (weights <= _LARGEST)).all():
-        row = int(np.argmin(valid))
-        raise InputError(
-            f"sample_weight is {weights[row]:g} at row {start + row:,}: it must be finite, not "
-            f"negative, and at most {_LARGEST:g}."
-        )
+    weights = as_weights(weights, start)
     n_weighted = int(np.count_nonzero(weights))
     return _Checked(*check_values(X, metric, start), n_weighted, X[wanted], weights[wanted])
 
@@ -264,7 +257,7 @@ def _bounds(X: Floats, low: Floats, high: Floats) -> int:
             value = X[i, j]
             low[j] = value if value < low[j] else low[j]
             high[j] = value if value > high[j] else high[j]
-            fine &= abs(value) <= _LARGEST
+            fine &= abs(value) <= LARGEST
         if not fine:
             return i
     return -1

@@ -71,10 +71,6 @@ def needs_reduction(X: object) -> bool:
     return len(shape) == 2 and (shape[1] > _NARROW or shape[0] * shape[1] > _SMALL)
 
 
-def fit_reduction(X: object, cosine: bool, seed: int) -> Reduction:
-    return _fit(*_sample(as_csr(X), None, seed), cosine)
-
-
 def reduce_rows(
     X: Matrix, sample_weight: Vector | None, cosine: bool, seed: int
 ) -> tuple[Reduction, Floats]:

@@ -8,7 +8,9 @@ import numpy as np
 
 from prefect_kscout.validity.clustering.candidates import Candidate, Model, label_rows
 from prefect_kscout.validity.clustering.external import Fitter
+from prefect_kscout.validity.clustering.far_groups import FarGroups, find_far_groups
 from prefect_kscout.validity.clustering.min_share import MOST_IGNORED, MinShare
+from prefect_kscout.validity.clustering.pool import Pool
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.sample import Sample
 from prefect_kscout.validity.core.settings import SHARE_ROUNDING, Settings
@@ -18,7 +20,7 @@ from prefect_kscout.validity.rule.choosing import Ranking, best_per_count, choos
 from prefect_kscout.validity.rule.constants import STAY_FACTOR
 from prefect_kscout.validity.rule.counts import judged_counts, shown_counts
 from prefect_kscout.validity.rule.evidence import evidence
-from prefect_kscout.validity.rule.judging import Carried, Findings, judge
+from prefect_kscout.validity.rule.judging import Carried, Findings, coarse_entry, judge
 
 _RIVALS = 6  # the best labellings, among whose clusters a newly arrived group is sought
 
@@ -28,6 +30,7 @@ class Previous(NamedTuple):
 
     model: Model
     origin: Floats
+    c: int  # its clusters, less the far groups that are set aside
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,15 @@ class Sought:
     movable: tuple[int, ...] = ()  # the entries whose centres may be refined on all the data
     min_share: MinShare | None = None
     fine_centers: Floats | None = None  # of K-means at a count that the request has no say in
+
+    def unasked(self, settings: Settings) -> Candidate | None:
+        """Return the candidate that would win if no counts were asked for; None for one cluster."""
+        winner = _unasked(self.findings, settings)
+        return None if winner is None else self.candidates[winner]
+
+
+def _unasked(found: Findings | None, settings: Settings) -> int | None:
+    return judge(found, replace(settings, clusters=None)).winner
 
 
 def seek(
@@ -53,7 +65,33 @@ def seek(
     """
     if len(sample.X) == 1:
         return Sought()
-    sweep, counted = _sweep_without_small_groups(sample, settings)
+    pool = Pool(sample, settings)
+    # A least share leaves out small groups in its own way, and an estimator sees every row.
+    if fit_external or settings.min_share or not (groups := find_far_groups(sample, pool.prepared)):
+        return _seek(pool, fit_external, previous)
+    far = FarGroups(sample, groups, settings.metric == "cosine")
+    return _beside_far_groups(far, settings, previous)
+
+
+def _beside_far_groups(far: FarGroups, settings: Settings, previous: Previous | None) -> Sought:
+    """The search on the rest of the sample, with a cluster for each group in every candidate."""
+    n_far = len(far.centers)
+    asked = settings.clusters and {max(c - n_far, 2) for c in settings.clusters}
+    pool = Pool(far.rest, replace(settings, clusters=asked))
+    found = _seek(pool, None, previous and previous._replace(c=max(previous.c - n_far, 1)))
+    assert found.findings and found.fine_centers is not None
+    coarse = {coarse_entry(c): far.coarse(settings.algorithm_name, c) for c in range(2, n_far + 2)}
+    return Sought(
+        replace(found.findings, n_far=n_far),
+        coarse | far.added_to(found.candidates),
+        (*coarse, *found.movable) if found.movable else (),
+        fine_centers=np.vstack([found.fine_centers, far.centers]),
+    )
+
+
+def _seek(pool: Pool, fit_external: Fitter | None, previous: Previous | None) -> Sought:
+    sample, settings = pool.sample, pool.settings
+    sweep, counted = _sweep_without_small_groups(pool)
     found = Findings(
         table=sweep.table,
         structure=sweep.structure,
@@ -64,7 +102,7 @@ def seek(
     )
     fine_centers = _fine_centers(sweep, found.judged)
     if previous:  # near the threshold, the last verdict stands
-        factor = STAY_FACTOR if previous.model.candidate.c > 1 else 1 / STAY_FACTOR
+        factor = STAY_FACTOR if previous.c > 1 else 1 / STAY_FACTOR
         found = replace(found, structure=found.structure * factor)
     names = _algorithms(settings, found.structure)
     usable = (
@@ -86,6 +124,8 @@ def seek(
     # Spectral candidates cost nothing to keep, and a request for another count may want one.
     table = found.table
     spare = best_per_count(table, evidence(table), found.may_win & ~table.is_kmeans).tolist()
+    if settings.clusters and (unasked := _unasked(found, settings)) is not None:
+        spare.append(unasked)
     entries = found.usable if min_share else sorted({*judge(found, settings).evidence, *spare})
     candidates = sweep.candidates_at(entries)
     # Small groups would drag centres away on all the rows.
@@ -128,7 +168,7 @@ def _with_previous(
     sweep: Sweep, found: Findings, previous: Previous, settings: Settings
 ) -> Findings:
     """The findings with the previous clusters, which join the sweep unless they have won again."""
-    c, winner = previous.model.candidate.c, judge(found, settings).winner
+    c, winner = previous.c, judge(found, settings).winner
     if winner is not None and found.table.counts[winner] == c:
         X = sweep.pool.sample.X
         before = previous.model.predict(X + previous.origin)
@@ -139,7 +179,9 @@ def _with_previous(
         *_best(sweep, found.judged).entries[:_RIVALS],
         *np.flatnonzero(sweep.table.counts == c + 2),
     )
-    labelling, grew = carry(*previous, sweep.pool, [sweep.labellings[entry] for entry in rivals])
+    labelling, grew = carry(
+        previous.model, previous.origin, sweep.pool, [sweep.labellings[entry] for entry in rivals]
+    )
     if labelling.c == 1:
         return replace(found, carried=Carried(c, None, grew))
     (entry,) = sweep.add([labelling])
@@ -158,10 +200,11 @@ def _add_external(
     return list(sweep.adopt(fit_external(feasible))) if feasible else []
 
 
-def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Sweep, Array]:
+def _sweep_without_small_groups(pool: Pool) -> tuple[Sweep, Array]:
     """The sweep, and which rows it had. Groups under `min_share` are left out if they are few:
     they can be no cluster, and would pass for structure."""
-    sweep, every = Sweep(sample, settings), np.ones(len(sample.X), bool)
+    sample, settings = pool.sample, pool.settings
+    sweep, every = Sweep(pool), np.ones(len(sample.X), bool)
     if not settings.min_share or sweep.structure <= 1:
         return sweep, every
     winner = _best(sweep, judged_counts(sweep.table, len(sample.X))).winner
@@ -172,7 +215,7 @@ def _sweep_without_small_groups(sample: Sample, settings: Settings) -> tuple[Swe
     if not (0 < shares[shares < settings.min_share].sum() <= MOST_IGNORED and enough_left):
         return sweep, every
     rest = replace(sample, X=sample.X[counted], weights=sample.weights[counted])
-    return Sweep(rest, settings), counted
+    return Sweep(Pool(rest, settings)), counted
 
 
 def _with_min_share(

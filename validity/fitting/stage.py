@@ -9,7 +9,7 @@ from prefect_kscout.validity.clustering.candidates import Candidate, Model, labe
 from prefect_kscout.validity.clustering.external import external_fitter
 from prefect_kscout.validity.clustering.kmeans.refine import refine
 from prefect_kscout.validity.clustering.min_share import is_enough
-from prefect_kscout.validity.clustering.rare import RareRows
+from prefect_kscout.validity.clustering.rare import Missed, RareRows
 from prefect_kscout.validity.core.arrays import Floats
 from prefect_kscout.validity.core.dataset import Block, Dataset, Pass, add
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
@@ -59,16 +59,19 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
     report("sampling")
     sample = draw_sample(data, settings.random_state)
     report("fitting candidates")
-    before = Previous(previous, data.origin) if previous else None
+    before = Previous(previous, data.origin, previous.candidate.c) if previous else None
 
     def sought(sample: Sample) -> Sought:
         return seek(sample, settings, external_fitter(data, sample, settings), before)
 
     found = sought(sample)
     if not sample.complete:
-        found, fuller = _refined(data, sample, found, settings.random_state)
-        if fuller:
-            found, _ = _refined(data, fuller, sought(fuller), settings.random_state)
+        found, missed = _refined(data, sample, found, settings.random_state)
+        if missed:
+            again, _ = _refined(data, missed.sample, sought(missed.sample), settings.random_state)
+            # Rows that get no cluster of their own would only distort the sample.
+            if missed.has_cluster_in(again.unasked(settings)):
+                found = again
         found = _with_shares_on_all_rows(data, found, settings.min_share)
     seconds = time.perf_counter() - began
     return Fitted(found.findings, found.candidates, sample.n_rows, len(sample.X), seconds)
@@ -76,8 +79,8 @@ def fit(data: Dataset, settings: Settings, previous: Model | None = None) -> Fit
 
 def _refined(
     data: Dataset, sample: Sample, found: Sought, seed: int
-) -> tuple[Sought, Sample | None]:
-    """The K-means candidates on every row, and a fuller sample if this one missed a rare group."""
+) -> tuple[Sought, Missed | None]:
+    """The K-means candidates on every row, and any rare groups that the sample missed."""
     if found.fine_centers is None or not found.movable:
         return found, None
     starts = [found.candidates[entry].prototypes for entry in found.movable]
@@ -87,7 +90,7 @@ def _refined(
         entry: replace(found.candidates[entry], prototypes=each)
         for entry, each in zip(found.movable, centers, strict=True)
     }
-    return replace(found, candidates=found.candidates | moved), rare.added_to_sample(drawn)
+    return replace(found, candidates=found.candidates | moved), rare.missed(drawn, data)
 
 
 def _with_shares_on_all_rows(data: Dataset, found: Sought, share: float) -> Sought:

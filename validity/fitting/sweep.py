@@ -7,8 +7,6 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.pool import Labelling, Pool, kmeans_labellings
 from prefect_kscout.validity.clustering.threads import map_on_sample
-from prefect_kscout.validity.core.sample import Sample
-from prefect_kscout.validity.core.settings import Settings
 from prefect_kscout.validity.fitting.blobs import measure_blobs
 from prefect_kscout.validity.rule import blob, constants
 from prefect_kscout.validity.rule.blob import Signs
@@ -36,9 +34,9 @@ class Sweep:
     table: MeasureTable
     structure: float
 
-    def __init__(self, sample: Sample, settings: Settings) -> None:
-        self.pool = Pool(sample, settings)
-        counts = first_counts(settings.clusters or (), len(self.pool.prepared.X))
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        counts = first_counts(pool.settings.clusters or (), len(pool.prepared.X))
         self._fit(counts, self._first_kmeans)
         for _ in range(_MOST_ROUNDS if self.structure > 1 else 0):
             if not (counts := further_counts(self.table)):

@@ -22,16 +22,17 @@ BOUNDARIES_MOVED = Notice(
 )
 
 
-def explain(table: MeasureTable, ranking: Ranking) -> str:
-    """Why the winner won, and what else came close."""
-    c = table.counts[ranking.winner]
-    if table.is_kmeans[ranking.winner] and has_valleys(table, c):
-        sentences = [f"The density dips between all neighbouring clusters at {c}."]
+def explain(table: MeasureTable, ranking: Ranking, n_far: int) -> str:
+    """Why the winner won, and what else came close. Counts include the `n_far` far groups."""
+    own = table.counts[ranking.winner]
+    c, sentences = own + n_far, _of_far_groups(n_far)
+    if table.is_kmeans[ranking.winner] and has_valleys(table, own):
+        sentences.append(f"The density dips between all neighbouring clusters at {c}.")
     else:
         inside = int(100 * (1 - table.measures[ranking.winner].cut))
-        sentences = [
+        sentences.append(
             f"With {c} clusters, {inside}% of the links between neighbouring rows stay inside one."
-        ]
+        )
     if ranking.margin < 0:
         sentences.append(
             f"They continue the previous run's: {ranking.runner_up} clusters have more evidence, "
@@ -51,17 +52,22 @@ def explain(table: MeasureTable, ranking: Ranking) -> str:
     return " ".join(sentences)
 
 
-def explain_blob(runner_up: int, clarity: str) -> str:
-    """Why the answer is 1, and the best split if that is a close call."""
-    why = (
-        "The data splits no more cleanly than a single blob of the same shape would, "
-        "so it is one cluster."
-    )
-    return (
-        f"{why} It is a close call; the best split is into {runner_up}."
-        if clarity == "weak"
-        else why
-    )
+def explain_blob(runner_up: int, clarity: str, n_far: int) -> str:
+    """Why the rows outside `n_far` far groups are one cluster, and any close runner-up."""
+    sentences = [
+        *_of_far_groups(n_far),
+        f"The {'rest' if n_far else 'data'} splits no more cleanly than a single blob of the same "
+        "shape would, so it is one cluster.",
+    ]
+    if clarity == "weak":
+        sentences.append(f"It is a close call; the best split is into {runner_up}.")
+    return " ".join(sentences)
+
+
+def _of_far_groups(n_far: int) -> list[str]:
+    if n_far > 1:
+        return [f"{n_far} clusters are small groups that lie far from all other rows."]
+    return ["One cluster is a small group that lies far from all other rows."] * n_far
 
 
 def range_notes(best: int, asked: Collection[int], is_ruled_out: bool) -> Iterator[Notice]:
