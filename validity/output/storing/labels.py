@@ -76,12 +76,11 @@ def _write_part(table: pa.Table, file: Place) -> None:
 
 
 def _writer(stream: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
-    """Return a writer that stores row numbers as their differences, which take no room."""
+    """Return a writer that uses only the encodings which every Parquet reader knows."""
     return pq.ParquetWriter(
         stream,
         schema,
         use_dictionary=_REPEATING,
-        column_encoding={"row_number": "DELTA_BINARY_PACKED"},
         write_statistics=[name for name in schema.names if name != "source_file"],
     )
 
