@@ -18,7 +18,7 @@ from sklearn.preprocessing import scale
 
 sys.path.insert(0, str(Path(__file__).with_name("speed")))
 
-from real import _grow
+from real import grow
 from shapes import Shape
 from timing import header, row
 
@@ -55,7 +55,7 @@ def sets(folder):
         for name in REAL:
             yield name, partial(load, folder, name)
         for name, n in GROWN.items():
-            yield f"{name} grown to {n:,}", lambda name=name, n=n: _grow(load(folder, name), n)
+            yield f"{name} grown to {n:,}", lambda name=name, n=n: grow(load(folder, name), n)
 
 
 def near_gaussians(seed):

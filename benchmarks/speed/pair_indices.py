@@ -66,7 +66,7 @@ def _sets(options):
     for _, name, X in real._sets(options) if options.real else ():
         yield "real", name, X
         if name in real.GROWN:
-            yield "grown", f"{name}, grown", real._grow(X, options.rows)
+            yield "grown", f"{name}, grown", real.grow(X, options.rows)
 
 
 def _compare(X, seeds):

@@ -82,7 +82,7 @@ def passes(options):
 def _grown_sets(options):
     for _, name, X in _sets(options):
         if name in GROWN:
-            yield f"{name}, {GROWN[name]:,} x {X.shape[1]}", _grow(X, GROWN[name])
+            yield f"{name}, {GROWN[name]:,} x {X.shape[1]}", grow(X, GROWN[name])
 
 
 def _sets(options):
@@ -97,7 +97,7 @@ def _sets(options):
     return found
 
 
-def _grow(X, n_rows):
+def grow(X, n_rows):
     """Rows drawn with replacement, each moved along six differences between its neighbours."""
     rng, nearest = np.random.default_rng(0), nearest_neighbors(X, 20)[1]
     rows = rng.integers(len(X), size=n_rows)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from real import GROWN, _grow
+from real import GROWN, grow
 from small_jobs import KSCOUT, call, prefect_server
 from timing import header, row
 
@@ -48,7 +48,7 @@ def _saved(options):
         ends = sets[:1] + sets[1:][-1:]
         chosen += [(family.name, name, X) for name, X in ends]
         chosen += [
-            (family.name, f"{name} grown", _grow(X.astype(np.float32), GROWN[name]))
+            (family.name, f"{name} grown", grow(X.astype(np.float32), GROWN[name]))
             for name, X in sets
             if name == GROWN_SET
         ]

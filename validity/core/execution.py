@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import dask
 from dask import threaded
 from dask.base import get_scheduler
-from dask.delayed import Delayed
 from dask.task_spec import Task
 from threadpoolctl import ThreadpoolController
 
@@ -52,12 +51,6 @@ def active_client() -> "Client | None":
         return cast("Client", sys.modules["distributed"].get_client())
     except ValueError:
         return None
-
-
-def compute_on_sample(tasks: Iterable[Delayed], n_values: int) -> tuple[Any, ...]:
-    """Compute tasks on rows that the caller holds. If those are few, the caller does the work:
-    threads would only fight over the GIL, and workers would be waiting on the network."""
-    return tuple(dask.compute(*tasks, scheduler=dask.get if n_values <= FEW_VALUES else None))
 
 
 def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> list[T]:

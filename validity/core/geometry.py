@@ -7,15 +7,17 @@ from prefect_kscout.validity.core.simd import LANES
 from prefect_kscout.validity.core.tiles import squared_distances as tile_squared_distances
 from prefect_kscout.validity.core.tiles import tiled
 
+_FAR_OUT = 16
+
 
 def exact_origin(low: Floats, high: Floats) -> Floats:
     """A point near the data whose subtraction rounds nothing, so that ties stay ties.
 
-    A difference of floats within a factor of two of each other is exact. A column that is not so
-    narrow lies no further from zero than it is wide, and needs no shift.
+    A difference of floats within a factor of two of each other is exact. A column nearer to zero
+    than _FAR_OUT widths loses only a few bits, which does not repay a shifted copy of the rows.
     """
-    positive = (low > 0) & (high / 2 <= low)
-    negative = (high < 0) & (low / 2 >= high)
+    far_out = _FAR_OUT * (high - low)
+    positive, negative = low > far_out, high < -far_out
     return np.where(positive, low, np.where(negative, high, 0.0))
 
 
