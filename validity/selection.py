@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-
-import numpy as np
+from typing import cast
 
 from prefect_kscout.validity.concluding import conclude
 from prefect_kscout.validity.core.arrays import Matrix, Vector
@@ -81,7 +80,7 @@ def select(
     )
     reduction = None
     if needs_reduction(X):
-        check_request(np.shape(X)[0], COMPONENTS, settings)
+        check_request(cast(int, X.shape[0]), COMPONENTS, settings)
         reduction, X = reduce_rows(X, sample_weight, metric == "cosine", settings.random_state)
     rows = matrix_rows(X)
     check_request(len(rows), rows.n_columns, settings)

@@ -12,7 +12,7 @@ import numpy as np
 from prefect_kscout.validity.clustering.candidates import Candidate
 from prefect_kscout.validity.clustering.kmeans.local import Fit, Points
 from prefect_kscout.validity.clustering.preparing import Prepared
-from prefect_kscout.validity.core.arrays import Array, Floats
+from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.geometry import cluster_means, unit_rows
 from prefect_kscout.validity.core.sample import Sample
 
@@ -77,7 +77,7 @@ class FarGroups:
             labels[group] = number
         self.rest = replace(sample, X=sample.X[labels == 0], weights=sample.weights[labels == 0])
         means = cluster_means(sample.X, labels, len(groups) + 1, sample.weights)
-        masses = np.bincount(labels, sample.weights)
+        masses = ready(np.bincount(labels, sample.weights))
         self._means = Points(unit_rows(means) if spherical else means, masses)
         self.centers = self._means.X[1:]
 

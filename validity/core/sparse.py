@@ -1,12 +1,12 @@
 """Sparse matrices of any width, as dense rows in few columns (latent semantic analysis)."""
 
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import dask
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Shaped, Vector
 from prefect_kscout.validity.core.errors import InputError, check_width
 from prefect_kscout.validity.core.geometry import unit_rows
 from prefect_kscout.validity.core.inputs import as_weights, check_some_weight, vector_rows
@@ -64,7 +64,7 @@ class Reduction(NamedTuple):
         )
 
 
-def needs_reduction(X: object) -> bool:
+def needs_reduction(X: object) -> TypeGuard[Shaped]:
     """Whether X is a SciPy sparse matrix that is too wide or large to use as it is."""
     sparse = sys.modules.get("scipy.sparse")  # slow to import, and X cannot be one without it
     shape: tuple[int, ...] = getattr(X, "shape", ()) if sparse and sparse.issparse(X) else ()
