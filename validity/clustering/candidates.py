@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.kernels import nearest_centers
-from prefect_kscout.validity.core.arrays import Array, Floats, Matrix
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, ready
 from prefect_kscout.validity.core.errors import check_width
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.inputs import Rows, map_rows, matrix_rows
 from prefect_kscout.validity.core.intake import check_values
 from prefect_kscout.validity.core.sparse import Reduction
+
+_NEAR_TIE = 1e-9  # of the coordinates' size: far more than a projection's rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Candidate:
 
     @property
     def has_centers(self) -> bool:
+        """Whether the prototypes are one point of the working space for each cluster."""
         return len(self.prototypes) == self.c and self.axes is None
 
     @property
@@ -36,13 +39,17 @@ class Candidate:
 
     @classmethod
     def from_centers(cls, algorithm: str, centers: Floats) -> "Candidate":
+        """Return the candidate whose cluster i is the rows nearest to centers[i]."""
         return cls(algorithm, len(centers), centers, np.arange(len(centers), dtype=np.int32))
 
     @classmethod
     def from_landmarks(
-        cls, algorithm: str, landmarks: Floats, labels: Array, axes: Floats | None
+        cls, algorithm: str, landmarks: Floats, labels: Array, axes: Floats | None = None
     ) -> "Candidate":
-        """Larger clusters come first, as with K-means, and empty ones are dropped."""
+        """Return the candidate that gives each row the label of its nearest landmark.
+
+        Clusters are renumbered from the largest, as with K-means, and empty ones are dropped.
+        """
         sizes = np.bincount(labels)
         first = np.full(len(sizes), len(labels))
         np.minimum.at(first, labels, np.arange(len(labels)))
@@ -52,7 +59,7 @@ class Candidate:
 
 
 def label_rows(candidates: Sequence[Candidate], X: Floats) -> Array:
-    """Every candidate's labels for X, as (candidates, rows) int32."""
+    """Return every candidate's labels for X, as (candidates, rows) int32."""
     centered = [each for each in candidates if each.has_centers]
     to_centers = nearest_centers(X, [each.prototypes for each in centered])
     if len(centered) == len(candidates) and all(_in_order(each) for each in centered):
@@ -61,12 +68,28 @@ def label_rows(candidates: Sequence[Candidate], X: Floats) -> Array:
     labels = np.empty((len(candidates), len(X)), np.int32)
     for row, each in zip(labels, candidates, strict=True):
         if id(each.prototypes) not in nearest:
-            from prefect_kscout.validity.search.neighbors import query
-
-            rows = X if each.axes is None else X @ each.axes.T
-            nearest[id(each.prototypes)] = query(each.prototypes, rows, 1).ids[:, 0]
+            nearest[id(each.prototypes)] = _nearest_prototypes(each, X)
         row[:] = each.cluster_of[nearest[id(each.prototypes)]]
     return labels
+
+
+def _nearest_prototypes(candidate: Candidate, X: Floats) -> Array:
+    """Return the position of each row's nearest prototype, whatever other rows come with it."""
+    from prefect_kscout.validity.search.neighbors import query
+
+    prototypes, axes = candidate.prototypes, candidate.axes
+    if axes is None:
+        return query(prototypes, X, 1).ids[:, 0]
+    if len(axes) > X.shape[1]:  # they only add the bonuses' column, which rounds nothing
+        return np.asarray(nearest_centers(X @ axes.T, [prototypes])[0])
+    distances, ids = query(prototypes, X @ axes.T, 2)
+    # BLAS rounds a row's product by the shape of its block, which would decide the ties that
+    # one-hot rows have. einsum is slower, but sums every row in the same order.
+    first, second = distances.T
+    tied = second - first <= _NEAR_TIE * (second + np.abs(prototypes).max())
+    if tied.any():
+        ids[tied, :1] = query(prototypes, np.einsum("ij,kj->ik", ready(X[tied]), axes), 1).ids
+    return ids[:, 0]
 
 
 def _in_order(candidate: Candidate) -> bool:
@@ -102,12 +125,12 @@ class Model:
         return labels.reshape(-1)
 
     def renumbered(self, ids: Array) -> "Model":
-        """The same model, with cluster i called ids[i]."""
+        """Return the same model, with cluster i called ids[i]."""
         cluster_of = np.asarray(ids, np.int32)[self.candidate.cluster_of]
         return replace(self, candidate=replace(self.candidate, cluster_of=cluster_of))
 
     def to_parts(self) -> dict[str, Any]:
-        """Arrays and JSON values from which `from_parts` makes the same model."""
+        """Return the arrays and JSON values from which `from_parts` makes the same model."""
         reduction = {"reduction": self.reduction._asdict()} if self.reduction else {}
         return {**vars(self.candidate), "origin": self.origin, "metric": self.metric, **reduction}
 
