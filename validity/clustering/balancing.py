@@ -37,10 +37,11 @@ def bid(squared: Floats, mass: Floats, floors: Floats, bonus: Floats) -> Array:
     return labels
 
 
-def settle(squared: Floats, mass: Floats, floors: Floats, labels: Array) -> Floats | None:
-    """Return the least bonuses that meet every floor, starting from the `labels` of `bid`.
+def exact_bonuses(squared: Floats, mass: Floats, floors: Floats, labels: Array) -> Floats | None:
+    """Return bonuses, (clusters,), that meet every floor, starting from the `labels` of `bid`.
 
-    Returns None if heavy or tied rows are in the way.
+    With equal masses, no labelling with the resulting sizes has less inertia. A cluster keeps
+    what `bid` gave it beyond its floor. Returns None if heavy or tied rows are in the way.
     """
     c, labels = len(floors), labels.copy()
     costs, rows = np.empty((c, c)), np.empty((c, c), np.int64)  # of the cheapest move from a to b
@@ -66,7 +67,7 @@ def settle(squared: Floats, mass: Floats, floors: Floats, labels: Array) -> Floa
 
 
 def _paths_to(target: int, costs: Floats) -> tuple[Floats, Array]:
-    """Each cluster's least cost of passing a row on to `target`, and its next stop."""
+    """Return each cluster's least cost of passing a row on to `target`, and the next cluster."""
     lengths, towards = costs[:, target].copy(), np.full(len(costs), target)
     lengths[target], least_gain = 0.0, 1e-12 * np.abs(costs[np.isfinite(costs)]).max()
     for _ in costs:
@@ -83,7 +84,7 @@ def _paths_to(target: int, costs: Floats) -> tuple[Floats, Array]:
 
 
 def _prices(costs: Floats) -> Floats | None:
-    """The least bonuses with b[a] > b[other] - costs[a, other], so that no row wants to move."""
+    """Return the least bonuses with b[a] > b[other] - costs[a, other], which move no row."""
     others = np.where(np.eye(len(costs), dtype=bool), np.inf, costs)
     for margin in np.median(np.abs(others).min(axis=1)) * np.array([1e-2, 1e-5, 1e-8]):
         bonus = np.zeros(len(costs))

@@ -1,16 +1,17 @@
 """K-means under the constraint that no cluster holds less than a share of the rows.
 
-Rows that would form a tiny cluster lose their say, and their centre halves a large cluster instead.
+Rows that would form a tiny cluster move no centre, and theirs halves a large cluster instead.
 A cluster that is still too small gets a bonus b, and a row goes to the least |x - centre|^2 - b.
 That is the nearest prototype in one column more, where rows have 0 and a centre sqrt(max b - b),
 so the result is a Candidate like any other.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.balancing import bid, settle
+from prefect_kscout.validity.clustering.balancing import bid, exact_bonuses
 from prefect_kscout.validity.clustering.candidates import Candidate, label_rows
 from prefect_kscout.validity.clustering.kmeans.local import Points
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
@@ -18,7 +19,7 @@ from prefect_kscout.validity.core.geometry import cluster_means, squared_distanc
 from prefect_kscout.validity.core.sample import Sample, stream
 from prefect_kscout.validity.core.settings import SHARE_ROUNDING
 
-# A cluster under this part of the least share is tiny. At most so many rows lose their say.
+# A cluster under this part of the least share is tiny. At most this share of rows is ignored.
 _TINY, MOST_IGNORED = 0.5, 0.15
 _TRIMMINGS, _BALANCING_STEPS = 12, 8
 _TOLERANCE = 1e-4
@@ -55,16 +56,14 @@ class MinShare:
     def constrained(self, candidate: Candidate) -> Candidate | None:
         """Return K-means' candidate if it meets the share on the sample, else one that does.
 
-        Returns None if equal or heavy rows leave no way.
+        Returns None if equal or heavy rows defeat the search.
         """
-        if is_enough(self._shares([candidate])[0], self._share):
+        if self._meets(candidate):
             return candidate
-        centers = (
-            candidate.prototypes if self._axes is None else candidate.prototypes @ self._axes.T
-        )
-        centers, counted = self._without_tiny(centers)
-        if is_enough(self._masses(self._points.assign(centers).labels, len(centers)), self._share):
-            return Candidate("kmeans", len(centers), centers, candidate.cluster_of, self._axes)
+        centers, counted = self._without_tiny(self._centers_and_bonuses(candidate)[0])
+        trimmed = replace(candidate, prototypes=centers, axes=self._axes)
+        if self._meets(trimmed):
+            return trimmed
         floors, bonus = np.full(len(centers), self._share), np.zeros(len(centers))
         rounds = []
         for _ in range(_BALANCING_STEPS):
@@ -79,25 +78,28 @@ class MinShare:
         # Heavy rows may fit under one round's centres and not under another's.
         for centers, labels in reversed(rounds):
             found = self._with_bonuses(centers, floors, labels)
-            if found and is_enough(self._shares([found])[0], self._share):
+            if found and self._meets(found):
                 return found
         return None
 
     def corrected(self, candidate: Candidate, masses: Floats) -> Candidate | None:
         """Return K-means' candidate with bonuses that make up for what its `masses`, on all the
         rows, lack; or None if the sample shows no way."""
-        width = self._X.shape[1]
-        centers = candidate.prototypes
-        if candidate.axes is None and self._axes is not None:
-            centers = centers @ self._axes.T
-        centers, bonus = centers[:, :width], -np.square(centers[:, width:]).sum(axis=1)
+        centers, bonus = self._centers_and_bonuses(candidate)
         spare = min(_SPARE_ROWS / self._sample.n_rows, (1 / candidate.c - self._share) / 2)
         floors = self._share + spare + self._shares([candidate])[0] - masses / masses.sum()
         labels = bid(squared_distances(centers, self._X), self._mass, floors, bonus)
         return self._with_bonuses(centers, floors, labels)
 
+    def _centers_and_bonuses(self, candidate: Candidate) -> tuple[Floats, Floats]:
+        """Return K-means' centres on `axes`, and their bonuses less the greatest."""
+        points, width = candidate.prototypes, self._X.shape[1]
+        if candidate.axes is None and self._axes is not None:
+            points = points @ self._axes.T
+        return ready(points[:, :width]), -np.square(points[:, width:]).sum(axis=1)
+
     def _without_tiny(self, centers: Floats) -> tuple[Floats, Array]:
-        """Centres that serve no tiny cluster, if possible, and the rows that kept their say."""
+        """Return centres that serve no tiny cluster, if possible, and the rows that moved them."""
         counted, c = self._counted.copy(), len(centers)
         rng = stream(self._seed, "least share", c)
         for _ in range(_TRIMMINGS):
@@ -114,7 +116,8 @@ class MinShare:
         return centers, counted
 
     def _with_bonuses(self, centers: Floats, floors: Floats, labels: Array) -> Candidate | None:
-        bonus = settle(squared_distances(centers, self._X), self._mass, floors, labels)
+        """Return the candidate whose clusters hold their `floors`, from the `labels` of `bid`."""
+        bonus = exact_bonuses(squared_distances(centers, self._X), self._mass, floors, labels)
         if bonus is None:
             return None
         axes = np.eye(self._X.shape[1]) if self._axes is None else self._axes
@@ -123,6 +126,9 @@ class MinShare:
         return Candidate(
             "kmeans", len(centers), prototypes, np.arange(len(centers), dtype=np.int32), lifted
         )
+
+    def _meets(self, candidate: Candidate) -> bool:
+        return is_enough(self._shares([candidate])[0], self._share)
 
     def _shares(self, candidates: list[Candidate]) -> list[Floats]:
         labels = label_rows(candidates, self._sample.X)

@@ -56,18 +56,22 @@ class Pool:
             self.prepared.source[self.prepared.rows], return_index=True
         )
 
+    def graph_rows(self) -> Floats:
+        """Return the sampled row that each row of the graph came from, in the working space."""
+        return np.take(self.sample.X, self.prepared.source[self.prepared.rows], axis=0)
+
     def quick_kmeans(self, counts: Iterable[int]) -> list[Labelling]:
-        """K-means at one run for each count, for those that are large or far apart."""
+        """Return K-means from one run for each count, which suits large or scattered counts."""
         return _of_fits(self.prepared, self._descent.fit(counts).values())
 
     def kmeans_from(self, labelling: Labelling) -> Labelling:
-        """K-means, started from the means of another labelling."""
+        """Return K-means, started from the means of another labelling."""
         rows = self.prepared
         start = cluster_means(rows.X[rows.rows], labelling.labels, labelling.c)
         return _of_fits(rows, [Points(rows.X, rows.mass).lloyd(start, 1e-5)])[0]
 
     def spectral(self, counts: Iterable[int]) -> list[Labelling]:
-        """Spectral clustering of the graph: several labellings for each count that it can make."""
+        """Return up to three spectral labellings of the graph for each count that it allows."""
         from prefect_kscout.validity.clustering.spectral import njw  # SciPy is slow to import
 
         rows, settings = self.prepared, self.settings
@@ -75,7 +79,7 @@ class Pool:
         if not (wanted := sorted(c for c in counts if c <= min(most, len(rows.graph)))):
             return []
         if settings.sigma is not None:
-            X = self.sample.X[rows.source[rows.rows]]
+            X = self.graph_rows()
             found = list(njw.dense_labels(X, settings.sigma, wanted, settings.random_state).items())
         else:
             if not self._spectrum or self._spectrum.finest < wanted[-1]:
@@ -84,8 +88,8 @@ class Pool:
         return [Labelling("spectral", c, labels) for c, labels in found]
 
     def labelled_by(self, candidates: Sequence[Candidate]) -> list[Labelling]:
-        """How candidates that were fitted elsewhere label the graph's rows."""
-        labels = label_rows(candidates, self.sample.X[self.prepared.source[self.prepared.rows]])
+        """Return the labellings of the graph's rows by candidates that were fitted elsewhere."""
+        labels = label_rows(candidates, self.graph_rows())
         return [Labelling(c.algorithm, c.c, row) for c, row in zip(candidates, labels, strict=True)]
 
     def is_whole(self, labelling: Labelling) -> bool:
@@ -95,12 +99,12 @@ class Pool:
         return bool(np.bincount(labelling.labels[self._first], minlength=labelling.c).all())
 
     def on_landmarks(self, labelling: Labelling) -> Candidate:
-        """The candidate that gives each row the label of the nearest row in the graph."""
+        """Return the candidate that gives each row the label of the nearest row in the graph."""
         labels = labelling.labels[self._first]
         return Candidate.from_landmarks("spectral", self._landmarks, labels, self.prepared.axes)
 
     def settled(self, labellings: Sequence[Labelling]) -> list[Candidate]:
-        """K-means' labellings, taken to convergence on the sample's own rows and weights."""
+        """Return K-means' candidates, converged from these on the sample's rows and weights."""
         if not labellings:
             return []
         starts = [self.prepared.restore(c.fit.centers) for c in labellings if c.fit]
@@ -109,7 +113,10 @@ class Pool:
         return [Candidate.from_centers("kmeans", centers) for centers in found]
 
     def without_outliers(self, labelling: Labelling, settled: Candidate) -> Candidate | None:
-        """The centres that were judged, if outliers or weights drew the `settled` ones away."""
+        """Return the labelling's own centres if `settled` has merged two of its clusters, else None.
+
+        That happens where outliers or heavy rows, which the labelling ignored, take a centre.
+        """
         assert labelling.fit
         if not self.prepared.n_outliers and not np.ptp(self.sample.weights):
             return None

@@ -17,13 +17,13 @@ _VOTING_ROUNDS, _FEWEST_ROWS = 2, 3
 def carry(
     previous: Model, origin: Floats, pool: Pool, rivals: Sequence[Labelling]
 ) -> tuple[Labelling, bool]:
-    """The previous model's labels for the graph's rows, with any group that has arrived since.
+    """Return the previous model's labelling of the graph's rows, and whether a group has arrived.
 
-    The second value is whether one has. `origin` is that of the sample's working space.
-    New groups are sought among `rivals`' clusters.
+    A new group gets a cluster of its own. It is one of the `rivals`' clusters that is apart in the
+    graph and explains why the means have shifted. `origin` is that of the sample's working space.
     """
     prepared, candidate = pool.prepared, previous.candidate
-    rows = pool.sample.X[prepared.source[prepared.rows]] + origin
+    rows = pool.graph_rows() + origin
     ids, labels = np.unique(previous.predict(rows), return_inverse=True)
     X = to_working_space(rows, previous.origin, previous.metric)
     X = X if candidate.axes is None else X @ candidate.axes.T
@@ -54,7 +54,7 @@ def _is_apart(graph: Graph, group: Array) -> bool:
 
 
 def _shift(X: Floats, labels: Array, before: Floats, spherical: bool) -> tuple[float, float]:
-    """The sum over rows of how far their cluster's mean has moved, squared; and that by chance."""
+    """Return the sum over rows of |their cluster's mean - before|^2, and its size by chance."""
     sizes = np.bincount(labels, minlength=len(before))
     means = cluster_means(X, labels, len(before))
     variance = np.square(X - means[labels]).sum() / max(len(X), 1)
@@ -64,9 +64,9 @@ def _shift(X: Floats, labels: Array, before: Floats, spherical: bool) -> tuple[f
 
 
 def _by_vote(graph: Graph, labels: Array) -> Array:
-    """The labels after each row has taken its neighbours', so that boundaries follow these rows.
+    """Return each row's most common label among its neighbours, which smooths the boundaries.
 
-    A cluster that is left with next to no rows has gone, and they join the largest.
+    The rows of a cluster that is left with fewer than three join the largest.
     """
     n, c = len(labels), labels.max() + 1
     for _ in range(_VOTING_ROUNDS):

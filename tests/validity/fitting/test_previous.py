@@ -6,6 +6,13 @@ from sklearn.datasets import load_digits
 from support.clusters import blobs, lattice, rings
 from support.rule import Answer
 
+from prefect_kscout.validity import select
+from prefect_kscout.validity.clustering.pool import Pool
+from prefect_kscout.validity.core.geometry import to_working_space
+from prefect_kscout.validity.core.sample import Sample, distinct
+from prefect_kscout.validity.core.settings import Settings
+from prefect_kscout.validity.fitting.previous import carry
+
 
 def test_fresh_samples_keep_the_count_and_a_new_class_shows_at_once():
     X, y = load_digits(return_X_y=True)
@@ -52,3 +59,18 @@ def test_the_same_rows_again_give_the_same_clusters(options):
     first = Answer(X, **options)
     again = Answer(X, previous=first, **options)
     assert (again.ari(first.labels), again.verdict.previous) == (1, "kept")
+
+
+@pytest.mark.parametrize(
+    ("columns", "metric"), [(4, "euclidean"), (4, "cosine"), (80, "euclidean")]
+)
+def test_the_bonuses_of_a_least_share_are_no_sign_of_a_new_group(columns, metric):
+    centers, sizes = 12 * np.eye(3, columns), [280, 212, 108]
+    options = {"clusters": "3", "min_share": 0.2, "metric": metric, "indices": []}
+    model = select(blobs(centers, sizes)[0], **options).model
+    assert model.candidate.has_bonuses
+
+    X = to_working_space(blobs(centers, sizes, seed=1)[0], model.origin, metric)
+    pool = Pool(Sample(*distinct(X, np.ones(len(X))), len(X), True), Settings(**options))
+    carried, grew = carry(model, model.origin, pool, pool.quick_kmeans([2, 3]))
+    assert (carried.c, grew) == (3, False)
