@@ -66,7 +66,7 @@ def _is_estimated(index: Index, scored: Sequence[Scored]) -> bool:
 
 
 def _by_index(index: Index, scored: Sequence[Scored], ruling: Ruling) -> tuple[Scored, Verdict]:
-    """The index's choice, and the default rule's verdict with what the index says in its place."""
+    """Return the index's choice and a verdict on it, which keeps the default rule's warnings."""
     if not (chosen := _best(index, scored)):
         raise InputError(
             f"{index.name} cannot decide, since it is undefined for every count: "
@@ -97,7 +97,7 @@ def _by_index(index: Index, scored: Sequence[Scored], ruling: Ruling) -> tuple[S
 
 
 def _relative_gap(a: Score, b: Score) -> float:
-    """How far apart two scores are, as a share of the larger."""
+    """Return |a - b| / max(|a|, |b|), from the logarithms where the scores have them."""
     if a.log is not None and b.log is not None:
         return 0.0 if a.log == b.log else -math.expm1(-abs(a.log - b.log))
     if a.value == b.value:
@@ -109,7 +109,7 @@ def _relative_gap(a: Score, b: Score) -> float:
 def _rows(
     fitted: Fitted, board: Scoreboard, ruling: Ruling, settings: Settings
 ) -> Iterator[ScoreRow]:
-    """A row for every count, fitted or not, of the asked algorithm and any other that has one."""
+    """Yield a row for every count, feasible or not, of the asked algorithm and any other scored."""
     made = {}
     for entry, evidence in ruling.evidence.items():
         each = board.scored[entry].candidate
@@ -155,7 +155,7 @@ def _notes(
     estimated: Sequence[str],
     settings: Settings,
 ) -> Iterator[Notice]:
-    """What was cut to fit, left out or estimated."""
+    """Yield a warning for each setting that was cut or ignored, and for estimates."""
     n, most = int(board.whole.sizes[0]), max(counts, default=1)
     if settings.clusters is None and most < USUAL_COUNT and not settings.min_share:
         yield Notice("range_cut", f"the data allows counts up to {most} only.")

@@ -85,12 +85,12 @@ class ClusterCountSearch(
         return self
 
     def predict(self, X: Matrix) -> Any:
-        """The cluster of each row of X."""
+        """Return the cluster of each row of X, as (rows,): lazy for Dask input."""
         check_is_fitted(self)
         return self.result_.predict(self._validated(X, reset=False))
 
     def transform(self, X: Matrix) -> Any:
-        """Each row's distance to each centre, as (rows, n_clusters_): lazy for Dask input.
+        """Return each row's distance to each centre, as (rows, n_clusters_): lazy for Dask input.
 
         Under the cosine metric rows are scaled to length one first, and a reduced sparse matrix is
         measured in its reduced columns.

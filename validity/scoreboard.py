@@ -1,4 +1,4 @@
-"""The second stage of a selection: every index for each candidate, on all the rows."""
+"""Every index for each candidate, on all the rows."""
 
 import math
 import time
@@ -38,7 +38,7 @@ class Scored:
 class Scoreboard:
     """The scored candidates, and the facts about the data that a result needs."""
 
-    scored: dict[int, Scored]  # by row of the rule's table
+    scored: dict[int, Scored]  # by entry of the rule's table
     whole: Scored  # all the rows as one cluster, which no index scores
     origin: Floats
     metric: str
@@ -49,10 +49,10 @@ class Scoreboard:
     def has(self, candidates: Mapping[int, Candidate]) -> bool:
         """Whether these very candidates were scored."""
         return all(
-            row in self.scored
-            and np.array_equal(self.scored[row].candidate.prototypes, each.prototypes)
-            and np.array_equal(self.scored[row].candidate.cluster_of, each.cluster_of)
-            for row, each in candidates.items()
+            entry in self.scored
+            and np.array_equal(self.scored[entry].candidate.prototypes, each.prototypes)
+            and np.array_equal(self.scored[entry].candidate.cluster_of, each.cluster_of)
+            for entry, each in candidates.items()
         )
 
 
@@ -103,8 +103,8 @@ def score_candidates(
     sample_labels = scoring.sample.labels.astype(np.uint16)
 
     scored, centers = {}, scoring.centers
-    for i, (row, each) in enumerate(candidates.items()):
-        scored[row] = Scored(
+    for i, (entry, each) in enumerate(candidates.items()):
+        scored[entry] = Scored(
             candidate=each,
             sizes=scoring.sizes[i],
             centers=centers[i],

@@ -113,7 +113,7 @@ class Pool:
         return [Candidate.from_centers("kmeans", centers) for centers in found]
 
     def without_outliers(self, labelling: Labelling, settled: Candidate) -> Candidate | None:
-        """Return the labelling's own centres if `settled` has merged two of its clusters, else None.
+        """Return the labelling's own centres if `settled` merges two of its clusters, else None.
 
         That happens where outliers or heavy rows, which the labelling ignored, take a centre.
         """

@@ -4,9 +4,7 @@ Views are only ranked, so fewer rows and walks are enough, and the blobs need no
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,6 @@ import numpy as np
 from prefect_kscout.validity.clustering.pool import Labelling, kmeans_labellings
 from prefect_kscout.validity.clustering.preparing import Prepared, prepare
 from prefect_kscout.validity.clustering.preparing.prepared import MOST_COLUMNS
-from prefect_kscout.validity.clustering.spectral.graph import Graph
 from prefect_kscout.validity.clustering.threads import map_on_sample
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
 from prefect_kscout.validity.core.geometry import squared_distances
@@ -22,9 +19,9 @@ from prefect_kscout.validity.core.preprocessing import Preprocessing
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.core.sample import Sample, distinct, sample_rows, stream
 from prefect_kscout.validity.core.views import transformed
+from prefect_kscout.validity.fitting.blobs import reference_blobs
 from prefect_kscout.validity.rule import blob, constants
 from prefect_kscout.validity.rule.measuring import adjusted_rand, kmeans_measures
-from prefect_kscout.validity.rule.reference import draw_blobs
 from prefect_kscout.validity.rule.walks import retention, walk_ends
 
 _ROWS, _WALKERS, _AXIS_STEPS = 1_500, 3_000, 3
@@ -77,7 +74,7 @@ def _features(view: Preprocessing, X: Floats, rows: Array, mass: Floats) -> Floa
 
 
 def _cut(mass: Floats, seed: int, features: Floats) -> _Cuts | None:
-    """None if all the rows are equal."""
+    """Return K-means' cuts of one view, or None if all its rows are equal."""
     sample = Sample(*distinct(features, mass), len(features), True)
     return _cuts_of(prepare(sample, seed), seed) if len(sample.X) > 1 else None
 
@@ -111,17 +108,13 @@ def _labels(cuts: _Cuts, position: int, features: Floats) -> Array:
 
 
 def _strength(seed: int, cuts: _Cuts | None) -> float:
-    """`blob.strength`, rounded so that the units cannot break a tie."""
+    """Return `blob.strength`, rounded so that the units cannot break a tie."""
     if cuts is None:
         return 0.0
     prepared = cuts.prepared
     n = len(prepared.rows)
-    like = replace(prepared, mass=np.ones(n), rows=np.arange(n))
-    blobs = draw_blobs(prepared.X[prepared.rows], stream(seed, "reference blobs"))
-    references = [
-        _cuts_of(replace(like, X=X, graph=Graph.of(X)), seed).retentions.max(axis=0)
-        for X in islice(blobs, int(np.clip(_BLOB_ROWS // n, 1, _MOST_BLOBS)))
-    ]
+    blobs = reference_blobs(prepared, int(np.clip(_BLOB_ROWS // n, 1, _MOST_BLOBS)), seed)
+    references = [_cuts_of(prepared.with_rows(X), seed).retentions.max(axis=0) for X in blobs]
     valleys = blob.deepest_valleys(kmeans_measures(prepared, cuts.labellings), len(prepared.X))
     signs = blob.Signs(cuts.retentions.max(axis=0), valleys, n)
     return round(blob.strength(signs, [signs._replace(walks=each) for each in references]), 6)

@@ -59,19 +59,19 @@ def strength(signs: Signs, references: Sequence[Signs]) -> float:
 
 
 def grade(found: float, n_rows: int) -> tuple[float, Clarity]:
-    """For a single blob: how far its `structure` falls short of 1, and that as a clarity."""
+    """Return how far a single blob's structure, `found`, falls short of 1, and the clarity."""
     margin = 1 - found
     grades = constants.BLOB_GRADES.items()
     return margin, next((name for name, (a, b) in grades if margin >= a and n_rows >= b), "weak")
 
 
-def deepest_valleys(cells: Mapping[int, KMeansMeasures], n_observations: int) -> Floats:
+def deepest_valleys(kmeans: Mapping[int, KMeansMeasures], n_observations: int) -> Floats:
     """Return the greatest depth that all of one count's valleys reach, and that any valley does.
 
     A few rows cannot show a deep valley, so an elbow at the same count adds to the first.
     """
-    sharp = elbows(cells, n_observations)
-    valleys = {c: each.valleys for c, each in cells.items() if c > 1}
+    sharp = elbows(kmeans, n_observations)
+    valleys = {c: each.valleys for c, each in kmeans.items() if c > 1}
     bonus = {c: constants.ELBOW_DEPTH * max(sharp.get(c, 0.0), 0.0) for c in valleys}
     every = max(each.min() + bonus[c] for c, each in valleys.items())
     return np.array([every, max(each.max() for each in valleys.values())])

@@ -12,6 +12,8 @@ from prefect_kscout.validity.rule.verdict import Clarity
 
 
 class Ranking(NamedTuple):
+    """The labellings that a request allows, in the order of their evidence."""
+
     entries: Array  # each algorithm's best labelling at each count, best first
     evidence: Floats  # of each entry of the table
     runner_up: int | None  # the best other count
@@ -59,7 +61,10 @@ def choose(
 
 
 def continuation(table: MeasureTable, evidence: Floats, allowed: Array, carried: int) -> int | None:
-    """The entry that continues the `carried` labelling; None if a rival is better beyond noise."""
+    """Return the best allowed entry at the count of `carried`, preferring one that resembles it.
+
+    Returns None if there is none, or if a rival leads it by more than sampling noise gives.
+    """
     entries = _ranked(table, evidence, allowed & (table.counts == table.counts[carried]))
     if not len(entries):
         return None
@@ -79,7 +84,7 @@ def _ranked(table: MeasureTable, evidence: Floats, allowed: Array) -> Array:
 
 
 def best_per_count(table: MeasureTable, evidence: Floats, allowed: Array) -> Array:
-    """The best entry for each algorithm and count, best first."""
+    """Return the best entry for each algorithm and count, best first."""
     best: dict[tuple[str, int], int] = {}
     for entry in _ranked(table, evidence, allowed):
         best.setdefault((table.algorithms[entry], table.counts[entry]), entry)
@@ -87,7 +92,8 @@ def best_per_count(table: MeasureTable, evidence: Floats, allowed: Array) -> Arr
 
 
 def _levels(table: MeasureTable, evidence: Floats, entries: Array) -> list[int]:
-    """The winner's count, and those of other clusterings that come close or stand on their own."""
+    """Return the winner's count, and those of unlike clusterings that have nearly its evidence,
+    or real valleys and a sharp elbow."""
     sharp, levels = elbows(table.kmeans, table.n_observations), [entries[0]]
     for entry in entries:
         c = table.counts[entry]

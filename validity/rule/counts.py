@@ -25,13 +25,13 @@ _FIRST = USUAL_COUNT + EXTRA_COUNTS
 
 
 def first_counts(asked: Collection[int], n_observations: int) -> list[int]:
-    """The usual and the asked counts. Each is judged against its neighbours, which come too."""
+    """Return the usual and the asked counts, with the neighbours that each is judged against."""
     beside = {c + step for c in asked for step in range(-1, EXTRA_COUNTS + 1)}
     return sorted(c for c in {*range(_FIRST + 1), *beside} if 2 <= c <= n_observations)
 
 
 def further_counts(table: MeasureTable) -> list[int]:
-    """The counts to fit next; none once the best has both of its neighbours."""
+    """Return the counts to fit next; none once the best has both of its neighbours."""
     values, counts = evidence(table), table.counts
     reach = searched_to(table)
     if reach < REACHES[-1] and _lies_beyond(table, values, reach):
@@ -47,20 +47,20 @@ def further_counts(table: MeasureTable) -> list[int]:
 
 
 def judged_counts(table: MeasureTable, n_distinct: int) -> list[int]:
-    """The counts that may win unasked: those with finer ones beside them to be judged against."""
+    """Return the counts that may win if none is asked for: those with finer ones to compare."""
     most = min(max(USUAL_COUNT, searched_to(table) - EXTRA_COUNTS), n_distinct)
     return [c for c in table.kmeans if 2 <= c <= most]
 
 
 def shown_counts(table: MeasureTable, ranking: Ranking, judged: Sequence[int]) -> list[int]:
-    """The counts to fit on all the rows: the usual ones, and enough to show the winner's peak."""
+    """Return the counts to score: the usual ones, and enough to show the winner's peak."""
     best = table.counts[ranking.winner]
     most = USUAL_COUNT if best < USUAL_COUNT else STEP**1.5 * best
     return [c for c in judged if c <= most or c in (ranking.runner_up, *ranking.levels)]
 
 
 def searched_to(table: MeasureTable) -> int:
-    """The count up to which no wide gap is left among those fitted."""
+    """Return the count up to which no wide gap is left among those fitted."""
     fitted = np.array(list(table.kmeans))
     wide = fitted[1:] > np.maximum(fitted[:-1] + 1, STEP**2 * fitted[:-1])
     return int(fitted[np.append(wide, True).argmax()])

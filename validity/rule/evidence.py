@@ -36,12 +36,12 @@ def evidence_of_one_algorithm(table: MeasureTable) -> Floats:
 
 
 def thinness(table: MeasureTable) -> float:
-    """From 1 for rows on lines or sheets, to 0 for rows that spread in many directions."""
+    """Return 1 for rows on lines or sheets, falling to 0 as they spread in more directions."""
     return 1 / (1 + (table.dimension / constants.THIN_DIMENSION) ** 4)
 
 
 def terms(table: MeasureTable) -> dict[str, Floats]:
-    """Each term's value for each labelling. docs/choosing.md has the formulas."""
+    """Return each term's value for each labelling. docs/choosing.md has the formulas."""
     counts, agreement = table.counts, np.maximum(table.agreement, 0)
     finer = counts > counts[:, None]
 
@@ -87,10 +87,10 @@ def has_valleys(table: MeasureTable, c: int) -> bool:
     return bool(table.kmeans[c].valleys.min() >= constants.REAL_VALLEY)
 
 
-def elbows(cells: Mapping[int, KMeansMeasures], n_observations: int) -> dict[int, float]:
-    """By count: the logarithm of what its last centres saved, over what the next ones save."""
-    counts = np.array(list(cells))
-    logs = np.log([each.inertia + 1e-300 for each in cells.values()])
+def elbows(kmeans: Mapping[int, KMeansMeasures], n_observations: int) -> dict[int, float]:
+    """Return, by count, log(the fall in log inertia per centre up to it / the fall beyond it)."""
+    counts = np.array(list(kmeans))
+    logs = np.log([each.inertia + 1e-300 for each in kmeans.values()])
     # One centre among many saves less than K-means' own luck does, so several are taken together.
     inner, at = counts[1:-1], np.arange(1, len(counts) - 1)
     reach = np.maximum(inner // constants.ELBOW_SPAN, 1)

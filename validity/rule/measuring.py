@@ -44,9 +44,9 @@ class Measurer:
         for measures in map_on_sample(self.measure, batches, rows.graph.shared.size):
             self._measures += measures
         has_kmeans = any(each.fit for each in labellings)
-        for c, cells in kmeans_measures(rows, labellings).items() if has_kmeans else ():
-            least = min(cells.inertia, self._kmeans.get(c, cells).inertia)
-            self._kmeans[c] = cells._replace(inertia=least)  # a second fit does not raise it
+        for c, new in kmeans_measures(rows, labellings).items() if has_kmeans else ():
+            least = min(new.inertia, self._kmeans.get(c, new).inertia)
+            self._kmeans[c] = new._replace(inertia=least)  # a second fit does not raise it
         compared = [each.labels[self._compared] for each in self.labellings]
         self._agreement = adjusted_rand(compared, self._agreement)
         return MeasureTable(
@@ -88,7 +88,7 @@ class Measurer:
 def kmeans_measures(
     prepared: Prepared, labellings: Sequence[Labelling]
 ) -> dict[int, KMeansMeasures]:
-    """Return the cells of the K-means labellings among these, and those of a single cluster."""
+    """Return, by count, the measures of the K-means labellings among these, and of one cluster."""
     X, mass = prepared.X, prepared.mass
     fits = [each.fit for each in labellings if each.fit]
     found = map_on_sample(
@@ -96,7 +96,7 @@ def kmeans_measures(
     )
     offsets = X - mass @ X / mass.sum()
     one = KMeansMeasures(float(mass @ np.einsum("ij,ij->i", offsets, offsets)), np.empty(0))
-    return {1: one} | {len(fit.centers): cells for fit, cells in zip(fits, found, strict=True)}
+    return {1: one} | {len(fit.centers): each for fit, each in zip(fits, found, strict=True)}
 
 
 def adjusted_rand(labellings: Sequence[Array], known: Floats | None = None) -> Floats:

@@ -44,6 +44,7 @@ class MeasureTable:
     dimension: float  # how many directions the rows spread in locally
 
     def column(self, name: str) -> Floats:
+        """Return one field of `Measures` for every entry."""
         return np.array([getattr(each, name) for each in self.measures])
 
     @property
@@ -52,7 +53,7 @@ class MeasureTable:
 
     @property
     def kmeans_entries(self) -> Array:
-        """For each labelling, the entry of K-means at the same count."""
+        """For each labelling, the latest entry of K-means at the same count."""
         entry_of = dict(
             zip(self.counts[self.is_kmeans], np.flatnonzero(self.is_kmeans), strict=True)
         )

@@ -44,7 +44,7 @@ class _Grid(NamedTuple):
 
 
 def observations(sample: Sample, rng: np.random.Generator) -> Observations:
-    """The sample's rows, copied where they stand for several and spread over their grid cells."""
+    """Return the sample's rows, copied where they stand for several, and spread over grid cells."""
     X, weights = sample.X, sample.weights
     whole, grids = not (weights % 1).any(), _grids(sample)
     crowded = _is_crowded(X, grids)
@@ -88,7 +88,7 @@ def _light_weight(weights: Floats) -> float:
 
 
 def _repeated_points(weights: Floats) -> Array:
-    """Which rows are among a few that each repeat and together are most of the data, if any are."""
+    """Return a flag for each row: whether it is one of a few whose copies are most of the data."""
     heavy = weights >= _POINT_SHARE * weights.sum()
     heavy &= weights >= min(_FEWEST_COPIES, max(heavy.sum(), 2))
     few = heavy.sum() <= _FEW_POINTS and weights[heavy].sum() >= _POINTS_SHARE * weights.sum()

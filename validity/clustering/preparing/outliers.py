@@ -12,7 +12,7 @@ _CELL = 1 / 22
 
 
 def find_outliers(X: Floats, graph: Graph) -> Array:
-    """Which rows are strays or background noise. `graph` is that of X."""
+    """Return whether each row is isolated or background noise. `graph` is that of X."""
     alone, width = graph.distances[:, :3].max(axis=1), _cell_width(X)
     far = 3 * max(width, np.quantile(alone, 0.9))
     # The tail of a Gaussian may reach `far`, but not twice that.

@@ -1,6 +1,6 @@
 """Observations in few enough columns, without outliers, and the neighbour graph of some of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,8 @@ _ROUGH_CLUSTERS, _CLUSTER_ROWS = 22, 30
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """The rows that the algorithms label and the rule measures."""
+
     X: Floats  # (observations, at most MOST_COLUMNS), centred if it was projected
     mass: Floats  # how much of one observation each row is
     source: Array  # the sampled row that each came from
@@ -29,12 +31,16 @@ class Prepared:
     n_outliers: int  # sampled rows that were left out
 
     def restore(self, points: Floats) -> Floats:
-        """Points of this space, in the sample's."""
+        """Return points of this space in the sample's columns."""
         return points if self.axes is None else points @ self.axes + self.mean
+
+    def with_rows(self, X: Floats) -> "Prepared":
+        """Return other rows of this space, such as a reference blob: unweighted, all in a graph."""
+        return replace(self, X=X, mass=np.ones(len(X)), rows=np.arange(len(X)), graph=Graph.of(X))
 
 
 def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
-    """A sample of two distinct rows or more, prepared for up to `finest` clusters at least."""
+    """Return the sample, of two distinct rows or more, with rows enough for `finest` clusters."""
     rng = stream(seed, "observations")
     found = observations(sample, rng)
     mean, axes = found.mass @ found.X / found.mass.sum(), None
@@ -57,7 +63,7 @@ def prepare(sample: Sample, seed: int, finest: int = 0) -> Prepared:
 
 
 def _thinned(found: Observations, size: int, fewest: int, rng: np.random.Generator) -> Array:
-    """The numbers of about `size` rows, and `fewest` at least, that need no weights."""
+    """Return the positions of about `size` rows, and `fewest` at least, drawn by their mass."""
     presence = np.minimum(4 * found.mass, 1.0)
     if presence.sum() > size:
         points = Points(found.X, found.mass)
