@@ -37,6 +37,10 @@ class Candidate:
         """Whether its boundaries were moved to meet a least share: see `min_share.py`."""
         return self.axes is not None and not self.axes[-1].any()
 
+    def project(self, X: Floats) -> Floats:
+        """Return rows of the working space in the prototypes' columns."""
+        return X if self.axes is None else X @ self.axes.T
+
     @classmethod
     def from_centers(cls, algorithm: str, centers: Floats) -> "Candidate":
         """Return the candidate whose cluster i is the rows nearest to centers[i]."""

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.clustering.kmeans.local import Fit, Points
 from prefect_kscout.validity.clustering.preparing import Prepared
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
-from prefect_kscout.validity.core.geometry import cluster_means, unit_rows
+from prefect_kscout.validity.core.geometry import cluster_means, to_working_space, unit_rows
 from prefect_kscout.validity.core.sample import Sample
 
 _FEWEST_ROWS = 20
@@ -98,6 +98,22 @@ class FarGroups:
                 each.algorithm, each.c + len(sizes), prototypes, cluster_of, axes
             )
         return added
+
+    def count_known(self, model: Model, origin: Floats) -> int:
+        """Return how many of the groups an earlier model already has as clusters of their own."""
+        earlier, labels = model.candidate, model.predict(self._X + origin)
+        means = earlier.project(
+            to_working_space(self._means.X + origin, model.origin, model.metric)
+        )
+        sizes, known = np.bincount(labels), set()
+        for group, center in zip(self._groups, means[1:], strict=True):
+            cluster = np.bincount(labels[group]).argmax()
+            # A cluster whose own rows have gone may be the nearest to a new group.
+            gap = np.linalg.norm(earlier.prototypes[earlier.cluster_of == cluster] - center, axis=1)
+            is_there = gap.min() <= _TIGHT * np.linalg.norm(center - means[0])
+            if is_there and sizes[cluster] <= (1 + _STRAYS) * len(group):
+                known.add(cluster)
+        return len(known)
 
     def coarse(self, algorithm: str, c: int) -> Candidate:
         """Return c clusters, at most one more than the groups, none of which divides `rest`."""

@@ -25,8 +25,7 @@ def carry(
     prepared, candidate = pool.prepared, previous.candidate
     rows = pool.graph_rows() + origin
     ids, labels = np.unique(previous.predict(rows), return_inverse=True)
-    X = to_working_space(rows, previous.origin, previous.metric)
-    X = X if candidate.axes is None else X @ candidate.axes.T
+    X = candidate.project(to_working_space(rows, previous.origin, previous.metric))
     before = np.array([candidate.prototypes[candidate.cluster_of == i].mean(axis=0) for i in ids])
     if candidate.has_bonuses:  # their last column is no coordinate
         X, before = X[:, :-1], before[:, :-1]

@@ -30,7 +30,7 @@ class Previous(NamedTuple):
 
     model: Model
     origin: Floats
-    c: int  # its clusters, less the far groups that are set aside
+    c: int  # its clusters, less those of the far groups that are set aside
 
 
 @dataclass(frozen=True)
@@ -74,15 +74,17 @@ def seek(
 
 
 def _beside_far_groups(far: FarGroups, settings: Settings, previous: Previous | None) -> Sought:
-    """The search on the rest of the sample, with a cluster for each group in every candidate."""
+    """Return the search on the rest of the sample, with each group added to every candidate."""
     n_far = len(far.centers)
     asked = settings.clusters and {max(c - n_far, 2) for c in settings.clusters}
     pool = Pool(far.rest, replace(settings, clusters=asked))
-    found = _seek(pool, None, previous and previous._replace(c=max(previous.c - n_far, 1)))
+    n_known = far.count_known(previous.model, previous.origin) if previous else 0
+    found = _seek(pool, None, previous and previous._replace(c=max(previous.c - n_known, 1)))
     assert found.findings and found.fine_centers is not None
+    carried = found.findings.carried and found.findings.carried._replace(new_far=n_known < n_far)
     coarse = {coarse_entry(c): far.coarse(settings.algorithm_name, c) for c in range(2, n_far + 2)}
     return Sought(
-        replace(found.findings, n_far=n_far),
+        replace(found.findings, n_far=n_far, carried=carried),
         coarse | far.added_to(found.candidates),
         (*coarse, *found.movable) if found.movable else (),
         fine_centers=np.vstack([found.fine_centers, far.centers]),
@@ -90,6 +92,7 @@ def _beside_far_groups(far: FarGroups, settings: Settings, previous: Previous | 
 
 
 def _seek(pool: Pool, fit_external: Fitter | None, previous: Previous | None) -> Sought:
+    """Return the search on a sample that has no far groups to set aside."""
     sample, settings = pool.sample, pool.settings
     sweep, counted = _sweep_without_small_groups(pool)
     found = Findings(
@@ -151,7 +154,7 @@ def _own_entries(sweep: Sweep, algorithms: Sequence[str]) -> list[int]:
 
 
 def _best(sweep: Sweep, judged: Sequence[int]) -> Ranking:
-    """The choice among all labellings, whatever was asked."""
+    """Return the ranking of all labellings at the `judged` counts, whatever was asked for."""
     return choose(sweep.table, evidence(sweep.table), np.isin(sweep.table.counts, judged))
 
 
@@ -167,7 +170,8 @@ def _fine_centers(sweep: Sweep, judged: Sequence[int]) -> Floats:
 def _with_previous(
     sweep: Sweep, found: Findings, previous: Previous, settings: Settings
 ) -> Findings:
-    """The findings with the previous clusters, which join the sweep unless they have won again."""
+    """Return the findings with `carried` set: to the winner if it has the previous clusters, else
+    to the previous model's own labelling, which is added to the sweep."""
     c, winner = previous.c, judge(found, settings).winner
     if winner is not None and found.table.counts[winner] == c:
         X = sweep.pool.sample.X
@@ -201,8 +205,10 @@ def _add_external(
 
 
 def _sweep_without_small_groups(pool: Pool) -> tuple[Sweep, Array]:
-    """The sweep, and which rows it had. Groups under `min_share` are left out if they are few:
-    they can be no cluster, and would pass for structure."""
+    """Return the sweep, and a flag for each sampled row that it holds.
+
+    Groups under `min_share` are left out if few: they can be no cluster, yet pass for structure.
+    """
     sample, settings = pool.sample, pool.settings
     sweep, every = Sweep(pool), np.ones(len(sample.X), bool)
     if not settings.min_share or sweep.structure <= 1:
@@ -221,7 +227,7 @@ def _sweep_without_small_groups(pool: Pool) -> tuple[Sweep, Array]:
 def _with_min_share(
     sweep: Sweep, found: Findings, min_share: MinShare, settings: Settings
 ) -> Findings:
-    """The findings in which only candidates that meet `min_share` may win. K-means' are made to."""
+    """Return the findings with only candidates that meet `min_share`, as K-means' are made to."""
     table = found.table
     wanted = found.may_win & np.isin(table.counts, [*found.judged, *(settings.clusters or ())])
     wanted &= table.counts * settings.min_share * SHARE_ROUNDING <= 1

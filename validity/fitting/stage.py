@@ -28,7 +28,7 @@ class Fitted:
     """All that scoring needs from the fit, and so all that a resumed run needs."""
 
     findings: Findings | None  # None if all rows are equal
-    candidates: dict[int, Candidate]  # by entry of the findings' table
+    candidates: dict[int, Candidate]  # by entry of the findings' table, or `coarse_entry`
     sample_rows: int
     distinct_rows: int
     seconds: float
@@ -94,7 +94,7 @@ def _refined(
 
 
 def _with_shares_on_all_rows(data: Dataset, found: Sought, share: float) -> Sought:
-    """The search with K-means' candidates corrected until all the rows meet `share`."""
+    """Return the search with K-means' candidates corrected until all the rows meet `share`."""
     if not (found.findings and found.min_share):
         return found
     unsure = {entry: each for entry, each in found.candidates.items() if each.algorithm == "kmeans"}

@@ -24,6 +24,7 @@ class Carried(NamedTuple):
     c: int  # how many there were
     entry: int | None  # of the table; None if one cluster is left
     grew: bool  # whether a group has arrived
+    new_far: bool = False  # whether a far group has, which the table does not hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,10 @@ class Ruling(NamedTuple):
     """The rule's answer to one request."""
 
     counts: tuple[int, ...]  # those to show
-    evidence: dict[int, float]  # by entry of the table, for the labellings to score, K-means' first
-    winner: int | None  # an entry of the table, or None for one cluster
+    evidence: dict[
+        int, float
+    ]  # of the candidates to score, by entry of the table or `coarse_entry`
+    winner: int | None  # a key of `evidence`, or None for one cluster
     verdict: Verdict
 
 
@@ -68,7 +71,10 @@ def coarse_entry(c: int) -> int:
 
 
 def judge(found: Findings | None, settings: Settings) -> Ruling:
-    """Return the best labelling that `settings` allow. `found` is None if all rows are equal."""
+    """Return the winner, the verdict and the entries to score, among those that `settings` allow.
+
+    `found` is None if all rows are equal. It is pure and cheap, so each stage asks again.
+    """
     asked = settings.clusters or ()
     if found is None:
         return Ruling(asked or (1,), {}, None, Verdict(explanation=wording.ONE_ROW))
@@ -104,7 +110,7 @@ def judge(found: Findings | None, settings: Settings) -> Ruling:
         c = 1 if is_one else table.counts[ranking.winner]
         alike = continued is not None and table.agreement[continued, carried.entry] >= RELATED
         kept = c == carried.c and (c == 1 or (alike and not carried.grew))
-        verdict = replace(verdict, previous="kept" if kept else "replaced")
+        verdict = replace(verdict, previous="kept" if kept and not carried.new_far else "replaced")
 
     entries = [int(entry) for entry in ranking.entries if found.counts[entry] in counts]
     entries.sort(key=lambda entry: (not table.is_kmeans[entry], table.counts[entry]))
@@ -120,7 +126,7 @@ def _of_far_groups_alone(found: Findings, settings: Settings) -> Verdict:
     c = max(c for c in asked if c <= found.n_far + 1)
     assert free.winner is not None
     if free.winner == coarse_entry(c):
-        return replace(free.verdict, levels=[c])
+        return replace(free.verdict, levels=[c], runner_up=None)
     best = found.n_far + 1 if free.winner < 0 else int(found.counts[free.winner])
     return Verdict(
         explanation=f"With {c} clusters, only small, far groups are told from the other rows.",

@@ -87,3 +87,18 @@ def test_directions_far_from_the_rest_are_a_group_under_the_cosine_metric():
     X, truth = blobs([(20, 6, 0), (20, -6, 0)], 700)
     result = select(with_groups(X, (-20, 0, 5)), metric="cosine", indices="nni")
     assert adjusted_rand_score(result.labels, [*truth, *[2] * 22]) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "place"), [(1, 1, (0, 200)), (3, 2, (0, 200)), (3, 2, (200, 0))]
+)
+def test_a_group_that_arrives_replaces_the_previous_clusters(before, after, place):
+    first = Answer(blobs(lattice(before, 1, 10), 1200 // before)[0])
+    X = with_groups(blobs(lattice(after, 1, 10), 1200 // after, seed=1)[0], place)
+    second = Answer(X, previous=first)
+    assert (first.c, second.c, second.verdict.previous) == (before, after + 1, "replaced")
+
+
+def test_the_runner_up_is_among_the_counts_asked_for():
+    answer = Answer(with_groups(blobs([(0, 0)], 1200)[0], (30, 0)), clusters="2")
+    assert (answer.c, answer.verdict.runner_up) == (2, None)
