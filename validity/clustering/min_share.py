@@ -60,6 +60,8 @@ class MinShare:
         """
         if self._meets(candidate):
             return candidate
+        if not self._divides(candidate.c):
+            return None
         centers, counted = self._without_tiny(self._centers_and_bonuses(candidate)[0])
         trimmed = replace(candidate, prototypes=centers, axes=self._axes)
         if self._meets(trimmed):
@@ -126,6 +128,13 @@ class MinShare:
         return Candidate(
             "kmeans", len(centers), prototypes, np.arange(len(centers), dtype=np.int32), lifted
         )
+
+    def _divides(self, c: int) -> bool:
+        """Whether c clusters of whole weights can each reach the share. A search that cannot
+        succeed is the slowest, and c x share = 1 is common."""
+        weights = self._sample.weights
+        least = np.ceil(self._share * weights.sum() * SHARE_ROUNDING)
+        return bool((weights % 1).any() or c * least <= weights.sum())
 
     def _meets(self, candidate: Candidate) -> bool:
         return is_enough(self._shares([candidate])[0], self._share)

@@ -4,6 +4,9 @@ from sklearn.metrics import adjusted_rand_score
 from support.clusters import blobs, lattice, rings
 
 from prefect_kscout.validity import InputError, select
+from prefect_kscout.validity.clustering.candidates import Candidate
+from prefect_kscout.validity.clustering.min_share import MinShare
+from prefect_kscout.validity.core.sample import Sample
 
 
 def codes(result):
@@ -118,3 +121,10 @@ def test_the_warning_follows_the_clusters_that_are_returned():
     result = select(X, "2:8", min_share=0.1, rule="calinski_harabasz")
     moved = {c: "boundaries_moved" in codes(result.at(c)) for c in (2, 8)}
     assert moved == {2: False, 8: True}
+
+
+def test_no_search_is_made_for_a_count_that_whole_rows_rule_out(monkeypatch):
+    monkeypatch.delattr("prefect_kscout.validity.clustering.min_share.bid")
+    X = np.random.default_rng(0).lognormal(size=(201, 2))
+    least = MinShare(Sample(X, np.ones(201), 201, True), np.ones(201, bool), None, 0.05, 0)
+    assert least.constrained(Candidate.from_centers("kmeans", X[:20])) is None
