@@ -4,7 +4,6 @@ import pickle
 import signal
 from itertools import count
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -16,6 +15,7 @@ from sklearn.datasets import make_blobs, make_circles
 from sklearn.mixture import GaussianMixture
 
 from prefect_kscout.validity import Index, InputError, load_run, select
+from prefect_kscout.validity.core.dataset import Dataset
 from prefect_kscout.validity.core.progress import watch
 
 
@@ -86,22 +86,18 @@ def test_data_that_is_not_kept_in_memory_gives_the_same_result(monkeypatch):
     pd.testing.assert_frame_equal(streamed.scores, expected.scores, check_exact=True)
 
 
-def test_rounds_do_not_grow_with_the_candidates():
+def test_rounds_do_not_grow_with_the_candidates(monkeypatch):
     X, _ = ring_of_blobs(4, 2000)
+    reads, reduce = [], Dataset.reduce
+    monkeypatch.setattr(Dataset, "reduce", lambda *args: reads.append(1) or reduce(*args))
 
     def rounds(clusters):
-        counter = count()
-
-        def scheduler(graph, keys, **options):
-            next(counter)
-            return dask.get(graph, keys, **options)
-
-        with dask.config.set(scheduler=scheduler):
-            select(X, clusters=clusters)
-        return next(counter)
+        reads.clear()
+        select(X, clusters=clusters)
+        return len(reads)
 
     # Exact medians take a round or two more as the clusters get smaller.
-    assert rounds(range(2, 81)) <= rounds(range(2, 21)) + 3
+    assert 0 < rounds(range(2, 81)) <= rounds(range(2, 21)) + 3
 
 
 def test_an_integer_weight_is_that_many_copies():
