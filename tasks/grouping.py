@@ -79,7 +79,7 @@ def _outcomes(data: JobData) -> dict[str, Outcome]:
     dealt = [delayed(_deal)(part, n_tasks) for part in table.clustered_parts()]
     pieces = [[delayed(getitem)(each, task) for each in dealt] for task in range(n_tasks)]
     request = GroupRequest(table.preprocessing, job.table, job.settings)
-    store = data.store
+    store = StageStore(*job.stages, n_own=n_tasks) if job.stages else None
     if client and store and store.place.is_local:  # the workers may be on other machines
         store = None
     key = _key(data, n_tasks)

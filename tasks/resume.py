@@ -60,10 +60,14 @@ class StageStore:
     """Entries in a folder or under an fsspec URL. It only saves time, so it never fails a run.
 
     An entry starts with its own checksum: one cut short by a kill reads as absent, on any store.
+    A run that writes many entries gives their number as `n_own`, so that it evicts none of them.
     """
 
-    def __init__(self, url: str, storage_options: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, url: str, storage_options: dict[str, Any] | None = None, n_own: int = 0
+    ) -> None:
         self.place = Place.at(url, storage_options)
+        self._most_entries = max(MAX_ENTRIES, 2 * n_own)
 
     def get_record(self, name: str) -> Fitted | Scoreboard | None:
         """Return the stage that is kept under this name, if any."""
@@ -97,13 +101,13 @@ class StageStore:
         """Delete our oldest entries once there are too many, or too many bytes."""
         listed = self.place.fs.ls(self.place.path, detail=True)
         sizes = {e["name"]: e["size"] for e in listed if ENTRY.fullmatch(Path(e["name"]).name)}
-        if len(sizes) <= MAX_ENTRIES and sum(sizes.values()) <= MAX_BYTES:
+        if len(sizes) <= self._most_entries and sum(sizes.values()) <= MAX_BYTES:
             return
         with suppress(FileNotFoundError):  # another run is evicting too
             oldest_first = sorted(sizes, key=self.place.fs.modified)
             # Down to half, since asking for every entry's age is slow on an object store.
             for path in oldest_first[:-1]:
-                if len(sizes) <= MAX_ENTRIES // 2 and sum(sizes.values()) <= MAX_BYTES // 2:
+                if len(sizes) <= self._most_entries // 2 and sum(sizes.values()) <= MAX_BYTES // 2:
                     break
                 self.place.fs.rm_file(path)
                 del sizes[path]

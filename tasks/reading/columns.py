@@ -28,6 +28,7 @@ _DAY = re.compile(
     r"(^| )date |(^| )(signed up|signup|joined|registered|created|updated|since) $"
     r"|ed (on|at) $"
 )
+_RUNNING_TOTAL = re.compile(r"(^| )(year|quarter|month|week|life) to date ")
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
 _EARLIEST_DATE = 19_000_101  # as yyyymmdd; seconds since 1970 are larger still
 _SPREADSHEET_DAYS, _RECENT_DAYS = (10_000, 60_000), (32_000, 50_000)  # since 1900
@@ -108,6 +109,8 @@ def by_name(column: Column, head: Head) -> Column:
 
 def _are_dates(words: str, low: float, high: float) -> bool:
     """Whether whole numbers in this range, under this name, are yyyymmdd, Unix times or days."""
+    if _RUNNING_TOTAL.search(words):
+        return False
     if _TIME.search(words) and low >= max(_EARLIEST_DATE, high / 2):
         return True
     first, last = _SPREADSHEET_DAYS if "date" in words.split() else _RECENT_DAYS

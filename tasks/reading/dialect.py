@@ -95,7 +95,8 @@ def _separator(lines: list[str]) -> str:
     if len(present) == 1 and len({line.count(present[0]) for line in lines}) == 1:
         names = lines[0].split(present[0])[:_TRIAL_COLUMNS]
         words = (word for name in names for word in name.replace('"', "").split() or [""])
-        if all(map(is_word, words)):  # no doubt, and no need for trials
+        cuts_quotes = any(name.count('"') % 2 for name in names)
+        if not cuts_quotes and all(map(is_word, words)):  # no doubt, and no need for trials
             return present[0]
     merits = {separator: _merit(lines, separator) for separator in _SEPARATORS}
     # Spaces also cut numbers out of text ("Flat 12"), so a deliberate separator need not beat them.

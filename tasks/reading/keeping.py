@@ -17,13 +17,13 @@ _SENT_BYTES, _MANY_FILES = 2**24, 64
 _ROW_BYTES, _TEXT_BYTES = 12, 64  # for a row's place; a guess for a cell that may be text
 
 
-def is_worth_keeping(plan: TablePlan, n_rows: int) -> bool:
-    """Whether both the files and their decoded rows are small."""
+def is_worth_keeping(plan: TablePlan, n_rows: int, width: int) -> bool:
+    """Whether both the files and their rows, decoded into `width` features, are small."""
     if any(file.size is None for file in plan.files):
         return False
     n_others = len(plan.needed) + len(plan.unsure) - len(plan.reader.features)
     n_bytes = max(
-        n_rows * (8 * plan.reader.width + _TEXT_BYTES * n_others + _ROW_BYTES),
+        n_rows * (8 * width + _TEXT_BYTES * n_others + _ROW_BYTES),
         sum(file.size or 0 for file in plan.files),
     )
     if active_client():  # workers are sent the rows again with every pass

@@ -52,10 +52,12 @@ def load_table(plan: TablePlan) -> Table:
     parts = into_parts(pieces, max(plan.reader.width, 2))
     n_rows = sum(part.n_rows for part in parts)
     others = [*plan.identifiers, *(column.name for column in (*plan.unsure, *plan.described))]
-    keep = others if is_worth_keeping(plan, n_rows) else None
+    keep = others if is_worth_keeping(plan, n_rows, plan.reader.width) else None
     found = _first_scan(plan, parts, keep)
     reader, left_out = settle_columns(plan, found)
     described = _described(plan, found)
+    if reader.unscaled.categories and not is_worth_keeping(plan, n_rows, reader.width):
+        keep = None  # a category takes a column for each of its values
     found = _for_final_features(plan, reader, found, keep)
 
     counters = [name for name, reason in left_out.items() if reason == REASONS["counter"]]

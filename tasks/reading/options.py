@@ -45,7 +45,7 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         for field in ("columns", "exclude", "id", "describe"):
-            value = getattr(self, field) or ()
+            value = () if (given := getattr(self, field)) is None else given
             names = split_names(value) if isinstance(value, str) else value
             object.__setattr__(self, field, tuple(dict.fromkeys(names)))
         if self.scale not in SCALES:

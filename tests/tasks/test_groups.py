@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support.clusters import blob_table
 
-from prefect_kscout.tasks import grouping, pipelines, select_table
+from prefect_kscout.tasks import grouping, pipelines, resume, select_table
 from prefect_kscout.tasks.job import build_job
 from prefect_kscout.validity import InputError, load_run, selection
 from prefect_kscout.validity.output import report
@@ -127,6 +127,7 @@ def test_a_group_is_the_same_in_another_file_format(values, tmp_path):
 
 
 def test_a_rerun_fits_only_the_groups_that_were_not_finished(saved, stages, monkeypatch):
+    monkeypatch.setattr(resume, "MAX_ENTRIES", 2)  # fewer than the run's tasks
     source, fitted, fit = saved[1] / "shops.csv", [], selection.fit
     assert select_table(source, by="region", **QUICK).result["resumed"] == []
     max(stages.iterdir(), key=lambda entry: entry.stat().st_size).unlink()

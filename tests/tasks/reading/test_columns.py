@@ -210,4 +210,11 @@ def test_a_spreadsheets_day_numbers_are_dates_only_under_a_dates_name(tmp_path):
     days = np.random.default_rng(0).integers(44_000, 46_000, 120)
     dates = dict.fromkeys(["signed_up", "OrderDate", "shipped_on"], days)
     frame = measurements().assign(**dates, salary=days, joined=days // 100)
+    frame["year_to_date_pay"] = days
     assert read(saved(frame, tmp_path / "t.csv")).left_out == dict.fromkeys(dates, "dates or times")
+
+
+def test_names_may_come_as_a_frames_columns(tmp_path):
+    frame = measurements()
+    table = read(saved(frame, tmp_path / "t.csv"), columns=frame.columns[:2], id="")
+    assert table.preprocessing.columns == ["income", "age"]

@@ -208,6 +208,15 @@ def test_three_decimals_everywhere_are_not_thousands(tmp_path):
     assert_array_equal(rows(path), [[1.25, 13.5], [2.125, 11]])
 
 
+@pytest.mark.parametrize("names", [["price, EUR"], ["weight, kg", "height, cm"]])
+def test_a_comma_within_a_quoted_name_separates_nothing(tmp_path, names):
+    lines = [[f'"{name}"' for name in names], *([f"{i % 7},5"] * len(names) for i in range(40))]
+    (tmp_path / "t.csv").write_text("\n".join(map(" ".join, lines)))
+    table = read(tmp_path / "t.csv")
+    assert table.preprocessing.columns == names
+    assert (table.originals.compute().T == np.arange(40) % 7 + 0.5).all()
+
+
 def test_one_column_of_decimal_commas(tmp_path):
     (path := tmp_path / "t.csv").write_text(
         FRAME[["score"]].to_csv(index=False, sep=";", decimal=",")

@@ -81,3 +81,12 @@ def test_a_bad_cell_among_hundreds_of_columns_is_placed(tmp_path):
     assert "'x345' has a value that is not a number in data row 67" in str(
         refusal(saved(wide, tmp_path / "t.csv"))
     )
+
+
+def test_a_table_that_its_categories_make_large_is_not_kept(tmp_path, monkeypatch):
+    path = saved(pd.DataFrame({"town": [f"t{i % 50}" for i in range(400)]}), tmp_path / "t.csv")
+    assert read(path, columns="town").kept.shape == (400, 50)
+    monkeypatch.setattr(keeping, "KEPT_BYTES", 400 * 50)
+    table = read(path, columns="town")
+    assert table.kept is None and table.parts[0].kept is None
+    assert table.originals.sum().compute() == 400
