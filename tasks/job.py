@@ -127,6 +127,7 @@ def build_job(
     """
     if scheduler is not None and cluster is not None:
         raise InputError("Both a scheduler and a cluster block are given. Choose one.")
+    options = {name: _plain(value) for name, value in options.items()}
     for_settings, for_table = _fields_of(Settings, options), _fields_of(TableOptions, options)
     if unknown := options.keys() - for_settings.keys() - (for_table.keys() - {"seed"}):
         raise InputError(f"There is no parameter called {min(unknown)!r}.")
@@ -184,6 +185,11 @@ def without_secrets(parameters: dict[str, Any]) -> dict[str, Any]:
     shown = {name: redact(url) for name, url in urls.items() if isinstance(url, str)}
     shown |= {name: url.name for name, url in urls.items() if isinstance(url, InMemory)}
     return parameters | {name: text for name, text in shown.items() if text != urls[name]}
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own, which result.json can hold. Anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def _check_types(options: Mapping[str, object]) -> None:

@@ -1,9 +1,11 @@
 """Each option has one declaration. Whatever repeats it must agree."""
 
 import dataclasses
+import json
 import re
 from inspect import Parameter, signature
 
+import numpy as np
 import pytest
 from support.platform import ROOT
 
@@ -65,6 +67,13 @@ def test_every_parameter_is_described_in_the_schemas():
 def test_a_call_with_no_flow_names_its_wrong_argument(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         select_table("a.csv", **wrong)
+
+
+def test_numpy_scalars_become_values_that_can_be_saved():
+    job = build_job("a.csv", pca=np.int64(2), exact=np.True_, min_share=np.float32(0.25))
+    assert json.dumps([job.table.pca, job.settings.exact, job.settings.min_share]) == (
+        "[2, true, 0.25]"
+    )
 
 
 def test_options_are_read_as_their_parameters_types():

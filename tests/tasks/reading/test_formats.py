@@ -214,7 +214,7 @@ def test_a_comma_within_a_quoted_name_separates_nothing(tmp_path, names):
     (tmp_path / "t.csv").write_text("\n".join(map(" ".join, lines)))
     table = read(tmp_path / "t.csv")
     assert table.preprocessing.columns == names
-    assert (table.originals.compute().T == np.arange(40) % 7 + 0.5).all()
+    assert (np.arange(40) % 7 + 0.5 == table.originals.compute().T).all()
 
 
 def test_one_column_of_decimal_commas(tmp_path):
