@@ -43,7 +43,7 @@ def cluster_sums(block: Block, bounds: Array) -> tuple[Floats, Floats, Floats]:
     """Return each cluster's number of rows, weight, and weighted sum of rows."""
     assert block.labels is not None
     totals, weights, bounds = _Sums.of(bounds[-1], block), block.mass(), ready(bounds, np.int64)
-    if len(block.labels) == 1:
+    if len(block.labels) == 1 or not len(block.X):
         _add_rows(block.X, weights, block.labels[0], totals)
     else:
         _add_cells(block.X, weights, block.labels, bounds, totals)

@@ -26,6 +26,13 @@ _DOUBLE, _WORD = ir.DoubleType(), ir.IntType(64)
 _EIGHT = ir.VectorType(_DOUBLE, 8)
 
 
+def _check_layout(*matrices: types.Type) -> None:
+    """Refuse to compile for any other array, from which the code would read garbage."""
+    for each in matrices:
+        if each.dtype != types.float64 or each.layout != "C":
+            raise TypeError(f"Rows must be C-contiguous and float64, not {each}.")
+
+
 def _emit_columns(
     builder: ir.IRBuilder, d: ir.Value, body: Callable[[ir.Value, ir.Type], None]
 ) -> None:
@@ -44,6 +51,7 @@ def squared_distance(
 
     That is NumPy's order up to 128 columns, so even ties that hang on the last bit match it.
     """
+    _check_layout(A, B)
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
@@ -84,6 +92,7 @@ def add_row(
     weight: types.Type,
 ) -> Typed:
     """A[i] += weight x B[j], unfused."""
+    _check_layout(A, B)
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
@@ -112,6 +121,7 @@ def widen(
     d: types.Type,
 ) -> Typed:
     """Widen the box from low[i] to high[i] to hold X[j], which has no NaN."""
+    _check_layout(low, high, X)
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]

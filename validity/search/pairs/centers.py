@@ -27,9 +27,13 @@ def gaps_by_strip(centers: Floats) -> Iterator[tuple[slice, Floats]]:
         yield which, center_gaps(centers, which)
 
 
-@kernel
 def own_distances(X: Floats, labels: Array, centers: Floats) -> Floats:
     """Return each row's distance to the centre of its cluster."""
+    return _own_distances(ready(X), labels, ready(centers))
+
+
+@kernel
+def _own_distances(X: Floats, labels: Array, centers: Floats) -> Floats:
     distances = np.empty(len(X))
     for i in range(len(X)):
         distances[i] = np.sqrt(squared_distance(X, i, centers, labels[i], X.shape[1]))
