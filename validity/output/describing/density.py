@@ -7,6 +7,8 @@ import numpy as np
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.projection import principal_axes
 from prefect_kscout.validity.output.describing.moments import Moments
+from prefect_kscout.validity.output.describing.summaries import small_clusters
+from prefect_kscout.validity.output.predicting.kernels import distances_to_point
 
 _SHAPE = (306, 600)
 _BANDS = 5
@@ -15,6 +17,7 @@ _FEWEST_ROWS = 30
 _THRESHOLD = 2.1
 _REACH = 4  # of a row's blur, in standard deviations
 _FITTED_CELLS = 2**21  # of the rows that choose the plane
+_FAR = 3  # from the large clusters, in radii of all of those together
 
 _Window = tuple[slice, slice]  # of the grid: rows, columns
 
@@ -28,6 +31,7 @@ class Density:
     peaks: dict[int, tuple[int, int]]  # the (x, y) cell for each visible cluster's label
     n_columns: int
     n_rows: int
+    far_clusters: list[int]  # small ones that are left out, since they would squeeze the others
 
     def shades(self) -> Floats:
         """Bands from 0 to 1, on a log scale so that sparse clusters show beside dense ones."""
@@ -38,6 +42,10 @@ class Density:
 
 def estimate_density(X: Floats, labels: Array) -> Density | None:
     """None if the rows are too few, or too alike, for a picture."""
+    n_rows = len(X)
+    if far := _far_clusters(X, labels):
+        near = ~np.isin(labels, far)
+        X, labels = X[near], labels[near]
     if len(X) < _FEWEST_ROWS or not np.ptp(X, axis=0).any():
         return None
     plane = _project(X, labels) if X.shape[1] > 2 else X
@@ -68,7 +76,21 @@ def estimate_density(X: Floats, labels: Array) -> Density | None:
         if (own := lead[window] * (owners[window] == cluster)).max() > 0:
             peaks[cluster] = _highest_cell(own, window)
     levels = curves if flat else total
-    return Density(owners, np.where(levels >= _THRESHOLD, levels, 0.0), peaks, X.shape[1], len(X))
+    levels = np.where(levels >= _THRESHOLD, levels, 0.0)
+    return Density(owners, levels, peaks, X.shape[1], n_rows, far)
+
+
+def _far_clusters(X: Floats, labels: Array) -> list[int]:
+    """Return the small clusters that lie far from the large ones, if there are several of those."""
+    sizes = np.bincount(labels)
+    small = small_clusters(sizes)
+    if not sizes[small].any() or np.count_nonzero(~small) < 2:
+        return []
+    centroids = Moments.of(X, labels, None, len(sizes)).means
+    middle = np.average(centroids[~small], axis=0, weights=sizes[~small])
+    radius = np.quantile(distances_to_point(X, middle)[~small[labels]], 0.99)
+    is_far = small & (sizes > 0) & (distances_to_point(centroids, middle) > _FAR * radius)
+    return [int(each) for each in np.flatnonzero(is_far)]
 
 
 def _smoothed(y: Array, x: Array, shape: tuple[int, int], sigma: float) -> tuple[_Window, Floats]:

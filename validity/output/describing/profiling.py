@@ -28,10 +28,8 @@ from prefect_kscout.validity.result import Selection
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**21, (2_000, 30_000)
 _LEAST_WEIGHTED = 0.05  # of the sample; with fewer rows that count, it is drawn again from those
-_STRETCH_CELLS, _LEAST_STRETCH_ROWS = (
-    2**18,
-    128,
-)  # few enough for the cache
+_STRETCH_CELLS, _LEAST_STRETCH_ROWS = 2**18, 128  # few enough for the cache
+_DEVIATIONS = 3  # above the mean distance, which under 1% of a round cluster's rows exceed
 
 
 class LabelledSample(NamedTuple):
@@ -46,6 +44,7 @@ class Profiled(NamedTuple):
     profile: Profile
     sample: LabelledSample
     typical: list[Array]  # the numbers of each cluster's most typical rows
+    reaches: Floats  # for each cluster, a distance from its centre within which nearly all rows lie
 
 
 class Clustering(NamedTuple):
@@ -66,7 +65,17 @@ class Clustering(NamedTuple):
         return labels, distances_to_centers(X, labels, self.centers)
 
 
-_Totals = tuple[Moments, TypicalRows]
+class _Totals(NamedTuple):
+    cells: Moments
+    distances: Moments  # of the rows from their centres
+    typical: TypicalRows
+
+    def merged(self, other: "_Totals") -> "_Totals":
+        return _Totals(
+            self.cells.merged(other.cells),
+            self.distances.merged(other.distances),
+            self.typical.merged(other.typical),
+        )
 
 
 class _Found(NamedTuple):
@@ -89,11 +98,12 @@ def profile_clusters(
     # Narrowed again, float32 rows round as they did when they were clustered.
     dtype = f"f{rows.itemsize}"
     stretch = max(_STRETCH_CELLS // rows.n_columns, _LEAST_STRETCH_ROWS)
-    reduction = PiecewiseReduction(partial(_totals, clustering, dtype), _merge, stretch, len(rows))
+    summarise = partial(_totals, clustering, dtype)
+    reduction = PiecewiseReduction(summarise, _Totals.merged, stretch, len(rows))
     masses = None if weights is None else vector_rows(weights, "weights", len(rows))
     size = int(np.clip(_SAMPLE_CELLS // rows.n_columns, *_SAMPLE_ROWS))
     found = _read(reduction, rows, masses, sample_rows(len(rows), size, stream(0, "profile")))
-    moments, typical = reduction.total(found.totals)
+    moments, distances, typical = reduction.total(found.totals)
 
     drawn = _with_weight(found.sampled)
     if masses and len(drawn.X) < _LEAST_WEIGHTED * min(size, selection.n_rows):
@@ -102,7 +112,9 @@ def profile_clusters(
     sample = LabelledSample(features, drawn.X, selection.model.predict(features))
     ranks = mean_ranks(drawn.X, sample.labels, drawn.mass(), ranked, c) if ranked else None
     profile = replace(moments.profile(), varied=varied_shares(drawn.X), ranks=ranks)
-    return Profiled(profile, sample, typical.by_cluster(c))
+    deviations = np.sqrt(distances.scatter / np.maximum(distances.masses, 1))
+    reaches = (distances.means + _DEVIATIONS * deviations)[:, 0]
+    return Profiled(profile, sample, typical.by_cluster(c), reaches)
 
 
 def _weighted_rows(masses: Rows, size: int) -> Array:
@@ -152,14 +164,12 @@ def _joined(reduction: PiecewiseReduction[_Totals], a: _Found, b: _Found) -> _Fo
 def _totals(clustering: Clustering, dtype: str, block: Block) -> _Totals:
     labels, distances = clustering.locate(block.X.astype(dtype, copy=False))
     typical = TypicalRows.among(block.X, labels, distances, block.weights)
-    return (
-        Moments.of(block.X, labels, block.weights, len(clustering.centers)),
+    c, counted = len(clustering.centers), None if block.weights is None else np.sign(block.weights)
+    return _Totals(
+        Moments.of(block.X, labels, block.weights, c),
+        Moments.of(distances[:, None], labels, counted, c),
         typical._replace(rows=typical.rows + block.start),
     )
-
-
-def _merge(a: _Totals, b: _Totals) -> _Totals:
-    return a[0].merged(b[0]), a[1].merged(b[1])
 
 
 def _with_weight(sampled: list[Block]) -> Block:

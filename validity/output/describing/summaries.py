@@ -1,5 +1,6 @@
 """What one column holds in each cluster. Clusters are in the order of `cluster_ids`."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from prefect_kscout.validity.result import json_values, strict_json
 _VECTOR_WIDTH = 32
 _DIGITS = re.compile(r"\d+")
 _ENOUGH_VALUES = 20  # for a column to speak for a cluster, most of whose rows lack it
+_SMALL, _SMALL_IN_ALL = 0.02, 0.1  # shares of the rows
 
 
 class Means(NamedTuple):
@@ -28,6 +30,26 @@ class Means(NamedTuple):
     spread: float  # the standard deviation; NaN if the rows were not at hand
     gaps: Floats  # (clusters,): how far above the overall level, in standard deviations
     present: Floats  # (clusters,): the share of the rows that have a value
+    # If small, far clusters sway `overall`: the mean and deviation of the other clusters' means.
+    bulk: tuple[float, float] | None = None
+
+    @property
+    def level(self) -> float:
+        """The mean against which a cluster is high or low."""
+        return self.bulk[0] if self.bulk else self.overall
+
+    def with_bulk(self, sizes: Array) -> "Means":
+        """Return the summary with its `bulk`, if that differs from all the rows."""
+        if not (small := small_clusters(sizes)).any():
+            return self
+        known = np.isfinite(self.means)
+        means, counts = self.means[known], (self.present * sizes)[known]
+        if not (large := counts * ~small[known]).any():
+            return self
+        level = float(np.average(means, weights=large))
+        deviation = math.sqrt(np.average((means - level) ** 2, weights=large))
+        is_swayed = abs(np.average(means, weights=counts) - level) > deviation / 2
+        return self._replace(bulk=(level, deviation)) if is_swayed else self
 
     def of_at_least(self, n_values: int, sizes: Array) -> "Means":
         """Return the summary without any mean that rests on fewer values."""
@@ -61,13 +83,20 @@ class Words(NamedTuple):
 Summary = Means | Shares | Words
 
 
+def small_clusters(sizes: Array) -> Array:
+    """Return a flag for each cluster with a small share of the rows, unless such are common."""
+    shares = sizes / sizes.sum()
+    small: Array = shares <= _SMALL
+    return small if shares[small].sum() <= _SMALL_IN_ALL else np.zeros_like(small)
+
+
 def representative(summary: Summary, sizes: Array) -> Summary:
-    """Return the summary with NaN for each cluster in which the column is nearly empty."""
+    """Return the summary with NaN where a cluster's column is nearly empty, and any `bulk`."""
     if isinstance(summary, Words):  # each word has passed a test
         return summary
     is_thin = (summary.present < 0.5) & (summary.present * sizes < _ENOUGH_VALUES)
     if isinstance(summary, Means):
-        return summary._replace(means=np.where(is_thin, np.nan, summary.means))
+        return summary.with_bulk(sizes)._replace(means=np.where(is_thin, np.nan, summary.means))
     return summary._replace(shares=np.where(is_thin[:, None], np.nan, summary.shares))
 
 

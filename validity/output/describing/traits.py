@@ -96,7 +96,7 @@ def _traits(summary: Summary, i: int, label: str, least: float) -> Iterator[Trai
     column = summary.column
     if isinstance(summary, Means):
         gap, mean = float(summary.gaps[i]), float(summary.means[i])
-        offset = mean - summary.overall
+        offset = mean - summary.level
         # A few far rows can put the mean on the other side from most rows.
         if abs(gap) >= least and gap * offset > 0:
             # In a skewed column, the deviation dwarfs the means of the low clusters.

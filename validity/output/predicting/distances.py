@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from prefect_kscout.validity.clustering.candidates import Candidate, Model
 from prefect_kscout.validity.core.arrays import Array, Floats, ready
+from prefect_kscout.validity.core.errors import check_width
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.intake import check_values
 from prefect_kscout.validity.output.predicting.kernels import (
@@ -23,6 +24,7 @@ _INSIDE = 0.999  # and of all distances, each over its cluster's bulk
 _MOST_STRETCH = 4.0  # of the bulk's distance, so that far training rows are outliers too
 _WIDTH_POWER = 0.25
 _FEWEST_ROWS = 5
+_ENOUGH_SAMPLED = 20  # rows, for the sample to show a cluster better than its `reaches` do
 _FARTHEST = float(np.finfo(np.float32).max)
 _ROUNDING = 1e-6  # relative to the size of the prototypes
 # In so many columns, rows keep away from their overall mean, where a row of zeros may well lie.
@@ -74,6 +76,7 @@ class Assignment(NamedTuple):
 
 def assign(model: Model, extent: Extent | None, features: Array) -> Assignment:
     """Return each row's cluster, and how well it fits there."""
+    check_width(features.shape[1], len(model.origin))  # the kernels check no index
     candidate = model.candidate
     X = to_working_space(features, model.origin, model.metric)
     if _has_landmarks(candidate):
@@ -102,11 +105,14 @@ def assign(model: Model, extent: Extent | None, features: Array) -> Assignment:
     return Assignment(clusters, np.minimum(distance, _FARTHEST, out=distance).astype("f4"), margin)
 
 
-def measure_extent(model: Model, features: Array, clusters: Array, sizes: Array) -> Extent:
+def measure_extent(
+    model: Model, features: Array, clusters: Array, sizes: Array, reaches: Floats | None = None
+) -> Extent:
     """Return the limits outside which under 1% of new rows fall, from a sample of training rows.
 
     Each row is measured as a new one would be: as if it had not drawn its centre towards itself,
     shaped its cluster or served as a landmark. `sizes` count all the rows of each cluster.
+    One that the sample mostly misses is a ball, with its radius from `reaches`.
     """
     candidate = model.candidate
     X = to_working_space(features, model.origin, model.metric)
@@ -130,6 +136,12 @@ def measure_extent(model: Model, features: Array, clusters: Array, sizes: Array)
             fitted.append(shape)
         shapes = np.stack(fitted)
     radii = _radii(np.maximum(distances, least), at, members)
+    if reaches is not None and shapes is not None and candidate.has_centers:
+        sampled = np.array([len(rows) for rows in members])
+        missed = (sampled < _ENOUGH_SAMPLED) & (sizes >= np.maximum(2 * sampled, _FEWEST_ROWS))
+        # Few rows understate the tail.
+        radii[missed] = np.maximum(reaches[missed] * (1 + 2 / sizes[missed]), least)
+        shapes[missed] = 0.0
 
     mean, hollow = X.mean(axis=0), 0.0
     if X.shape[1] >= _HOLLOW_COLUMNS:

@@ -39,10 +39,11 @@ def picture(run: Run, drawing: doc.Drawing | None) -> Iterator[doc.Element]:
     rows = run.density.n_rows
     drawn = f"a sample of {rows:,} rows" if rows < run.n_rows else "the rows"
     yield doc.Picture(drawing, "Density of the rows, coloured by cluster")
-    yield doc.Paragraph(
-        f"Smoothed density of {drawn}, coloured by cluster, {axes}. Lone rows are not drawn.",
-        minor=True,
-    )
+    caption = f"Smoothed density of {drawn}, coloured by cluster, {axes}. Lone rows are not drawn."
+    if far := [str(each) for each in run.density.far_clusters]:
+        which = f"Cluster {far[0]} lies" if len(far) == 1 else f"Clusters {listing(far)} lie"
+        caption += f" {which} far outside the picture."
+    yield doc.Paragraph(caption, minor=True)
 
 
 def comparison(run: Run, public: bool) -> Iterator[doc.Element]:

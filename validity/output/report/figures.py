@@ -157,8 +157,9 @@ def _panel(
                 _mark(axes, c[kind == each], y[kind == each], _style(each, color(i)))
         kinds |= set(kind)
         at_pick += list(y[(c == pick) & ~np.isnan(y)])
-    if at_pick:
-        _mark(axes, np.array([pick]), np.array([max(at_pick) if higher else min(at_pick)]), _RING)
+    if any(row.c == pick for rows in lines for row in rows):
+        height = (max if higher else min)(at_pick, default=math.nan)
+        _mark(axes, np.array([pick]), np.array([height]), _RING)
 
     counts = [answer["n_clusters"], *(row.c for rows in lines for row in rows)]
     pad = max(0.7, (max(counts) - min(counts)) / 25)

@@ -109,6 +109,7 @@ def _largest(sizes: Array, most: int) -> Array:
 def _means(run: Run, summaries: Sequence[Summary], public: bool) -> Iterator[doc.Element]:
     sizes = run.sizes
     shown = [i for i in _largest(sizes, _MOST_PROFILED) if sizes[i] >= FEWEST_ROWS or not public]
+    summaries = [x.with_bulk(sizes) if isinstance(x, Means) else x for x in summaries]
     columns = [lines for each in summaries if (lines := list(_lines(each)))]
     if not (shown and columns):
         return
@@ -146,7 +147,7 @@ def _caption(columns: Sequence[Sequence[_Line]], has_shares: bool, n_shown: int 
     shares = ", and shares of categories" if has_shares else ""
     sentences = [
         f"Means in the original units{shares}.",
-        "Orange is above the level of all rows, and blue below.",
+        "Orange is above the usual level, and blue below.",
     ]
     if len(columns) > _MOST_COLUMNS:
         sentences.append(f"These {_MOST_COLUMNS} of {len(columns):,} columns differ the most.")
@@ -163,7 +164,7 @@ def _lines(summary: Summary) -> Iterator[_Line]:
     if isinstance(summary, Means):
         *texts, overall = (_mean(summary, each) for each in (*summary.means, summary.overall))
         # Where the mean is on the other side from most rows, a colour would contradict it.
-        agrees = summary.gaps * (summary.means - summary.overall) > 0
+        agrees = summary.gaps * (summary.means - summary.level) > 0
         yield _Line(summary.column, texts, np.clip(summary.gaps / 1.5, -1, 1) * agrees, overall)
     elif isinstance(summary, Shares):
         for value, shares, usual in zip(
@@ -186,6 +187,8 @@ def _mean(summary: Means, mean: float) -> str:
         return f"{mean:.0%}"
     # One precision for the whole line, unless that would be very long.
     unit = min(summary.spread, np.abs(np.nan_to_num(summary.means)).max() / 2)
+    if summary.bulk and summary.bulk[1]:
+        unit = min(unit, summary.bulk[1])
     decimals = max(0, 1 - math.floor(math.log10(unit))) if unit > 0 else None
     if decimals is None or decimals > _MOST_DECIMALS or abs(mean) >= 1_000:
         return number(mean, unit=summary.spread)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from prefect_kscout.validity.core.text import listing
 from prefect_kscout.validity.indices.base import Score
 from prefect_kscout.validity.output.formatting import counted, number
 from prefect_kscout.validity.output.report import document as doc
@@ -62,6 +63,11 @@ def evidence(answer: SelectionRecord, curves: doc.Drawing | None) -> Iterator[do
         yield doc.Paragraph(
             "Only the default rule can answer 1; every other index must pick a split."
         )
+    if unscored := _far_counts(answer):
+        yield doc.Paragraph(
+            f"The default rule has no score at {listing(unscored)}, where only "
+            "small, far groups are told from the rest. Higher counts also split the rest."
+        )
     if curves:
         yield doc.Picture(curves, "Each index against the number of clusters")
     rows: list[doc.Row] = []
@@ -72,6 +78,14 @@ def evidence(answer: SelectionRecord, curves: doc.Drawing | None) -> Iterator[do
         rows.append([index_title(name), chosen, index_meaning(name)])
     yield doc.TextTable(["Index", "Its pick", "What it measures"], rows, "lll", "Each index's pick")
     yield all_scores(answer)
+
+
+def _far_counts(answer: SelectionRecord) -> list[str]:
+    """The feasible counts with no evidence: see "Small, far groups" in docs/choosing.md."""
+    rows = answer["scores"]
+    return [
+        str(each["c"]) for each in rows if each["status"] == "ok" and each.get("auto", 0) is None
+    ]
 
 
 def all_scores(answer: SelectionRecord) -> doc.TextTable:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prefect_kscout.validity.core.arrays import Array, Matrix, Vector
+from prefect_kscout.validity.core.arrays import Array, Floats, Matrix, Vector
 from prefect_kscout.validity.core.execution import dask_owns_the_cores
 from prefect_kscout.validity.core.geometry import to_working_space
 from prefect_kscout.validity.core.notices import Notice
@@ -15,10 +15,7 @@ from prefect_kscout.validity.output.describing.names import ClusterName, name_cl
 from prefect_kscout.validity.output.describing.profile import Profile
 from prefect_kscout.validity.output.describing.profiling import LabelledSample, profile_clusters
 from prefect_kscout.validity.output.predicting.distances import measure_extent
-from prefect_kscout.validity.output.runs.comparison import (
-    compare,
-    preprocessing_changes,
-)
+from prefect_kscout.validity.output.runs.comparison import compare, preprocessing_changes
 from prefect_kscout.validity.output.runs.run import Run
 from prefect_kscout.validity.record import (
     GENERATOR,
@@ -58,7 +55,7 @@ def build_run(
     run = Run(_record(selection, preprocessing, context), selection.model, preprocessing)
     sample = None
     if originals is not None:
-        profile, sample, typical = profile_clusters(
+        profile, sample, typical, reaches = profile_clusters(
             selection, preprocessing, originals, weights, run.readable_columns
         )
         run.result["profile"] = profile.to_dict()
@@ -70,7 +67,7 @@ def build_run(
     run.result["timeline"] = [*earlier, *run.timeline][-_TIMELINE:]
     if sample:
         clusters = ids[sample.labels]
-        run = _with_extent(run, sample.features, clusters)
+        run = _with_extent(run, sample.features, clusters, reaches[np.argsort(ids)])
         run = _with_density(run, sample.features, clusters) if pictured else run
     name_run(run, previous)
     run.timings["describe"] = time.perf_counter() - began
@@ -178,12 +175,12 @@ def _reordered(split: Split, order: Array) -> Split:
     return {**split, "rows": rows.tolist()}
 
 
-def _with_extent(run: Run, features: Array, clusters: Array) -> Run:
+def _with_extent(run: Run, features: Array, clusters: Array, reaches: Floats) -> Run:
     run.result["warnings"] = [
         Notice(each.code, each.text + _OUTLIER_HINT * (each.code == "outliers"))
         for each in run.warnings
     ]
-    return replace(run, extent=measure_extent(run.model, features, clusters, run.sizes))
+    return replace(run, extent=measure_extent(run.model, features, clusters, run.sizes, reaches))
 
 
 def _with_density(run: Run, features: Array, clusters: Array) -> Run:
