@@ -5,21 +5,20 @@ import shutil
 import socket
 import sys
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from importlib import import_module
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import dask
 from dask import threaded
 from dask.base import get_scheduler
-from dask.task_spec import Task
+from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ _MEMORY_SHARE = 0.35
 _DISK_SHARE = 0.4
 _LEAST_MEMORY = 2**29  # of any machine that can run us
 # On fewer values a kernel is over before a thread could start it.
-FEW_VALUES = 2**15
+FEW_VALUES = 2**13
 _SERIAL = ("sync", "synchronous", "single-threaded", dask.get)
 # File systems that many machines may mount, by the start of their names in /proc/mounts.
 _NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "panfs", "weka", "fuse")
@@ -41,6 +40,7 @@ T = TypeVar("T")
 in_task: ContextVar[bool] = ContextVar("kscout_in_task", default=False)
 
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
+_helpers = ThreadPoolExecutor(CPU_COUNT, "kscout")  # which starts threads only when it needs them
 
 
 def active_client() -> "Client | None":
@@ -54,22 +54,44 @@ def active_client() -> "Client | None":
 
 
 def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> list[T]:
-    """Call functions on this process's Dask threads, and return their results in order.
+    """Call functions on as many threads as Dask would use, and return their results in order.
 
-    They share the caller's memory, and cost far less than Delayed objects. Inside a task, or for
-    work of under a millisecond, turn `parallel` off: the caller then runs them.
+    They share the caller's memory, and cost far less than a graph. The caller works too, so calls
+    may nest. Inside a task, or for work of under a millisecond, turn `parallel` off.
     """
-    if not parallel or len(functions) < 2 or not _may_use_threads():
+    n_threads = min(len(functions), _thread_count()) if parallel else 1
+    if n_threads < 2:
         return [function() for function in functions]
-    graph = {("task", i): Task(("task", i), function) for i, function in enumerate(functions)}
-    return list(threaded.get(graph, list(graph)))
+    waiting, results = deque(enumerate(functions)), dict[int, T]()
+
+    def work() -> None:
+        try:
+            while task := _next(waiting):
+                results[task[0]] = task[1]()
+        finally:
+            waiting.clear()  # after a failure, no more are begun
+
+    helpers = [_helpers.submit(copy_context().run, work) for _ in range(n_threads - 1)]
+    try:
+        work()
+    finally:
+        wait(begun := [helper for helper in helpers if not helper.cancel()])
+    for helper in begun:
+        helper.result()
+    return [results[i] for i in range(len(functions))]
 
 
-def _may_use_threads() -> bool:
+def _next(waiting: deque[T]) -> T | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
+
+
+def _thread_count() -> int:
     if in_task.get() or dask.config.get("scheduler", None) in _SERIAL:
-        return False
-    # Dask would send the tasks to a configured pool of processes, and their writes would be lost.
-    return isinstance(dask.config.get("pool", None), ThreadPoolExecutor | ThreadPool | None)
+        return 1
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def fits_in_memory(n_bytes: int) -> bool:

@@ -38,7 +38,9 @@ def without_rounding(scoring: Scoring, spreads: list[Spread]) -> list[Spread]:
     Copies are all equally far from their mean, and no farther than its rounding error. The error
     alone would also take in narrow clusters that are far from the origin.
     """
-    cleaned = []
+    cleaned: list[Spread] = scoring.shared.setdefault("spreads without rounding", [])
+    if cleaned:
+        return cleaned
     for j, each in enumerate(spreads):
         rounding = (scoring.sizes[j] + 1) * np.finfo(float).eps
         copies = each.radius <= rounding * np.linalg.norm(scoring.centroids[j], axis=1)

@@ -113,7 +113,9 @@ def adjusted_rand(labellings: Sequence[Array], known: Floats | None = None) -> F
 
     map_on_sample(count, range(done, len(labels)), labels.size // 8)
     both = np.maximum(both, both.T)
-    own = np.array([sizes @ (sizes - 1) / 2 for sizes in map(np.bincount, labels)])
+    starts = np.cumsum(counts) - counts
+    sizes = np.bincount((labels + starts[:, None]).ravel())
+    own = np.add.reduceat(sizes * (sizes - 1) / 2, starts)
     n = labels.shape[1]
     chance = np.outer(own, own) / (n * (n - 1) / 2)
     room = np.add.outer(own, own) / 2 - chance

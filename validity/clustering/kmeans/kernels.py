@@ -20,6 +20,8 @@ _MOMENTUM = 0.85
 # Coordinates are scaled to this size, at which the tests below neither overflow nor underflow.
 _EXTENT, _FAR = 2.0**20, 2.0**100
 _ROUNDING = 2.0**-24
+# From so many columns, keeping the distances to centres that stay put costs less than they do.
+_KEEPING_COLUMNS, _MOST_KEPT = 16, 2**22
 
 
 class Frame(NamedTuple):
@@ -61,11 +63,15 @@ class Scratch(NamedTuple):
     distances: Array  # (tiles or 1, c, LANES) float32: kept for each tile if columns are many
     nearest: Array  # (LANES,) float32
 
-    @classmethod
-    def of(cls, c: int, n_columns: int, n_tiles: int = 1) -> "Scratch":
-        vectors = aligned((n_tiles * c + 1, LANES), np.float32)
-        centers = np.full((c, n_columns), np.nan, np.float32)
-        return cls(centers, np.arange(c), vectors[1:].reshape(n_tiles, c, LANES), vectors[0])
+
+@kernel
+def new_scratch(c: int, n_columns: int, n_tiles: int) -> Scratch:
+    """Return room for c centres, whose vectors begin on a cache line."""
+    memory = np.zeros((n_tiles * c + 2) * LANES, np.float32)
+    vectors = memory[-np.int64(memory.ctypes.data) % 64 // 4 :]
+    distances = vectors[LANES : (n_tiles * c + 1) * LANES].reshape((n_tiles, c, LANES))
+    centers = np.full((c, n_columns), np.nan, np.float32)
+    return Scratch(centers, np.arange(c), distances, vectors[:LANES])
 
 
 def nearest_centers(X: Floats, center_sets: Sequence[Floats]) -> Array:
@@ -73,8 +79,8 @@ def nearest_centers(X: Floats, center_sets: Sequence[Floats]) -> Array:
     labels = np.empty((len(center_sets), len(X)), np.int32)
     if center_sets:
         centers, bounds = ready(np.vstack(center_sets)), np.cumsum([0, *map(len, center_sets)])
-        tile, scratch = aligned((X.shape[1] + 1, LANES), np.float32), Scratch.of(*centers.shape)
-        _label(ready(X), centers, bounds, Frame.around(centers), tile, scratch, labels)
+        tile = aligned((X.shape[1] + 1, LANES), np.float32)
+        _label(ready(X), centers, bounds, Frame.around(centers), tile, labels)
     return labels
 
 
@@ -182,9 +188,9 @@ def _label(
     bounds: Array,
     frame: Frame,
     tile: Array,
-    scratch: Scratch,
     labels: Array,
 ) -> None:
+    scratch = new_scratch(len(centers), X.shape[1], 1)
     rounded, listed, distances, nearest = scratch
     round_centers(centers, frame, scratch)
     for start in range(0, len(X), LANES):
@@ -313,13 +319,18 @@ def _fill_empty(rows: TiledRows, clusters: Clusters) -> bool:
 
 @kernel
 def lloyd(
-    rows: TiledRows, clusters: Clusters, scratch: Scratch, tolerance: float, max_steps: int
+    rows: TiledRows, centers: Floats, labels: Array, tolerance: float, max_steps: int
 ) -> float:
-    """Alternate assignment and steps until a step saves under `tolerance` of the inertia.
+    """Move `centers` and fill `labels`, until a step saves under `tolerance` of the inertia.
 
     Returns the inertia. With negative `max_steps` it only assigns.
     """
-    centers, _, _, masses, sums, means, _ = clusters
+    n, (c, d) = len(labels), centers.shape
+    masses, sums, means = np.zeros(c), np.zeros((c, d)), np.zeros((c, d))
+    labels[:] = -1
+    clusters = Clusters(centers, labels, np.zeros(c, np.int64), masses, sums, means, np.zeros(n))
+    keeps = d >= _KEEPING_COLUMNS and n * c <= _MOST_KEPT and max_steps > 0
+    scratch = new_scratch(c, d, len(rows.tiles) if keeps else 1)
     is_last, is_near, least_gain = max_steps < 0, False, -1.0
     for taken in range(max_steps + len(centers) + 2):
         moved = _reassign(rows, clusters, scratch)

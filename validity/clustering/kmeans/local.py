@@ -5,12 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans import kernels, moves
-from prefect_kscout.validity.clustering.kmeans.kernels import Clusters, Scratch
 from prefect_kscout.validity.core.arrays import Array, Floats
 from prefect_kscout.validity.core.geometry import unit_rows
-
-# From so many columns, keeping the distances to centres that stay put costs less than they do.
-_KEEPING_COLUMNS, _MOST_KEPT = 16, 2**22
 
 
 class Fit(NamedTuple):
@@ -31,20 +27,10 @@ class Points:
     def lloyd(self, start: Floats, tolerance: float, max_steps: int = 300) -> Fit:
         """Return the fit at which a step saves under `tolerance` of the inertia."""
         centers = unit_rows(start) if self.spherical else np.array(start, order="C")
-        n, (c, d) = len(self.X), centers.shape
-        clusters = Clusters(
-            centers=centers,
-            labels=np.full(n, -1, np.int32),
-            sizes=np.zeros(c, np.int64),
-            masses=np.zeros(c),
-            sums=np.zeros((c, d)),
-            means=np.zeros((c, d)),
-            squared=np.empty(n),
+        labels = np.empty(len(self.X), np.int32)
+        return Fit(
+            centers, labels, kernels.lloyd(self._rows, centers, labels, tolerance, max_steps)
         )
-        keeps = d >= _KEEPING_COLUMNS and n * c <= _MOST_KEPT and max_steps > 0
-        scratch = Scratch.of(c, d, len(self._rows.tiles) if keeps else 1)
-        inertia = kernels.lloyd(self._rows, clusters, scratch, tolerance, max_steps)
-        return Fit(centers, clusters.labels, inertia)
 
     def assign(self, centers: Floats) -> Fit:
         """Return the fit of these centres. One that gets no row moves to the worst served."""
@@ -54,8 +40,7 @@ class Points:
         """Return rows by greedy k-means++. The first c seed c clusters, so one run serves all."""
         draws, chosen = np.sort(rng.random((count, trials))), np.empty(count, np.int64)
         draws[0] = rng.random()
-        scratch = Scratch.of(trials, self.X.shape[1], len(self._rows.tiles))
-        moves.seed(self._rows, draws, scratch, self.weights.copy(), chosen)
+        moves.seed(self._rows, draws, self.weights.copy(), chosen)
         return self.X[chosen]
 
     def split(self, fit: Fit, count: int, rng: np.random.Generator) -> Floats:

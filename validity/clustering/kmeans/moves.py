@@ -3,8 +3,8 @@
 import numpy as np
 
 from prefect_kscout.validity.clustering.kmeans.kernels import (
-    Scratch,
     TiledRows,
+    new_scratch,
     round_centers,
     tile_distances,
 )
@@ -17,15 +17,16 @@ TIE = 1 - 1e-9
 
 
 @kernel(fast=True)
-def seed(rows: TiledRows, draws: Floats, scratch: Scratch, costs: Floats, chosen: Array) -> None:
+def seed(rows: TiledRows, draws: Floats, costs: Floats, chosen: Array) -> None:
     """Fill `chosen` with row numbers by greedy k-means++.
 
-    `draws` is (len(chosen), trials), uniform from 0 to 1 and ascending in each row. `scratch` keeps
-    distances for each tile. `costs` starts as the weights and ends as weight x squared distance.
+    `draws` is (len(chosen), trials), uniform from 0 to 1 and ascending in each row.
+    `costs` starts as the weights and ends as weight x squared distance.
     """
     X, weights, frame, tiles, _ = rows
-    rounded, listed, distances, _ = scratch
     trials = draws.shape[1]
+    scratch = new_scratch(trials, X.shape[1], len(tiles))
+    rounded, listed, distances, _ = scratch
     tried, points = np.empty(trials, np.int64), np.empty((trials, X.shape[1]))
     for place in range(len(chosen)):
         total, running, i = 0.0, 0.0, -1

@@ -23,6 +23,7 @@ _MAX_CENTERS = 256  # margins cost a distance to each
 _UNSAFE_ROWS = 4096, 16384  # the least and most that one candidate may have searched
 _VALUES = 400_000  # of the sampled rows that go to every worker to bound reaches
 _PROBES = 2048  # sampled rows that shape the design
+_ROWS_PER_PROBE = 4096  # in huge data more are used, to rule out hopeless proofs before the pass
 _ENOUGH = 400  # rows at a boundary in a uniform sample, past which it needs no help
 _MOST_BOOST = 16  # limits a chance, so that most rows are passed over without their margins
 _REFINED = 0.1  # the most of a block whose reach is searched for
@@ -65,7 +66,7 @@ class RowChoice:
 
         centers = scoring.centers
         usable = np.flatnonzero([1 < c <= _MAX_CENTERS for c in scoring.counts])
-        n_probes = min(_PROBES, size + 256)
+        n_probes = max(min(_PROBES, size + 256), n // _ROWS_PER_PROBE)
         probes = sample.subset(sample_rows(len(sample.X), n_probes, stream(0, "nni probes")))
         assert probes.labels is not None
         margins = Margins(centers, usable).of(probes.X, probes.labels)
