@@ -103,7 +103,7 @@ class _Scratch(NamedTuple):
 def knn(X: Floats, k: int, parallel: bool = False) -> Nearest:
     """Distances to, and numbers of, the k nearest other rows of each row.
 
-    With `parallel` the search uses this process's Dask threads, so not from inside a task.
+    With `parallel` the search uses this process's threads, so not from inside a task.
     """
     check_enough_rows(len(X), k)
     X, parallel = ready(X), parallel and X.size > FEW_VALUES
