@@ -1,16 +1,17 @@
 """What the numerics need to know about where Dask runs them. None of it changes a result."""
 
 import math
+import os
 import shutil
 import socket
 import sys
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -40,7 +41,15 @@ T = TypeVar("T")
 in_task: ContextVar[bool] = ContextVar("kscout_in_task", default=False)
 
 _lock, _restore, _callers = threading.Lock(), ExitStack(), 0
-_helpers = ThreadPoolExecutor(CPU_COUNT, "kscout")  # which starts threads only when it needs them
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CPU_COUNT, "kscout")
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 def active_client() -> "Client | None":
@@ -71,10 +80,12 @@ def run_tasks(functions: Sequence[Callable[[], T]], parallel: bool = True) -> li
         finally:
             waiting.clear()  # after a failure, no more are begun
 
-    helpers = [_helpers.submit(copy_context().run, work) for _ in range(n_threads - 1)]
+    helpers: list[Future[None]] = []
     try:
+        helpers.extend(_helpers().submit(copy_context().run, work) for _ in range(n_threads - 1))
         work()
     finally:
+        waiting.clear()
         wait(begun := [helper for helper in helpers if not helper.cancel()])
     for helper in begun:
         helper.result()
@@ -91,7 +102,8 @@ def _next(waiting: deque[T]) -> T | None:
 def _thread_count() -> int:
     if in_task.get() or dask.config.get("scheduler", None) in _SERIAL:
         return 1
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    in_pool = getattr(dask.config.get("pool", None), "_max_workers", None)  # as Dask reads it
+    return int(in_pool or dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def fits_in_memory(n_bytes: int) -> bool:

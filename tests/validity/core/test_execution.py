@@ -1,4 +1,7 @@
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask
@@ -28,7 +31,27 @@ def test_a_failure_on_another_thread_reaches_the_caller():
         run_tasks([fails_elsewhere] * 2)
 
 
-@pytest.mark.parametrize("config", [{"scheduler": "sync"}, {"num_workers": 1}])
+@pytest.mark.parametrize(
+    "config", [{"scheduler": "sync"}, {"num_workers": 1}, {"pool": ThreadPoolExecutor(1)}]
+)
 def test_dask_s_settings_turn_the_threads_off(config):
     with dask.config.set(config):
         assert set(run_tasks([threading.get_ident] * 50)) == {threading.get_ident()}
+
+
+FORKS = """
+import os, threading, dask
+from prefect_kscout.validity.core.execution import run_tasks
+dask.config.set(num_workers=2)
+both = threading.Barrier(2, timeout=20)
+run_tasks([both.wait] * 2)
+if not os.fork():
+    run_tasks([both.wait] * 2)
+    print("two threads", flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_forked_child_gets_threads_of_its_own():
+    assert subprocess.check_output([sys.executable, "-c", FORKS], text=True) == "two threads\n"
